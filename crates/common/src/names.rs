@@ -1,0 +1,80 @@
+//! Names as people should see them.
+
+use std::borrow::Cow;
+
+use cpp_demangle::{DemangleOptions, Symbol};
+
+/// Substitutions let a short symbol expand exponentially, so longer results stay mangled.
+const LONGEST_DEMANGLED: usize = 1 << 16;
+
+struct Bounded(String);
+
+impl std::fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> std::fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > LONGEST_DEMANGLED { Err(std::fmt::Error) } else { Ok(()) }
+    }
+}
+
+fn demangle_with<'a>(symbol: &'a str, options: &DemangleOptions) -> Cow<'a, str> {
+    let mut text = Bounded(String::new());
+    // Without the prefix, a kernel named `f` would read as the type `float`.
+    let demangled = symbol.starts_with("_Z")
+        && Symbol::new(symbol).is_ok_and(|it| it.structured_demangle(&mut text, options).is_ok());
+    if demangled { text.0.into() } else { symbol.into() }
+}
+
+/// The C++ signature that `symbol` stands for, or `symbol` itself where it is not mangled.
+pub fn demangle(symbol: &str) -> Cow<'_, str> {
+    demangle_with(symbol, &DemangleOptions::new())
+}
+
+/// As [`demangle`], without parameters and return type.
+pub(crate) fn qualified_name(symbol: &str) -> Cow<'_, str> {
+    demangle_with(symbol, &DemangleOptions::new().no_params().no_return_type())
+}
+
+/// `text` with escapes in place of the characters that would steer a terminal.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let steers =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(steers) {
+        return text.into();
+    }
+    text.chars()
+        .map(|c| if steers(c) { c.escape_default().collect() } else { c.to_string() })
+        .collect()
+}
+
+/// The candidate that `typed` is most likely a misspelling of.
+pub fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::damerau_levenshtein(typed, candidate), candidate))
+        .filter(|(distance, candidate)| *distance <= candidate.len().div_ceil(3))
+        .min()
+        .map(|(_, candidate)| candidate)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_mangled_names_are_demangled() {
+        assert_eq!(demangle("_Z4stepPfi"), "step(float*, int)");
+        assert_eq!(demangle("f"), "f");
+        assert_eq!(demangle("_Zbroken"), "_Zbroken");
+    }
+
+    #[test]
+    fn control_codes_become_escapes() {
+        assert_eq!(printable("a\x1b[2J\nb\u{202e}é"), "a\\u{1b}[2J\\nb\\u{202e}é");
+    }
+
+    #[test]
+    fn suggestions_are_near_misses() {
+        assert_eq!(closest("blaklist", ["pad", "blacklist"]), Some("blacklist"));
+        assert_eq!(closest("zzz", ["pad", "blacklist"]), None);
+    }
+}

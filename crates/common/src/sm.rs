@@ -1,0 +1,107 @@
+//! GPU architectures, as NVIDIA's compiler names them.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// A compilation target such as `sm_90a`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Sm {
+    /// Ten times the major version plus the minor one.
+    pub number: u16,
+    /// The letter after the number.
+    pub variant: Variant,
+}
+
+/// Which GPUs may run code built for an [`Sm`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Variant {
+    /// No letter: this GPU, and later ones of its major version.
+    Base,
+    /// `f`: this GPU, and later ones of its family.
+    Family,
+    /// `a`: this GPU alone.
+    Specific,
+}
+
+impl Sm {
+    /// The target with no letter.
+    pub const fn new(number: u16) -> Self {
+        Self { number, variant: Variant::Base }
+    }
+
+    /// The same number with another letter.
+    pub const fn with(self, variant: Variant) -> Self {
+        Self { variant, ..self }
+    }
+}
+
+impl fmt::Display for Sm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let letter = match self.variant {
+            Variant::Base => "",
+            Variant::Family => "f",
+            Variant::Specific => "a",
+        };
+        f.pad(&format!("sm_{}{letter}", self.number))
+    }
+}
+
+/// The text does not name an architecture.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} is not an architecture; write one as sm_90 or sm_90a")]
+pub struct ParseSmError(String);
+
+/// Lower-cases `text` and drops the `sm_` or `sm` that people may or may not write.
+pub(crate) fn without_prefix(text: &str) -> String {
+    let lower = text.trim().to_ascii_lowercase();
+    lower.strip_prefix("sm_").or_else(|| lower.strip_prefix("sm")).unwrap_or(&lower).to_owned()
+}
+
+impl FromStr for Sm {
+    type Err = ParseSmError;
+
+    /// Accepts `sm_90a`, `SM_90A`, `sm90a` and `90a`.
+    fn from_str(text: &str) -> Result<Self, ParseSmError> {
+        let bare = without_prefix(text);
+        let (digits, variant) = match bare.as_bytes().last() {
+            Some(b'a') => (&bare[..bare.len() - 1], Variant::Specific),
+            Some(b'f') => (&bare[..bare.len() - 1], Variant::Family),
+            _ => (&bare[..], Variant::Base),
+        };
+        let number = digits.parse().map_err(|_| ParseSmError(text.to_owned()))?;
+        Ok(Self { number, variant })
+    }
+}
+
+impl Serialize for Sm {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Sm {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_each_usual_spelling() {
+        for text in ["sm_90a", "SM_90A", "sm90a", "90a", " sm_90a "] {
+            assert_eq!(text.parse(), Ok(Sm::new(90).with(Variant::Specific)), "{text}");
+        }
+        assert_eq!("100f".parse::<Sm>().unwrap().to_string(), "sm_100f");
+    }
+
+    #[test]
+    fn refuses_other_text() {
+        for text in ["", "sm_", "hopper", "sm_90b", "sm_9000000"] {
+            assert!(text.parse::<Sm>().is_err(), "{text}");
+        }
+    }
+}

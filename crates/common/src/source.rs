@@ -1,0 +1,144 @@
+//! Text files that people edit, and messages that point into them.
+
+use std::{fmt, ops::Range};
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, SeqAccess, Visitor};
+
+use crate::printable;
+
+/// A config, rule or IR file, decoded to UTF-8 with Unix line ends.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// What messages call the file.
+    pub name: String,
+    /// Its contents.
+    pub text: String,
+}
+
+/// A rendered message that names a file, a place in it and a cause.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Diagnostic(String);
+
+impl Source {
+    /// Reads UTF-8 or UTF-16, with or without a byte-order mark, with any kind of line end.
+    pub fn decode(name: impl Into<String>, bytes: &[u8]) -> Result<Self, Diagnostic> {
+        let name = name.into();
+        let text = match bytes {
+            [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes),
+            [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes),
+            _ => str::from_utf8(bytes).map(str::to_owned).map_err(|error| {
+                let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
+                format!("line {line} is not UTF-8 or UTF-16 text; save the file as UTF-8")
+            }),
+        };
+        let mut text = text.map_err(|why| Diagnostic(format!("{}: {why}", printable(&name))))?;
+        if text.starts_with('\u{feff}') || text.contains('\r') {
+            text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        }
+        Ok(Self { name, text })
+    }
+
+    /// Parses the text as TOML.
+    pub fn toml<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
+        toml::from_str(&self.text)
+            .map_err(|error| self.error(error.span().unwrap_or(0..0), error.message().trim()))
+    }
+
+    /// A message that underlines the bytes `span` of the text.
+    pub fn error(&self, span: Range<usize>, message: impl fmt::Display) -> Diagnostic {
+        let [start, end] = [span.start, span.end].map(|at| self.text.floor_char_boundary(at));
+        let message = message.to_string();
+        let snippet = Snippet::source(&self.text)
+            .path(printable(&self.name))
+            .annotation(AnnotationKind::Primary.span(start..end.max(start)));
+        let report = [Level::ERROR.no_name().primary_title(printable(&message)).element(snippet)];
+        let rendered = Renderer::plain().render(&report);
+        Diagnostic(rendered.lines().map(printable).collect::<Vec<_>>().join("\n"))
+    }
+}
+
+fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, String> {
+    let (pairs, rest) = bytes.as_chunks();
+    let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>();
+    text.ok().filter(|_| rest.is_empty()).ok_or_else(|| "damaged UTF-16 text".to_owned())
+}
+
+/// A list of strings, for which people also write a lone string or number.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct OneOrMany(pub Vec<String>);
+
+impl<'de> Deserialize<'de> for OneOrMany {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(OneOrManyVisitor)
+    }
+}
+
+struct OneOrManyVisitor;
+
+impl<'de> Visitor<'de> for OneOrManyVisitor {
+    type Value = OneOrMany;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string or a list of strings")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<OneOrMany, E> {
+        Ok(OneOrMany(vec![text.to_owned()]))
+    }
+
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<OneOrMany, E> {
+        Ok(OneOrMany(vec![number.to_string()]))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<OneOrMany, A::Error> {
+        let mut all = Vec::new();
+        while let Some(OneOrMany(some)) = items.next_element()? {
+            all.extend(some);
+        }
+        Ok(OneOrMany(all))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn reads_text_as_editors_save_it() {
+        let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| -> Vec<u8> {
+            text.encode_utf16().flat_map(unit).collect()
+        };
+        for bytes in [
+            "\u{feff}a = 1\r\n".into(),
+            utf16("\u{feff}a = 1\r\n", u16::to_le_bytes),
+            utf16("\u{feff}a = 1\n", u16::to_be_bytes),
+            utf16("a = 1\r", u16::to_le_bytes),
+        ] {
+            assert_eq!(Source::decode("f", &bytes).unwrap().text, "a = 1\n");
+        }
+        let error = Source::decode("f", b"a\n\xe9").unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "f: line 2 is not UTF-8 or UTF-16 text; save the file as UTF-8"
+        );
+    }
+
+    #[test]
+    fn a_lone_value_is_a_list_of_one() {
+        let source = Source::decode("f", b"a = 'x'\nb = 90\nc = ['x', 90]").unwrap();
+        let lists: BTreeMap<String, OneOrMany> = source.toml().unwrap();
+        let lists: Vec<_> = lists.into_values().map(|list| list.0.join(" ")).collect();
+        assert_eq!(lists, ["x", "90", "x 90"]);
+    }
+
+    #[test]
+    fn a_mistake_is_named_by_file_line_and_column() {
+        let source = Source::decode("f.toml", b"a = 'x'\nb = true").unwrap();
+        let message = source.toml::<BTreeMap<String, OneOrMany>>().unwrap_err().to_string();
+        assert!(message.contains("f.toml:2:5") && message.contains("^^^^"), "{message}");
+    }
+}
