@@ -1,0 +1,62 @@
+//! Bounds-checked reads of little-endian data.
+
+use std::cell::Cell;
+
+use object::pod::{self, Pod};
+
+pub(crate) const LE: object::LittleEndian = object::LittleEndian;
+
+/// The `len` bytes at `offset`.
+pub(crate) fn slice(bytes: &[u8], offset: u64, len: u64) -> Option<&[u8]> {
+    bytes.get(usize::try_from(offset).ok()?..)?.get(..usize::try_from(len).ok()?)
+}
+
+/// The whole records at the start of `bytes`.
+pub(crate) fn records<T: Pod>(bytes: &[u8]) -> &[T] {
+    pod::slice_from_bytes(bytes, bytes.len() / size_of::<T>()).map_or(&[], |(records, _)| records)
+}
+
+/// The whole 32-bit words at the start of `bytes`.
+pub(crate) fn words(bytes: &[u8]) -> impl ExactSizeIterator<Item = u32> + Clone + '_ {
+    bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word))
+}
+
+/// The unsigned number of `width` bytes, at most eight, at `offset`.
+pub(crate) fn number(bytes: &[u8], offset: usize, width: usize) -> Option<u64> {
+    let mut padded = [0; 8];
+    padded.get_mut(..width)?.copy_from_slice(bytes.get(offset..)?.get(..width)?);
+    Some(u64::from_le_bytes(padded))
+}
+
+/// Stores the low `width` bytes of `value` at `offset`, if they fit in `bytes`.
+pub(crate) fn put(bytes: &mut [u8], offset: usize, width: usize, value: u64) {
+    if let Some(field) = bytes.get_mut(offset..).and_then(|rest| rest.get_mut(..width)) {
+        field.copy_from_slice(&value.to_le_bytes()[..width]);
+    }
+}
+
+/// A table of names that end in a zero byte.
+pub(crate) struct Names<'data> {
+    table: &'data [u8],
+    /// Names may share their tails, so without a limit their total length is quadratic.
+    allowance: Cell<usize>,
+}
+
+impl<'data> Names<'data> {
+    const MOST_SHARING: usize = 32;
+
+    pub fn new(table: &'data [u8]) -> Self {
+        Self { table, allowance: Cell::new(table.len() * Self::MOST_SHARING + (1 << 24)) }
+    }
+
+    pub fn get(&self, offset: u32) -> Result<&'data str, &'static str> {
+        if offset == 0 {
+            return Ok("");
+        }
+        let rest = self.table.get(offset as usize..).ok_or("its name is outside the table")?;
+        let len = memchr::memchr(0, rest).ok_or("its name has no end")?;
+        let left = self.allowance.get().checked_sub(len);
+        self.allowance.set(left.ok_or("the names are far longer than the table that holds them")?);
+        str::from_utf8(&rest[..len]).map_err(|_| "its name is not UTF-8")
+    }
+}
