@@ -1,0 +1,91 @@
+//! Which table serves which architecture.
+
+use std::sync::{LazyLock, OnceLock};
+
+use sass_common::Sm;
+
+use crate::{Table, table::Header};
+
+/// The file name and the text of each table in `opcode-tables/`.
+static BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/tables.rs"));
+
+static SHELF: LazyLock<Vec<Shelved>> = LazyLock::new(|| {
+    let shelve = |&(name, text)| {
+        let header = Header::parse(name, text).expect("the tests parse every built-in table");
+        Shelved { name, text, targets: header.targets, table: OnceLock::new() }
+    };
+    BUILT_IN.iter().map(shelve).collect()
+});
+
+/// A built-in table, of which only the first lines have been read until it is asked for.
+struct Shelved {
+    name: &'static str,
+    text: &'static str,
+    targets: Vec<Sm>,
+    table: OnceLock<Table>,
+}
+
+/// The built-in tables, and a user's own before them.
+#[derive(Debug)]
+pub struct Catalog {
+    own: Vec<Table>,
+}
+
+/// No table can be had for an architecture.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CatalogError {
+    /// No table lists the architecture.
+    #[error("{} is not supported: {}", .0, why_unsupported(*.0))]
+    Unsupported(Sm),
+    /// A table's text is wrong.
+    #[error("{0}")]
+    Damaged(String),
+}
+
+fn why_unsupported(sm: Sm) -> String {
+    match Catalog::builtin().targets().first() {
+        Some(oldest) if sm < *oldest => format!("it is older than {oldest}"),
+        _ => "there is no opcode table for it".to_owned(),
+    }
+}
+
+impl Catalog {
+    /// The tables that are compiled in.
+    pub fn builtin() -> &'static Self {
+        static CATALOG: Catalog = Catalog { own: Vec::new() };
+        &CATALOG
+    }
+
+    /// The tables in `files`, each a name and a text, and the built-in ones for other targets.
+    pub fn with_tables(files: Vec<(String, String)>) -> Result<Self, CatalogError> {
+        let own = files.into_iter().map(|(name, text)| Table::parse(&name, text));
+        Ok(Self { own: own.collect::<Result<_, _>>()? })
+    }
+
+    /// The table for `sm`. An `a` or `f` variant is encoded as its base is.
+    pub fn table(&self, sm: Sm) -> Result<&Table, CatalogError> {
+        let serves = |targets: &[Sm]| targets.iter().any(|target| target.number == sm.number);
+        if let Some(table) = self.own.iter().find(|table| serves(table.targets())) {
+            return Ok(table);
+        }
+        let shelved = SHELF.iter().find(|shelved| serves(&shelved.targets));
+        let Shelved { name, text, table, .. } = shelved.ok_or(CatalogError::Unsupported(sm))?;
+        let index = || Table::index(name, (*text).into());
+        Ok(table.get_or_init(|| index().expect("the tests parse every built-in table")))
+    }
+
+    /// Every target that has a table, in order and without variants.
+    pub fn targets(&self) -> Vec<Sm> {
+        let built_in = SHELF.iter().flat_map(|shelved| &shelved.targets);
+        let mut all: Vec<_> =
+            self.own.iter().flat_map(Table::targets).chain(built_in).copied().collect();
+        all.sort();
+        all.dedup();
+        all
+    }
+
+    /// The texts of a user's tables, for a cache key. The built-in ones go with the version.
+    pub fn user_texts(&self) -> impl Iterator<Item = &str> {
+        self.own.iter().map(Table::text)
+    }
+}

@@ -1,0 +1,149 @@
+//! From a word to an instruction.
+
+use sass_common::ByteOffset;
+
+use super::{
+    Row, Table,
+    form::{Form, Source},
+};
+use crate::{
+    Access, Control, Effect, Guard, Instruction, Origin, Register, RegisterFile, Term, Unprinted,
+    Value, Word, encoding::Bits,
+};
+
+impl Table {
+    /// The index in [`rows`](Self::rows) of the row that explains `word`. It builds nothing, so
+    /// it is many times faster than [`decode`](Self::decode), and fails for the same words.
+    pub fn recognize(&self, word: Word) -> Option<usize> {
+        self.find(word).map(|(index, _)| index)
+    }
+
+    /// The instruction that `word` stands for at `offset`, or `None` where no row explains it.
+    pub fn decode(&self, word: Word, offset: ByteOffset) -> Option<Instruction> {
+        let mut instruction = Instruction::default();
+        self.decode_into(word, offset, &mut instruction).then_some(instruction)
+    }
+
+    /// As [`decode`](Self::decode), reusing the storage of `instruction`.
+    #[must_use]
+    pub fn decode_into(
+        &self,
+        word: Word,
+        offset: ByteOffset,
+        instruction: &mut Instruction,
+    ) -> bool {
+        let Some((index, form)) = self.find(word) else { return false };
+        let row = &self.rows[index];
+        instruction.row = row.id;
+        form.read_text(word, offset, instruction);
+        form.read_unprinted(word, offset, instruction);
+        if form.ambiguous.iter().any(|it| *it.get(word)) {
+            self.disambiguate(row, form, word, offset, instruction);
+        }
+        true
+    }
+
+    /// A word with those bits set that make no difference to the text of `word`, control aside.
+    pub fn spare_bits(&self, word: Word) -> Option<Word> {
+        self.find(word).map(|(_, form)| Word(form.spare_mask))
+    }
+
+    #[inline]
+    fn find(&self, word: Word) -> Option<(usize, &Form)> {
+        self.rows_of(word.opcode()).find_map(|index| {
+            let forms = self.forms(&self.rows[index]);
+            forms.iter().find(|form| form.accepts(word)).map(|form| (index, form))
+        })
+    }
+
+    /// Where several words print alike, names single bits until the encoder picks `word`.
+    fn disambiguate(
+        &self,
+        row: &Row,
+        form: &Form,
+        word: Word,
+        offset: ByteOffset,
+        instruction: &mut Instruction,
+    ) {
+        let mut unnamed = form.choice_mask;
+        while let Some(other) = self.solve(row, instruction, offset).filter(|&other| other != word)
+        {
+            let telling = Bits::positions_in(unnamed & (other.0 ^ word.0)).next();
+            let Some(first_bit) = telling.or_else(|| Bits::positions_in(unnamed).next()) else {
+                return;
+            };
+            unnamed &= !(1 << first_bit);
+            // A spare field's lowest bit names the whole field.
+            let spare = form.spare.iter().find(|spare| spare.first_bit == first_bit);
+            let value = spare.map_or((word.0 >> first_bit) as u64 & 1, |it| it.bits.gather(word));
+            if !instruction.unprinted.contains(&Unprinted { first_bit, value }) {
+                instruction.unprinted.push(Unprinted { first_bit, value });
+            }
+        }
+    }
+}
+
+impl Form {
+    #[inline]
+    fn read_text(&self, word: Word, offset: ByteOffset, instruction: &mut Instruction) {
+        instruction.guard = self.guard.map_or(Guard::ALWAYS, |file| Guard::of(word, file));
+        instruction.control = Control::of(word);
+        instruction.modifiers.clear();
+        for &modifier in self.modifiers.iter().flat_map(|lookup| lookup.get(word)) {
+            instruction.modifiers.push(modifier);
+        }
+        instruction.terms.clear();
+        instruction.terms.reserve_exact(self.terms.len());
+        instruction.terms.extend(self.terms.iter().map(|term| {
+            let value = match &term.value {
+                Source::Field(field) => field.read(word, offset),
+                Source::List(values) => *values.get(word),
+            };
+            let (prefix, (suffix, reuse)) = (*term.prefix.get(word), *term.suffix.get(word));
+            Term { joint: term.joint, prefix, value, suffix, reuse, access: *term.access.get(word) }
+        }));
+    }
+
+    #[inline]
+    fn read_unprinted(&self, word: Word, offset: ByteOffset, instruction: &mut Instruction) {
+        instruction.unprinted.clear();
+        let unusual = Word((word.0 ^ self.spare_defaults) & self.spare_mask);
+        if unusual.0 != 0 {
+            for spare in self.spare.iter().filter(|spare| spare.bits.gather(unusual) != 0) {
+                let value = spare.bits.gather(word);
+                instruction.unprinted.push(Unprinted { first_bit: spare.first_bit, value });
+            }
+        }
+        instruction.implicit.clear();
+        for (field, access) in &self.unprinted_registers {
+            let access = *access.get(word);
+            if let Value::Register(first) = field.read(word, offset)
+                && !first.is_constant()
+                && access != Access::default()
+            {
+                instruction.implicit.push(Effect { first, access, origin: Origin::Unprinted });
+            }
+        }
+        if let Some((term, file)) = self.predicate_set {
+            add_predicate_set(term, file, instruction);
+        }
+    }
+}
+
+/// Lists the predicates behind a `PR`, which are written where it comes first and else read.
+///
+/// A third operand after it or beside it masks them. Where that is no constant, any may be written
+/// or keep its value.
+fn add_predicate_set(term: usize, file: RegisterFile, instruction: &mut Instruction) {
+    let mask = match instruction.terms.get(term + 2..).unwrap_or_default() {
+        [] => Some(-1),
+        [Term { value: Value::Integer(mask), prefix, .. }] if prefix.is_empty() => Some(*mask),
+        _ => None,
+    };
+    let writes = term == 0;
+    let access = Access { reads: (!writes || mask.is_none()).into(), writes: writes.into() };
+    for index in (0..7).filter(|index| mask.is_none_or(|mask| mask >> index & 1 == 1)) {
+        let first = Register::new(file, index);
+        instruction.implicit.push(Effect { first, access, origin: Origin::Implicit });
+    }
+}

@@ -1,0 +1,96 @@
+//! One way in which a row lays out its operands.
+
+use smallvec::SmallVec;
+
+use crate::{
+    Access, Joint, RegisterFile, Symbol, Value, Word,
+    encoding::{Bits, Field, Selector},
+};
+
+/// The words of a row that print the same kinds of operand from the same fields.
+///
+/// An operand that is left out of the text when it has its default, such as a `PT` or a zero
+/// offset, therefore makes a second form.
+#[derive(Debug, Default)]
+pub(super) struct Form {
+    /// The bits that are the same in all the form's words, the opcode among them.
+    pub fixed_mask: u128,
+    pub fixed_bits: u128,
+    /// All must hold for a word of the form.
+    pub allowed: Vec<Lookup<bool>>,
+    /// The file of the guard, unless the form prints none.
+    pub guard: Option<RegisterFile>,
+    pub modifiers: Vec<Lookup<Modifiers>>,
+    pub terms: Vec<TermForm>,
+    /// Registers whose number lies in a spare field.
+    pub unprinted_registers: Vec<(Field, Lookup<Access>)>,
+    /// The fields that make no difference to the text.
+    pub spare: Vec<Spare>,
+    pub spare_mask: u128,
+    pub spare_defaults: u128,
+    /// The bits that can be named singly, to pick among words with one text.
+    pub choice_mask: u128,
+    /// Where any holds, text and spare fields may leave a choice of words, and the decoder checks.
+    pub ambiguous: Vec<Lookup<bool>>,
+    /// The term that is `PR` or `UPR`, and the file that it stands for.
+    pub predicate_set: Option<(usize, RegisterFile)>,
+}
+
+/// The modifiers that one lookup contributes: mostly one or none.
+pub(super) type Modifiers = SmallVec<[Symbol; 2]>;
+
+#[derive(Debug)]
+pub(super) struct TermForm {
+    pub joint: Joint,
+    pub prefix: Lookup<Symbol>,
+    pub value: Source,
+    /// With the place of `.reuse`, where that is printed.
+    pub suffix: Lookup<(Symbol, Option<u8>)>,
+    pub access: Lookup<Access>,
+}
+
+/// Where a term's value comes from.
+#[derive(Debug)]
+pub(super) enum Source {
+    Field(Field),
+    List(Lookup<Value>),
+}
+
+#[derive(Debug)]
+pub(super) struct Spare {
+    pub first_bit: u8,
+    pub bits: Bits,
+}
+
+/// Something that depends on a few bits of the word, or on none.
+#[derive(Debug)]
+pub(super) enum Lookup<T> {
+    Always(T),
+    /// The list has an entry for each index of the selector.
+    Selected(Box<(Selector, Box<[T]>)>),
+}
+
+impl<T> Lookup<T> {
+    #[inline]
+    pub fn get(&self, word: Word) -> &T {
+        match self {
+            Self::Always(entry) => entry,
+            Self::Selected(list) => &list.1[list.0.index(word)],
+        }
+    }
+
+    /// The bits that the entry is selected by directly.
+    pub fn plain_mask(&self) -> u128 {
+        match self {
+            Self::Always(_) => 0,
+            Self::Selected(list) => list.0.bits.mask(),
+        }
+    }
+}
+
+impl Form {
+    #[inline]
+    pub fn accepts(&self, word: Word) -> bool {
+        word.0 & self.fixed_mask == self.fixed_bits && self.allowed.iter().all(|it| *it.get(word))
+    }
+}

@@ -1,0 +1,201 @@
+//! One architecture's instructions.
+
+mod decode;
+mod encode;
+mod form;
+mod parse;
+mod solver;
+
+use std::{borrow::Cow, fmt, ops::Range, str::FromStr, sync::OnceLock};
+
+use memchr::memmem;
+use sass_common::{ByteOffset, Sm, printable};
+
+pub use self::encode::EncodeError;
+use self::{
+    form::Form,
+    parse::{BadLine, Lists, parse_forms},
+};
+use crate::{CatalogError, Opcode, RegisterFile, Symbol, Word, encoding::FORMAT_VERSION};
+
+/// The name of a table row. It displays and parses as `IADD3_0x810`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct RowId {
+    /// The name of the operation.
+    pub mnemonic: Symbol,
+    /// Its opcode, which a few mnemonics share.
+    pub opcode: Opcode,
+}
+
+impl fmt::Display for RowId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}_{}", self.mnemonic, self.opcode)
+    }
+}
+
+impl FromStr for RowId {
+    type Err = ();
+
+    fn from_str(name: &str) -> Result<Self, ()> {
+        let (mnemonic, number) = name.rsplit_once("_0x").ok_or(())?;
+        let opcode = u16::from_str_radix(number, 16).ok().and_then(Opcode::new).ok_or(())?;
+        Ok(Self { mnemonic: mnemonic.into(), opcode })
+    }
+}
+
+/// All encodings of one mnemonic under one opcode.
+#[derive(Debug)]
+pub struct Row {
+    /// Its name.
+    pub id: RowId,
+    /// Where its forms stand in the table's text.
+    span: Range<usize>,
+    forms: OnceLock<Vec<Form>>,
+}
+
+/// A word, and what NVIDIA's disassembler printed for it at [`Vector::OFFSET`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Vector<'a> {
+    /// The word.
+    pub word: Word,
+    /// Its text.
+    pub text: &'a str,
+}
+
+impl Vector<'_> {
+    /// Where the word stood.
+    pub const OFFSET: ByteOffset = ByteOffset(0);
+}
+
+/// The instructions of the architectures that share an encoding.
+///
+/// A program uses few of the rows, so each is parsed when it is first needed.
+#[derive(Debug)]
+pub struct Table {
+    name: String,
+    text: Cow<'static, str>,
+    header: Header,
+    lists: Lists,
+    rows: Vec<Row>,
+    /// For each opcode, and for one past the last, the index of its first row.
+    first_row: Box<[u16]>,
+}
+
+/// What a table says before its lists and rows.
+#[derive(Debug)]
+pub(crate) struct Header {
+    pub targets: Vec<Sm>,
+    uniform_registers: u8,
+}
+
+impl Header {
+    pub fn parse(name: &str, text: &str) -> Result<Self, CatalogError> {
+        let mut lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+        let mut value = |key| lines.next()?.strip_prefix(key)?.strip_prefix(' ');
+        let damaged = |why: &str| CatalogError::Damaged(format!("{}: {why}", printable(name)));
+        match value("sass2mlir-table").map(str::parse) {
+            Some(Ok(FORMAT_VERSION)) => {}
+            Some(Ok(version)) => {
+                return Err(damaged(&format!(
+                    "this release reads table format {FORMAT_VERSION}, not {version}"
+                )));
+            }
+            _ => return Err(damaged("it does not start with `sass2mlir-table` and a version")),
+        }
+        let targets =
+            value("targets").and_then(|it| it.split(' ').map(|sm| sm.parse().ok()).collect());
+        let targets = targets.ok_or_else(|| damaged("`targets sm_…` must follow the version"))?;
+        let uniform_registers = value("uniform-registers").and_then(|count| count.parse().ok());
+        let uniform_registers = uniform_registers
+            .ok_or_else(|| damaged("`uniform-registers` and a count must follow the targets"))?;
+        Ok(Self { targets, uniform_registers })
+    }
+}
+
+impl Table {
+    /// Reads a table, and checks all of it. Messages call it `name`.
+    pub fn parse(name: &str, text: String) -> Result<Self, CatalogError> {
+        let table = Self::index(name, text.into())?;
+        for row in &table.rows {
+            let forms = table.parse_row(row)?;
+            row.forms.get_or_init(|| forms);
+        }
+        Ok(table)
+    }
+
+    /// Finds the rows of a table that is known to be sound, and parses none.
+    pub(crate) fn index(name: &str, text: Cow<'static, str>) -> Result<Self, CatalogError> {
+        let header = Header::parse(name, &text)?;
+        let starts: Vec<_> =
+            memmem::find_iter(text.as_bytes(), "\nrow ").map(|at| at + 1).collect();
+        let lists = Lists::find(&text[..starts.first().copied().unwrap_or(text.len())]);
+        let mut rows: Vec<Row> = Vec::with_capacity(starts.len());
+        for (index, &start) in starts.iter().enumerate() {
+            let end = starts.get(index + 1).copied().unwrap_or(text.len());
+            let line = text[start..end].lines().next().unwrap_or_default();
+            let in_order = |id: &RowId| rows.last().is_none_or(|last| last.id.opcode <= id.opcode);
+            let id = line["row ".len()..].parse().ok().filter(in_order);
+            let id = id.filter(|_| index < u16::MAX.into());
+            let id = id.ok_or_else(|| bad_line(name, &text, BadLine(line)))?;
+            rows.push(Row { id, span: start + line.len()..end, forms: OnceLock::new() });
+        }
+        let before = |opcode| rows.partition_point(|row| row.id.opcode.index() < opcode) as u16;
+        let first_row = (0..=Opcode::COUNT).map(before).collect();
+        Ok(Self { name: printable(name).into_owned(), text, header, lists, rows, first_row })
+    }
+
+    /// The architectures that it serves, without the letters of their variants.
+    pub fn targets(&self) -> &[Sm] {
+        &self.header.targets
+    }
+
+    /// The text that it was read from.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Every row, by opcode. Listing them parses no row's forms.
+    pub fn rows(&self) -> &[Row] {
+        &self.rows
+    }
+
+    /// How many registers of `file` an instruction can name, the constant one aside.
+    pub fn registers(&self, file: RegisterFile) -> u8 {
+        match file {
+            RegisterFile::General => 255,
+            RegisterFile::Uniform => self.header.uniform_registers,
+            RegisterFile::Predicate | RegisterFile::UniformPredicate => 7,
+        }
+    }
+
+    /// The test vector of each of the row's forms.
+    pub fn vectors(&self, row: &Row) -> impl Iterator<Item = Vector<'_>> {
+        self.text[row.span.clone()].lines().filter_map(|line| {
+            let (word, text) = line.strip_prefix("form 0x")?.split_once(' ')?;
+            Some(Vector { word: Word(u128::from_str_radix(word, 16).ok()?), text })
+        })
+    }
+
+    #[inline]
+    fn rows_of(&self, opcode: Opcode) -> Range<usize> {
+        self.first_row[opcode.index()].into()..self.first_row[opcode.index() + 1].into()
+    }
+
+    #[inline]
+    fn forms<'a>(&self, row: &'a Row) -> &'a [Form] {
+        row.forms.get_or_init(|| self.parse_row(row).expect("the tests parse every built-in row"))
+    }
+
+    fn parse_row(&self, row: &Row) -> Result<Vec<Form>, CatalogError> {
+        let list = |name: &str| self.lists.get(&self.text, name);
+        parse_forms(&self.text[row.span.clone()], row.id.opcode, &list)
+            .map_err(|line| bad_line(&self.name, &self.text, line))
+    }
+}
+
+fn bad_line(name: &str, text: &str, BadLine(line): BadLine<'_>) -> CatalogError {
+    let before = line.as_ptr().addr() - text.as_ptr().addr();
+    let number = text[..before].matches('\n').count() + 1;
+    let (name, start) = (printable(name), &line[..line.floor_char_boundary(60)]);
+    CatalogError::Damaged(format!("{name}:{number}: this line is wrong or out of order: {start:?}"))
+}

@@ -1,0 +1,35 @@
+//! The registers that instructions read and write.
+
+use sass_common::ByteOffset;
+use sass_isa::{Control, Register};
+
+use crate::table;
+
+/// An architecture, an instruction, what it writes and what it reads.
+const CASES: &[(u16, &str, &str, &str)] = &[
+    (90, "@P1 IMAD.WIDE R2, R4, R5, R6", "R2 R3", "P1 R4 R5 R6 R7"),
+    (90, "LDG.E.128 R4, desc[UR8][R2.64]", "R4 R5 R6 R7", "UR8 UR9 R2 R3"),
+    (80, "LDG.E R0, [R2.64]", "R0", "R2 R3 UR4 UR5"),
+    (90, "HMMA.16816.F32 R4, R8, R12, RZ", "R4 R5 R6 R7", "R8 R9 R10 R11 R12 R13"),
+    (90, "HGMMA.64x8x16.F32 R24, gdesc[UR4], RZ", "R24 R25 R26 R27", "UR4 UR5 UR6 UR7"),
+    (90, "ULDC.64 UR4, c[0x0][0x208]", "UR4 UR5", ""),
+    (90, "R2P PR, R0, 0x5", "P0 P2", "R0"),
+    (90, "P2R R0, PR, RZ, 0x6", "R0", "P1 P2"),
+    (120, "DADD R2, R4, R6", "R2 R3", "R4 R5 R6 R7"),
+];
+
+fn names(registers: impl Iterator<Item = Register>) -> String {
+    registers.map(|register| register.to_string()).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn widths_follow_the_modifiers() {
+    for &(sm, text, writes, reads) in CASES {
+        let instruction = table(sm).assemble(text, Control::default(), ByteOffset(0)).unwrap();
+        assert_eq!(
+            (&*names(instruction.defs()), &*names(instruction.uses())),
+            (writes, reads),
+            "{text}"
+        );
+    }
+}

@@ -1,0 +1,59 @@
+//! Every form's test vector, and random words around it.
+
+use sass_common::{ByteOffset, Sm, Variant};
+use sass_isa::{Catalog, Instruction, Opcode, Table, Vector, Word};
+
+use crate::all_tables;
+
+#[test]
+fn every_target_from_turing_on_has_a_table() {
+    let numbers: Vec<_> = Catalog::builtin().targets().iter().map(|sm| sm.number).collect();
+    assert_eq!(numbers, [75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 107, 110, 120, 121]);
+    assert!(Catalog::builtin().table(Sm::new(100).with(Variant::Family)).is_ok());
+    let refusal = |number| Catalog::builtin().table(Sm::new(number)).unwrap_err().to_string();
+    assert_eq!(refusal(70), "sm_70 is not supported: it is older than sm_75");
+    assert_eq!(refusal(130), "sm_130 is not supported: there is no opcode table for it");
+}
+
+#[test]
+fn every_row_has_vectors_that_print_and_encode() {
+    for (sm, table) in all_tables() {
+        for row in table.rows() {
+            assert!(table.vectors(row).count() > 0, "{sm} {} has no vector", row.id);
+            for Vector { word, text } in table.vectors(row) {
+                let instruction = table.decode(word, Vector::OFFSET).expect(text);
+                assert_eq!(
+                    (instruction.row, &*instruction.to_string()),
+                    (row.id, text),
+                    "{sm} {word}"
+                );
+                assert_eq!(table.encode(&instruction, Vector::OFFSET), Ok(word), "{sm} {text}");
+                let assembled = table.assemble(text, instruction.control, Vector::OFFSET);
+                assert_eq!(assembled.map(|it| it.to_string()).as_deref(), Ok(text), "{sm}");
+            }
+        }
+    }
+}
+
+#[test]
+fn encoding_undoes_decoding() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for (sm, table) in all_tables() {
+        let mut decoded = 0;
+        for Vector { word, .. } in table.rows().iter().flat_map(|row| table.vectors(row)) {
+            for _ in 0..8 {
+                let noise = rng.u128(..) & rng.u128(..) & rng.u128(..) & !Opcode::MASK;
+                let offset = ByteOffset::of_index(rng.usize(..1 << 20));
+                decoded += usize::from(round_trips(sm, table, Word(word.0 ^ noise), offset));
+            }
+        }
+        assert!(decoded > 2 * table.rows().len(), "{sm}: only {decoded} words were legal");
+    }
+}
+
+fn round_trips(sm: Sm, table: &Table, word: Word, offset: ByteOffset) -> bool {
+    let instruction: Option<Instruction> = table.decode(word, offset);
+    let row = table.recognize(word).map(|index| table.rows()[index].id);
+    assert_eq!(row, instruction.as_ref().map(|it| it.row), "{sm} {word}");
+    instruction.inspect(|it| assert_eq!(table.encode(it, offset), Ok(word), "{sm} {it}")).is_some()
+}

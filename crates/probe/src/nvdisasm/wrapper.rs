@@ -1,0 +1,74 @@
+//! The least cubin for which the disassembler prints life ranges, which it does not for raw words.
+
+use sass_common::Sm;
+use sass_isa::Word;
+
+/// Ends each function. It is the same on every architecture that has 128-bit words.
+const EXIT: Word = Word(0x000fea0003800000_000000000000794d);
+
+const HEADER_SIZE: usize = 64;
+const SYMBOL_SIZE: usize = 24;
+/// The null section, the names and the symbols come before the code.
+const FIRST_CODE_SECTION: usize = 3;
+
+/// Appends each number in little-endian order, at the width of its type.
+macro_rules! put {
+    ($bytes:expr; $($number:expr),+) => {{ $($bytes.extend($number.to_le_bytes());)+ }};
+}
+
+/// A cubin of ELF ABI 8 with one kernel for each body, named by its index.
+pub(super) fn wrap<'a>(sm: Sm, bodies: impl Iterator<Item = &'a [Word]>) -> Vec<u8> {
+    let mut names = b"\0.shstrtab\0.symtab\0".to_vec();
+    let mut symbols = vec![0; SYMBOL_SIZE];
+    let mut file = vec![0; HEADER_SIZE];
+    let mut code_headers = Vec::new();
+    for (index, body) in bodies.enumerate() {
+        let name = names.len() as u32;
+        names.extend(format!(".text.k{index}\0").bytes());
+        let code: Vec<_> = body.iter().chain([&EXIT]).flat_map(|word| word.to_bytes()).collect();
+        let (global_function, entry, section) =
+            (0x12u8, 0x10u8, (FIRST_CODE_SECTION + index) as u16);
+        put!(symbols; name + ".text.".len() as u32, global_function, entry, section, 0u64, code.len() as u64);
+        let registers_and_symbol = 255 << 24 | (index as u32 + 1);
+        let text =
+            Section { name, kind: 1, flags: 6, link: 2, info: registers_and_symbol, entry: 0 };
+        code_headers.extend(text.append(&mut file, &code));
+    }
+    let strings = Section { name: 1, kind: 3, flags: 0, link: 0, info: 0, entry: 0 };
+    let table =
+        Section { name: 11, kind: 2, flags: 0, link: 1, info: 1, entry: SYMBOL_SIZE as u64 };
+    let mut headers = vec![0; HEADER_SIZE];
+    headers.extend(strings.append(&mut file, &names));
+    headers.extend(table.append(&mut file, &symbols));
+    headers.extend(code_headers);
+
+    let mut header = b"\x7fELF\x02\x01\x01\x41\x08\0\0\0\0\0\0\0".to_vec();
+    let (executable, cuda, flags) = (2u16, 190u16, 0x600_0004 | u32::from(sm.number) << 8);
+    put!(header; executable, cuda, 1u32, 0u64, 0u64, file.len() as u64, flags);
+    put!(header; 64u16, 56u16, 0u16, 64u16, (headers.len() / HEADER_SIZE) as u16, 1u16);
+    file[..HEADER_SIZE].copy_from_slice(&header);
+    file.extend(headers);
+    file
+}
+
+struct Section {
+    name: u32,
+    kind: u32,
+    flags: u64,
+    link: u32,
+    info: u32,
+    entry: u64,
+}
+
+impl Section {
+    /// Appends `contents` to `file` and returns the section's header.
+    fn append(&self, file: &mut Vec<u8>, contents: &[u8]) -> Vec<u8> {
+        const ALIGNMENT: usize = 128;
+        file.resize(file.len().next_multiple_of(ALIGNMENT), 0);
+        let mut header = Vec::new();
+        put!(header; self.name, self.kind, self.flags, 0u64, file.len() as u64, contents.len() as u64);
+        put!(header; self.link, self.info, ALIGNMENT as u64, self.entry);
+        file.extend(contents);
+        header
+    }
+}
