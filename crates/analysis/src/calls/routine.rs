@@ -1,0 +1,52 @@
+//! The routines of one section.
+
+use crate::{Budget, Callee, Cfg, Ending};
+
+/// The code that one entry reaches without following a call.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Routine {
+    /// The index of its function in the program.
+    pub function: usize,
+    /// The block at which it starts.
+    pub entry: usize,
+    /// Its blocks, in order. There are none where it only stands for the targets of a pointer.
+    pub blocks: Vec<usize>,
+    /// The number of its instructions.
+    pub size: usize,
+}
+
+/// The routines of a section: those of its entries in order, then those of code that none reaches.
+///
+/// Gives `None` where they overlap so much that they cannot all be listed.
+pub(super) fn routines(function: usize, cfg: &Cfg) -> Option<Vec<Routine>> {
+    let budget = Budget::new(cfg.blocks().len() / 8);
+    let mut last_owner = vec![None; cfg.blocks().len()];
+    let mut routines = Vec::new();
+    // A jump table or a return address can lie, so where they are used no code counts as dead.
+    let trusts_data = cfg.blocks().iter().any(|block| {
+        matches!(
+            block.ending,
+            Ending::IndirectJump | Ending::Return | Ending::Call(Callee::LocalPointer)
+        )
+    });
+    let others = (0..cfg.blocks().len()).filter(|_| trusts_data);
+    for (nth, entry) in cfg.entries().iter().copied().chain(others).enumerate() {
+        if nth >= cfg.entries().len() && last_owner[entry].is_some() {
+            continue;
+        }
+        last_owner[entry] = Some(nth);
+        let (mut blocks, mut next) = (vec![entry], 0);
+        while let Some(&block) = blocks.get(next) {
+            let successors = cfg.graph().successors(block);
+            budget.spend(successors.len())?;
+            blocks
+                .extend(successors.iter().filter(|&&to| last_owner[to].replace(nth) != Some(nth)));
+            next += 1;
+        }
+        blocks.sort_unstable();
+        let size = blocks.iter().map(|&block| cfg.blocks()[block].instructions.len()).sum();
+        routines.push(Routine { function, entry, blocks, size });
+    }
+    Some(routines)
+}

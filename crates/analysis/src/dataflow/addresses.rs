@@ -1,0 +1,287 @@
+//! Where accesses go: their memory, and how their addresses compare.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use sass_isa::{
+    Instruction,
+    semantics::{Kind, Space},
+};
+
+use crate::{
+    Dataflow, LoopId, Node,
+    values::{Input, Op, Role, ValueId, hash},
+};
+
+/// The size of a line of L2.
+const LINE: i64 = 128;
+/// Before Hopper, the driver puts the generic address of shared memory at these words of bank 0.
+const SHARED_WINDOW: [u32; 2] = [0x18, 0x1c];
+/// The byte selector by which `mapa` puts another block's rank into a shared address.
+const REPLACES_RANK: i64 = 0x654;
+
+/// For each value, whether it is surely made from the stack pointer, from the window of shared
+/// memory, and perhaps from another block's rank.
+#[derive(Debug)]
+pub(super) struct Origins {
+    stack: Vec<bool>,
+    shared: Vec<bool>,
+    remote: Vec<bool>,
+}
+
+/// A value as something unknown plus a constant.
+///
+/// Each unknown gets a random number, and a sum of unknowns gets the same sum of their numbers. So
+/// two values that are equal as linear forms get the same number, however they were computed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Location {
+    unknown: u64,
+    /// As `unknown`, without the terms that a mask keeps small.
+    base: u64,
+    offset: i32,
+    /// The most that those terms add.
+    spread: u32,
+}
+
+impl Dataflow<'_> {
+    /// The memory that a generic address at `node` lies in. It is global unless def-use proves more.
+    pub fn generic_space(&self, node: Node) -> Space {
+        let origins = self.origins.get_or_init(|| self.find_origins());
+        match self.address(node) {
+            Some(address) if origins.stack[address] => Space::Local,
+            Some(address) if origins.shared[address] && origins.remote[address] => Space::Cluster,
+            Some(address) if origins.shared[address] => Space::Shared,
+            _ => Space::Global,
+        }
+    }
+
+    /// Whether `node` accesses the same address on each turn of the loop `id`.
+    pub fn is_address_invariant(&self, node: Node, id: LoopId) -> Option<bool> {
+        let Some(address) = self.address(node) else { return Some(false) };
+        let is_inside = |value| self.body.loops().contains(id, self.values.get(value).block);
+        let is_path = |value| self.values.get(value).op == Op::Path;
+        let mut is_reloaded = false;
+        for value in self.slice([address], |_, it| is_inside(it.value) && !is_path(it.value))? {
+            match self.values.get(value).op {
+                Op::Effect if self.is_plain_load(value) => is_reloaded = true,
+                Op::Phi if self.agreed_location(value, self.locations()).is_some() => {}
+                Op::Effect | Op::Phi => return Some(false),
+                _ => {}
+            }
+        }
+        // A pointer in memory is read again after each fence, but only a write can change it.
+        let mut sites =
+            self.body.nodes_in(id).filter(|_| is_reloaded).map(|it| self.values.site(it));
+        sites.try_fold(true, |so_far, site| {
+            self.budget.spend(1)?;
+            Some(so_far && site.is_none_or(|it| it.is_spill || it.semantics.writes.is_empty()))
+        })
+    }
+
+    /// Whether the two instructions surely access the same address.
+    pub fn is_same_address(&self, one: Node, other: Node) -> bool {
+        let both = self.location(one).zip(self.location(other));
+        both.is_some_and(|(a, b)| (a.unknown, a.offset) == (b.unknown, b.offset))
+    }
+
+    /// Whether `other` accesses the line of L2 that starts at the address of `one`.
+    pub fn is_in_line_of(&self, one: Node, other: Node) -> bool {
+        self.location(one).zip(self.location(other)).is_some_and(|(line, it)| {
+            let first = i64::from(it.offset.wrapping_sub(line.offset));
+            let spread =
+                if it.unknown == line.unknown { 0 } else { it.spread.saturating_add(line.spread) };
+            it.base == line.base && first >= 0 && first + i64::from(spread) < LINE
+        })
+    }
+
+    /// The loads from which the value that `store` writes is computed, copies aside.
+    pub fn loads_changed_by(&self, store: Node) -> Option<Vec<Node>> {
+        let Some(value) = self.values.of(store) else { return Some(Vec::new()) };
+        let computes = |user| self.values.get(user).op != Op::Effect;
+        let is_load = |it| self.values.semantics(it).is_some_and(|it| it.is(Kind::Load));
+        let data = self.values.inputs(value).iter().filter(|it| it.role != Role::Address);
+        let changed = data.map(|input| input.value).filter(|&it| computes(it));
+        let slice =
+            self.slice(changed, |user, input| computes(user) && input.role != Role::Control)?;
+        Some(
+            slice
+                .into_iter()
+                .filter(|&it| is_load(it))
+                .filter_map(|it| self.values.get(it).node)
+                .collect(),
+        )
+    }
+
+    pub(super) fn address(&self, node: Node) -> Option<ValueId> {
+        self.values.address(self.values.of(node)?)
+    }
+
+    fn is_plain_load(&self, value: ValueId) -> bool {
+        self.values.semantics(value).is_some_and(|it| it.is(Kind::Load) && !it.strong)
+    }
+
+    fn location(&self, node: Node) -> Option<Location> {
+        self.address(node).map(|address| self.locations()[address])
+    }
+
+    /// The compiler often computes one address twice, before a loop and again inside it. So after a
+    /// first round, a phi whose inputs agree takes their location.
+    fn locations(&self) -> &[Location] {
+        let round = |last: &[Location]| {
+            let mut locations = Vec::with_capacity(self.values.all().len());
+            for value in self.values.all() {
+                let agreed = self.agreed_location(value, last);
+                locations.push(agreed.unwrap_or_else(|| self.locate(value, &locations)));
+            }
+            locations
+        };
+        self.locations.get_or_init(|| round(&round(&[])))
+    }
+
+    /// The location of a phi's inputs, if they all have the same.
+    fn agreed_location(&self, value: ValueId, locations: &[Location]) -> Option<Location> {
+        let inputs = self.values.inputs(value).iter().filter(|input| input.role == Role::Data);
+        let mut all = inputs.map(|input| locations.get(input.value));
+        let first = all.next().filter(|_| self.values.get(value).op == Op::Phi)??;
+        all.all(|other| other == Some(first)).then_some(*first)
+    }
+
+    /// The location of `value`, given those of the values before it.
+    fn locate(&self, value: ValueId, earlier: &[Location]) -> Location {
+        let inputs = self.values.inputs(value);
+        let of = |input: &Input| earlier.get(input.value).copied().unwrap_or_default();
+        let function_of_inputs = |label: u64| {
+            let known =
+                inputs.iter().map(|input| (of(input).unknown, of(input).offset, input.weight));
+            known.fold(random(label), |so_far, input| random((so_far, input)))
+        };
+        let unknown = match self.values.get(value).op {
+            Op::Sum(constant) => {
+                let terms = inputs.iter().filter(|input| input.role == Role::Data);
+                let start = Location { offset: constant, ..Location::default() };
+                return terms.fold(start, |sum, input| sum.plus(of(input), input.weight));
+            }
+            Op::Product => {
+                let with_role = |role| inputs.iter().filter(move |input| input.role == role);
+                let mut factors =
+                    with_role(Role::Factor).map(|it| Location::default().plus(of(it), it.weight));
+                let product = factors.next().zip(factors.next()).map(|(a, b)| a.times(b));
+                let terms = with_role(Role::Data);
+                return terms
+                    .fold(product.unwrap_or_default(), |sum, it| sum.plus(of(it), it.weight));
+            }
+            Op::Mask(bits) if i64::from(bits) < LINE => {
+                return Location {
+                    unknown: function_of_inputs(bits.into()),
+                    spread: bits,
+                    ..Location::default()
+                };
+            }
+            Op::Mask(bits) => function_of_inputs(bits.into()),
+            Op::Pure(label) => function_of_inputs(label),
+            Op::Part(nth) => function_of_inputs(random(nth)),
+            Op::Effect if self.is_plain_load(value) => {
+                function_of_inputs(random(self.values.semantics(value)))
+            }
+            _ => random(value),
+        };
+        Location { unknown, base: unknown, ..Location::default() }
+    }
+
+    fn find_origins(&self) -> Origins {
+        let mut scratch = Instruction::default();
+        let (mut stack, mut shared, mut remote) = (Vec::new(), Vec::new(), Vec::new());
+        for value in self.values.all() {
+            let it = self.values.get(value);
+            match (it.op, it.node) {
+                (Op::StackPointer, _) => stack.push(value),
+                (Op::Constant { bank: 0, offset }, _) if SHARED_WINDOW.contains(&offset) => {
+                    shared.push(value)
+                }
+                (Op::Pure(label), _) if label == hash(Some("SR_SWINHI")) => shared.push(value),
+                (Op::Pure(_), Some(node)) if self.may_permute(node) => {
+                    let terms =
+                        self.body.instruction(node, &mut scratch).map_or(&[][..], |it| &it.terms);
+                    let selector = sass_isa::Value::Integer(REPLACES_RANK);
+                    remote.extend(terms.iter().any(|term| term.value == selector).then_some(value));
+                }
+                _ => {}
+            }
+        }
+        let remote = self.values.forward(remote, |user, input| self.carries_pointer(user, input));
+        Origins {
+            stack: self.surely_made_from(stack),
+            shared: self.surely_made_from(shared),
+            remote,
+        }
+    }
+
+    fn may_permute(&self, node: Node) -> bool {
+        self.body.mnemonic(node).is_some_and(|name| name.ends_with("PRMT"))
+    }
+
+    fn carries_pointer(&self, user: ValueId, input: Input) -> bool {
+        let user = self.values.get(user);
+        matches!(input.role, Role::Data | Role::Upper)
+            && user.op != Op::Effect
+            && !user.is_predicate
+    }
+
+    /// The values that are made from one of `roots` on every path.
+    fn surely_made_from(&self, roots: Vec<ValueId>) -> Vec<bool> {
+        let carries = |user, input| self.carries_pointer(user, input);
+        let perhaps = self.values.forward(roots, carries);
+        let mixes = |&value: &ValueId| {
+            let mut choices =
+                self.values.inputs(value).iter().filter(|input| input.role == Role::Data);
+            let selects = || {
+                let node = self.values.get(value).node;
+                node.and_then(|node| self.body.mnemonic(node)).is_some_and(|it| it.ends_with("SEL"))
+            };
+            perhaps[value]
+                && (matches!(self.values.get(value).op, Op::Phi | Op::Choice) || selects())
+                && choices.any(|it| !perhaps[it.value] && !self.is_undefined_or_predicate(it.value))
+        };
+        let mixed = self.values.forward(self.values.all().filter(mixes), carries);
+        perhaps.iter().zip(mixed).map(|(&perhaps, mixed)| perhaps && !mixed).collect()
+    }
+
+    fn is_undefined_or_predicate(&self, value: ValueId) -> bool {
+        let value = self.values.get(value);
+        value.is_predicate || (value.op == Op::Entry && self.body.is_kernel())
+    }
+}
+
+impl Location {
+    fn times(self, other: Self) -> Self {
+        match (self.unknown, other.unknown) {
+            (_, 0) => Self::default().plus(self, other.offset),
+            (0, _) => Self::default().plus(other, self.offset),
+            _ => {
+                let unknown = random([self, other].map(|it| (it.unknown, it.offset)));
+                Self { unknown, base: unknown, ..Self::default() }
+            }
+        }
+    }
+
+    fn plus(self, term: Self, weight: i32) -> Self {
+        let times = |number: u64| number.wrapping_mul(i64::from(weight) as u64);
+        let spread = match u32::try_from(weight) {
+            _ if term.spread == 0 => 0,
+            Ok(weight) => term.spread.saturating_mul(weight),
+            Err(_) => u32::MAX,
+        };
+        Self {
+            unknown: self.unknown.wrapping_add(times(term.unknown)),
+            base: self.base.wrapping_add(times(term.base)),
+            offset: self.offset.wrapping_add(term.offset.wrapping_mul(weight)),
+            spread: self.spread.saturating_add(spread),
+        }
+    }
+}
+
+/// A number that looks random and is the same in every run.
+fn random(seed: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    seed.hash(&mut hasher);
+    hasher.finish()
+}

@@ -1,0 +1,7 @@
+//! Tests of the analyses, on random graphs and on code written as text.
+
+mod blocks;
+mod dataflow;
+mod graphs;
+mod listing;
+mod semantics;
