@@ -1,0 +1,7 @@
+//! Containers made by the usual tools, read and patched through the public interface.
+
+mod damage;
+mod finding;
+mod limits;
+mod patching;
+mod support;

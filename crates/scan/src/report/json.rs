@@ -1,0 +1,110 @@
+//! JSON and JSON Lines.
+
+use std::io::{self, Write};
+
+use sass_common::printable;
+use sass_container::Location;
+use serde::Serialize;
+
+use crate::{Finding, Record, Summary, Unanalysed};
+
+/// Fields may be added within a version. None is removed or changes its meaning.
+const VERSION: u32 = 1;
+
+#[derive(Serialize)]
+struct Located<'a, T> {
+    #[serde(flatten)]
+    what: &'a T,
+    path: String,
+    /// The outermost file, since a name may hold the mark that joins the steps of `path`.
+    file: String,
+}
+
+fn located<'a, T>(location: &Location, what: &'a T) -> Located<'a, T> {
+    Located { what, path: location.to_string(), file: location.file().display().to_string() }
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    version: u32,
+    findings: Vec<Located<'a, Finding>>,
+    allowed: Vec<Located<'a, Finding>>,
+    unanalysed: Vec<Located<'a, Unanalysed>>,
+    summary: &'a Summary,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+enum Line<'a> {
+    Finding(Located<'a, Finding>),
+    Allowed(Located<'a, Finding>),
+    Unanalysed(Located<'a, Unanalysed>),
+    Summary {
+        version: u32,
+        #[serde(flatten)]
+        summary: &'a Summary,
+    },
+}
+
+impl<'a> From<&'a Record> for Line<'a> {
+    fn from(record: &'a Record) -> Self {
+        match record {
+            Record::Finding(at, it) if it.allowed_because.is_some() => {
+                Self::Allowed(located(at, it))
+            }
+            Record::Finding(at, it) => Self::Finding(located(at, it)),
+            Record::Unanalysed(at, it) => Self::Unanalysed(located(at, it)),
+        }
+    }
+}
+
+pub(super) fn write_record(output: &mut impl Write, record: &Record) -> io::Result<()> {
+    write_inert(output, &serde_json::to_string(&Line::from(record))?)
+}
+
+pub(super) fn write_summary(output: &mut impl Write, summary: &Summary) -> io::Result<()> {
+    write_inert(output, &serde_json::to_string(&Line::Summary { version: VERSION, summary })?)
+}
+
+pub(super) fn write_document(
+    output: &mut impl Write,
+    records: &[Record],
+    summary: &Summary,
+) -> io::Result<()> {
+    let (mut findings, mut allowed, mut unanalysed) = (Vec::new(), Vec::new(), Vec::new());
+    for record in records {
+        match Line::from(record) {
+            Line::Finding(it) => findings.push(it),
+            Line::Allowed(it) => allowed.push(it),
+            Line::Unanalysed(it) => unanalysed.push(it),
+            Line::Summary { .. } => {}
+        }
+    }
+    let document = Document { version: VERSION, findings, allowed, unanalysed, summary };
+    write_inert(output, &serde_json::to_string_pretty(&document)?)
+}
+
+/// Writes `json` and a line end. JSON lets some characters that steer a terminal stand as they
+/// are, so this escapes them.
+pub(super) fn write_inert(output: &mut impl Write, json: &str) -> io::Result<()> {
+    let steers = |c: char| c > '~' && printable(c.encode_utf8(&mut [0; 4])).is_ascii();
+    let mut done = 0;
+    for (at, c) in json.char_indices().filter(|(_, c)| steers(*c)) {
+        write!(output, "{}\\u{:04x}", &json[done..at], u32::from(c))?;
+        done = at + c.len_utf8();
+    }
+    writeln!(output, "{}", &json[done..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_keep_the_meaning_and_lose_the_effect() {
+        let (name, mut output) = ("é\u{9b}2J\u{202e}\x1b\x7f", Vec::new());
+        write_inert(&mut output, &serde_json::to_string(name).unwrap()).unwrap();
+        assert_eq!(str::from_utf8(&output), Ok("\"é\\u009b2J\\u202e\\u001b\\u007f\"\n"));
+        assert_eq!(serde_json::from_slice::<String>(&output).unwrap(), name);
+    }
+}

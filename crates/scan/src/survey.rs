@@ -1,0 +1,105 @@
+//! Examines whatever a walk finds, each distinct image once.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, OnceLock, PoisonError},
+};
+
+use sass_common::Sm;
+use sass_container::{FatbinId, Found, Image, ImageKind, Location, Problem, Unread};
+
+use crate::{ImageReport, Scanner};
+
+/// Compiles PTX for a target to a cubin, or says why it cannot.
+pub type PtxCompiler<'a> = dyn Fn(&[u8], Sm) -> Result<Vec<u8>, String> + Sync + 'a;
+
+/// One scan of many images, shared by the threads of a walk.
+pub struct Survey<'a> {
+    scanner: &'a Scanner<'a>,
+    compiler: Option<&'a PtxCompiler<'a>>,
+    /// `None` where copies are not looked for.
+    reports: Option<Mutex<HashMap<Identity, Slot>>>,
+}
+
+type Slot = Arc<OnceLock<Arc<ImageReport>>>;
+
+/// The bytes of an image, and what they are taken for.
+pub(crate) type Identity = (blake3::Hash, ImageKind, Option<Sm>);
+
+/// What a [`Survey`] made of one thing, for a [`Ledger`](crate::Ledger).
+#[derive(Debug)]
+pub struct Examined {
+    pub(crate) location: Location,
+    pub(crate) fatbin: Option<FatbinId>,
+    /// `None` for a place that could not be searched.
+    pub(crate) kind: Option<ImageKind>,
+    pub(crate) sm: Option<Sm>,
+    pub(crate) outcome: Outcome,
+}
+
+#[derive(Debug)]
+pub(crate) enum Outcome {
+    Scanned(Option<Identity>, Arc<ImageReport>),
+    /// It is not machine code yet, and nothing here compiles it.
+    NotCompiled,
+    Unread(Problem),
+}
+
+impl<'a> Survey<'a> {
+    /// A survey that scans cubins, and with a `compiler` PTX too.
+    pub fn new(scanner: &'a Scanner<'a>, compiler: Option<&'a PtxCompiler<'a>>) -> Self {
+        Self { scanner, compiler, reports: Some(Mutex::default()) }
+    }
+
+    /// Does not look for copies. For one image, hashing it would be a tenth of the work.
+    pub fn expect_no_copies(&mut self) {
+        self.reports = None;
+    }
+
+    /// Unpacks and scans one thing. It waits where another thread is scanning the same bytes, so
+    /// call it from a walk's threads and not from rayon's, which do the scanning.
+    pub fn examine(&self, found: Found) -> Examined {
+        match found {
+            Ok(image) => {
+                let outcome = self.outcome(&image).unwrap_or_else(Outcome::Unread);
+                let Image { location, kind, sm, fatbin, .. } = image;
+                Examined { location, fatbin, kind: Some(kind), sm, outcome }
+            }
+            Err(Unread { location, problem }) => {
+                let outcome = Outcome::Unread(problem);
+                Examined { location, fatbin: None, kind: None, sm: None, outcome }
+            }
+        }
+    }
+
+    fn outcome(&self, image: &Image) -> Result<Outcome, Problem> {
+        match (image.kind, self.compiler.zip(image.sm)) {
+            (ImageKind::Cubin, _) => self.once(image, |cubin| self.scanner.scan_cubin(cubin)),
+            (ImageKind::Ptx, Some((compile, sm))) => {
+                self.once(image, |ptx| match compile(ptx, sm) {
+                    Ok(cubin) => self.scanner.scan_cubin(&cubin),
+                    Err(reason) => ImageReport::unanalysed(Some(sm), reason),
+                })
+            }
+            (ImageKind::Unknown(_), _) => Err(Problem::Unsupported(format!("an {}", image.kind))),
+            // Compilers obfuscate IR as a matter of course, but they do not damage it.
+            _ => match image.problem() {
+                None | Some(Problem::Unsupported(_)) => Ok(Outcome::NotCompiled),
+                Some(problem) => Err(problem.clone()),
+            },
+        }
+    }
+
+    fn once(&self, image: &Image, scan: impl Fn(&[u8]) -> ImageReport) -> Result<Outcome, Problem> {
+        let bytes = image.load()?;
+        let Some(reports) = &self.reports else {
+            return Ok(Outcome::Scanned(None, scan(&bytes).into()));
+        };
+        let target = image.sm.filter(|_| image.kind != ImageKind::Cubin);
+        let identity = (blake3::hash(&bytes), image.kind, target);
+        let mut reports = reports.lock().unwrap_or_else(PoisonError::into_inner);
+        let slot = reports.entry(identity).or_default().clone();
+        drop(reports);
+        Ok(Outcome::Scanned(Some(identity), slot.get_or_init(|| scan(&bytes).into()).clone()))
+    }
+}

@@ -1,0 +1,181 @@
+//! Conditions on an instruction, as the matcher reads them.
+
+use sass_analysis::{Profile, Timing};
+use sass_isa::{
+    Symbol,
+    semantics::{Kind, Mnemonics, Scope, Semantics, Set, Space},
+};
+use serde::Deserialize;
+
+/// The index of a condition in [`Conditions`]. Its parts have lesser ones.
+pub(crate) type ConditionId = usize;
+
+/// Something that may be true of an instruction. docs/signatures.md describes each by its key.
+#[derive(Clone, Debug)]
+pub(crate) enum Condition {
+    All(Vec<ConditionId>),
+    Any(Vec<ConditionId>),
+    Not(ConditionId),
+    Is(Trait),
+    Modifier(Vec<Symbol>),
+    InLoop,
+    LoopHas(ConditionId),
+    FunctionHas(ConditionId),
+    FollowedBy { among: ConditionId, is: ConditionId },
+    MayFollow { among: ConditionId, is: ConditionId },
+    Run { of: ConditionId, count: usize, broken_by: ConditionId },
+    Value(Fact),
+    LineAccessedBy(ConditionId),
+    Updates(ConditionId),
+}
+
+/// What the semantics of an instruction alone decide.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Trait {
+    Mnemonic(Mnemonics),
+    Kind(Set<Kind>),
+    Scope(Set<Scope>),
+    Strong,
+    Access { spaces: Set<Space>, reads: bool, writes: bool },
+}
+
+/// What def-use decides.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Fact {
+    Decides(Decision),
+    Timed(Timing),
+    Address(Sameness),
+    RunBy(Threads),
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Decision {
+    LoopExit,
+    Branch,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Sameness {
+    Invariant,
+    SameInBlock,
+    SameInGrid,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Threads {
+    EveryThread,
+    OneOfEachBlock,
+}
+
+impl Trait {
+    /// The memories of `semantics` that an [`Access`](Self::Access) looks at.
+    pub fn spaces(semantics: &Semantics, reads: bool, writes: bool) -> Set<Space> {
+        let chosen = |is_chosen, spaces| if is_chosen { spaces } else { Set::default() };
+        chosen(reads, semantics.reads).union(chosen(writes, semantics.writes))
+    }
+
+    /// Whether some form of a mnemonic may have the trait.
+    fn admits(self, any_form: &Semantics) -> bool {
+        match self {
+            Self::Mnemonic(mnemonics) => mnemonics.contains(any_form),
+            Self::Kind(kinds) => any_form.kinds.intersects(kinds),
+            Self::Scope(_) => any_form.accesses_memory() || any_form.is(Kind::Fence),
+            Self::Strong => any_form.accesses_memory(),
+            Self::Access { spaces, reads, writes } => Self::spaces(any_form, reads, writes)
+                .intersects(spaces.union([Space::Generic].into())),
+        }
+    }
+}
+
+/// All conditions of a set of rules, with what lets a scan rule each out without decoding.
+#[derive(Debug, Default)]
+pub(crate) struct Conditions {
+    entries: Vec<Entry>,
+}
+
+#[derive(Debug)]
+struct Entry {
+    condition: Condition,
+    /// The only mnemonics that it can hold for, unless it can hold for any.
+    mnemonics: Option<Mnemonics>,
+    /// For each of these sets, the code must have an instruction of one of its kinds.
+    kinds: Vec<Set<Kind>>,
+    /// Whether it asks about the loop around the instruction.
+    is_about_loop: bool,
+}
+
+impl Conditions {
+    pub fn add(&mut self, condition: Condition) -> ConditionId {
+        let (mnemonics, mut kinds) = (self.mnemonics(&condition), self.kinds(&condition));
+        let mut seen = rustc_hash::FxHashSet::default();
+        kinds.retain(|&set| seen.insert(set));
+        let is_about_loop = match &condition {
+            Condition::All(parts) | Condition::Any(parts) => {
+                parts.iter().any(|&it| self.is_about_loop(it))
+            }
+            Condition::Not(part) => self.is_about_loop(*part),
+            Condition::InLoop | Condition::LoopHas(_) | Condition::LineAccessedBy(_) => true,
+            Condition::Value(fact) => {
+                matches!(fact, Fact::Timed(_) | Fact::Address(Sameness::Invariant))
+            }
+            _ => false,
+        };
+        self.entries.push(Entry { condition, mnemonics, kinds, is_about_loop });
+        self.entries.len() - 1
+    }
+
+    pub fn get(&self, id: ConditionId) -> &Condition {
+        &self.entries[id].condition
+    }
+
+    /// Whether a caller's loop can change the answer for an instruction in a callee.
+    pub fn is_about_loop(&self, id: ConditionId) -> bool {
+        self.entries[id].is_about_loop
+    }
+
+    /// Whether the condition can hold for some form of a mnemonic.
+    pub fn admits(&self, id: ConditionId, any_form: &Semantics) -> bool {
+        self.entries[id].mnemonics.as_ref().is_none_or(|only| only.contains(any_form))
+    }
+
+    /// Whether the condition can hold anywhere in code with this profile.
+    pub fn is_possible(&self, id: ConditionId, profile: &Profile) -> bool {
+        let Entry { mnemonics, kinds, .. } = &self.entries[id];
+        kinds.iter().all(|&kinds| profile.kinds.intersects(kinds))
+            && mnemonics.as_ref().is_none_or(|only| only.intersects(&profile.mnemonics))
+    }
+
+    fn mnemonics(&self, condition: &Condition) -> Option<Mnemonics> {
+        let of = |&id: &ConditionId| self.entries[id].mnemonics;
+        match condition {
+            Condition::All(parts) => parts.iter().filter_map(of).reduce(|a, b| a.intersection(&b)),
+            Condition::Any(parts) => {
+                parts.iter().try_fold(Mnemonics::default(), |sum, part| Some(sum.union(&of(part)?)))
+            }
+            Condition::Run { of: first, .. } => of(first),
+            Condition::Is(it) => {
+                Some(Semantics::all().map(|(_, it)| it).filter(|form| it.admits(form)).collect())
+            }
+            _ => None,
+        }
+    }
+
+    fn kinds(&self, condition: &Condition) -> Vec<Set<Kind>> {
+        let of = |&id: &ConditionId| &self.entries[id].kinds;
+        match condition {
+            Condition::All(parts) => parts.iter().flat_map(of).copied().collect(),
+            Condition::Any(parts) => {
+                let either = |sum: Set<_>, part| Some(sum.union(*of(part).first()?));
+                parts.iter().try_fold(Set::default(), either).into_iter().collect()
+            }
+            // What a search looks for is left out: it may be in code that cannot be seen.
+            Condition::Run { of: first, .. } => of(first).clone(),
+            Condition::Is(Trait::Kind(kinds)) => vec![*kinds],
+            Condition::Value(Fact::Timed(_)) => vec![[Kind::Clock].into()],
+            _ => Vec::new(),
+        }
+    }
+}

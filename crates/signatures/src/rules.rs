@@ -1,0 +1,168 @@
+//! Sets of rules.
+
+mod compile;
+mod syntax;
+
+use sass_analysis::Program;
+use sass_common::{Diagnostic, GlobError, NameGlobs, Sm, SmGlobs, Source};
+
+use crate::{
+    CodeHash, Level, Verdict,
+    condition::{ConditionId, Conditions},
+    message::Template,
+};
+
+const BUILTIN: [(&str, &str); 2] = [
+    ("signatures/channels.toml", include_str!("../../../signatures/channels.toml")),
+    ("signatures/memory-model.toml", include_str!("../../../signatures/memory-model.toml")),
+];
+const DEFAULT_RULESET: &str = "default";
+
+/// The rules that a scan applies.
+#[derive(Debug)]
+pub struct Rules {
+    rules: Vec<Rule>,
+    pub(crate) conditions: Conditions,
+    fingerprint: blake3::Hasher,
+}
+
+/// One signature.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Rule {
+    /// Its name, such as `membar-loop`.
+    pub id: String,
+    /// What it finds, in a sentence.
+    pub description: String,
+    /// Where to read more.
+    pub reference: String,
+    /// The set that it belongs to. Only `default` is on unless another is asked for.
+    pub ruleset: String,
+    /// The name of the [`Source`] that it came from.
+    pub source: String,
+    /// Code that shows what it finds and what it leaves alone.
+    pub examples: Vec<Example>,
+    sm: SmGlobs,
+    pub(crate) cases: Vec<Case>,
+}
+
+/// A file of kernels, and what a rule should say of them.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Example {
+    /// A cubin, or CUDA or PTX source, relative to the rule's file.
+    pub file: String,
+    /// What is expected of its functions.
+    pub expectations: Vec<Expectation>,
+}
+
+/// The verdict that some functions of an [`Example`] should get.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Expectation {
+    /// A glob over their names, mangled or demangled.
+    pub glob: String,
+    /// The level of their finding, or `None` for no finding.
+    pub level: Option<Level>,
+}
+
+impl Rule {
+    /// Whether the rule is meant for code of this architecture.
+    pub fn applies_to(&self, sm: Sm) -> bool {
+        self.sm.matches(sm)
+    }
+}
+
+impl Expectation {
+    /// The indices of the `symbols` that it speaks of.
+    pub fn select(&self, symbols: &[impl AsRef<str>]) -> Result<Vec<usize>, GlobError> {
+        // Compiling a glob costs more than scanning a small cubin, so it waits until now.
+        let globs = NameGlobs::new(&[&self.glob])?;
+        Ok((0..symbols.len()).filter(|&index| globs.matches(symbols[index].as_ref())).collect())
+    }
+}
+
+/// One way for a rule to hold.
+#[derive(Debug)]
+pub(crate) struct Case {
+    pub level: Level,
+    pub message: Template,
+    pub test: Test,
+}
+
+#[derive(Debug)]
+pub(crate) enum Test {
+    /// Some instruction meets the condition.
+    When(ConditionId),
+    /// The function has one of these hashes, which are sorted.
+    Hash(Vec<CodeHash>),
+}
+
+/// Rules that cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RulesError {
+    /// A rule file has a mistake.
+    #[error(transparent)]
+    Invalid(#[from] Diagnostic),
+    /// No rule belongs to a set that was asked for.
+    #[error("there is no ruleset {name:?}; there are: {}", known.join(", "))]
+    UnknownRuleset {
+        /// What was asked for.
+        name: String,
+        /// The sets that have rules.
+        known: Vec<String>,
+    },
+}
+
+impl Rules {
+    /// The built-in rules and those in `sources`: the `default` set, and each of `rulesets`.
+    pub fn load(sources: &[Source], rulesets: &[String]) -> Result<Self, RulesError> {
+        let mut all = Self::parse(Self::builtin_sources().iter().chain(sources))?;
+        let mut known: Vec<_> = all.rules.iter().map(|rule| rule.ruleset.clone()).collect();
+        known.sort();
+        known.dedup();
+        if let Some(name) = rulesets.iter().find(|name| !known.contains(name)) {
+            return Err(RulesError::UnknownRuleset { name: name.clone(), known });
+        }
+        all.rules
+            .retain(|rule| rule.ruleset == DEFAULT_RULESET || rulesets.contains(&rule.ruleset));
+        Ok(all)
+    }
+
+    /// Every rule in `sources`, whatever its set, and no other.
+    pub fn parse<'a>(sources: impl IntoIterator<Item = &'a Source>) -> Result<Self, RulesError> {
+        let (conditions, fingerprint) = Default::default();
+        let mut all = Self { rules: Vec::new(), conditions, fingerprint };
+        for source in sources {
+            compile::file(source, &mut all.rules, &mut all.conditions)?;
+            all.fingerprint.update(source.text.as_bytes()).update(&[0xff]);
+        }
+        Ok(all)
+    }
+
+    /// The texts of the rules that are compiled in.
+    pub fn builtin_sources() -> Vec<Source> {
+        BUILTIN
+            .iter()
+            .map(|&(name, text)| Source { name: name.into(), text: text.into() })
+            .collect()
+    }
+
+    /// The rules, built-in ones first.
+    pub fn rules(&self) -> &[Rule] {
+        &self.rules
+    }
+
+    /// A hash that changes whenever the rules do, for a cache key.
+    pub fn fingerprint(&self) -> [u8; 32] {
+        let mut hasher = self.fingerprint.clone();
+        self.rules.iter().for_each(|rule| _ = hasher.update(rule.id.as_bytes()).update(&[0xfe]));
+        hasher.finalize().into()
+    }
+
+    /// Applies the rules to every function of `program`, on the current thread pool.
+    pub fn scan(&self, program: &Program<'_>) -> Verdict {
+        crate::scan::scan(self, program)
+    }
+}
