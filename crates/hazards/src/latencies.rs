@@ -1,0 +1,175 @@
+//! The mined distances, and the text that holds them.
+
+use std::{fmt, sync::OnceLock};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use sass_common::Sm;
+use sass_isa::{Instruction, RegisterFile, Symbol};
+
+use crate::{
+    Dependency,
+    op::{Op, Unit},
+};
+
+/// Architectures that are scheduled alike. One that is not listed goes with the next lower.
+pub(crate) const FAMILIES: [&[u16]; 7] =
+    [&[75], &[80], &[86, 87, 88, 89], &[90], &[100, 107], &[101, 103, 110], &[120, 121]];
+
+const TEXT: &str = include_str!("../latencies.txt");
+
+/// The shortest distances that NVIDIA's compiler leaves on one family of architectures.
+#[derive(Debug, Default)]
+pub struct Latencies {
+    /// The mnemonics that may need a scoreboard elsewhere, but that it times by stalls here.
+    timed: FxHashSet<Symbol>,
+    shortest: FxHashMap<Key, u8>,
+}
+
+/// What a distance depends on. Where there is no row for it, it is looked up less precisely.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Key {
+    tie: &'static str,
+    file: Option<RegisterFile>,
+    earlier_unit: Option<Unit>,
+    later_unit: Option<Unit>,
+    earlier: Option<Symbol>,
+}
+
+const TIES: [&str; 5] = ["read", "guard", "rewrite", "overwrite", "wait"];
+const UNITS: [(&str, Unit); 8] = [
+    ("logic", Unit::Logic),
+    ("multiplier", Unit::Multiplier),
+    ("half", Unit::Half),
+    ("double", Unit::Double),
+    ("tensor", Unit::Tensor),
+    ("uniform", Unit::Uniform),
+    ("branch", Unit::Branch),
+    ("queued", Unit::Queued),
+];
+
+impl Key {
+    pub fn new(dependency: Dependency, earlier: &Op, later: &Op) -> Self {
+        let (tie, register) = match dependency {
+            Dependency::ReadAfterWrite(register) => (TIES[0], Some(register)),
+            Dependency::GuardAfterWrite(register) => (TIES[1], Some(register)),
+            Dependency::WriteAfterWrite(register) => (TIES[2], Some(register)),
+            Dependency::WriteAfterRead(register) => (TIES[3], Some(register)),
+            Dependency::WaitAfterSet(_) => (TIES[4], None),
+        };
+        let (earlier_unit, later_unit) = (Some(earlier.unit), Some(later.unit));
+        Self {
+            tie,
+            file: register.map(|it| it.file),
+            earlier_unit,
+            later_unit,
+            earlier: Some(earlier.mnemonic),
+        }
+    }
+
+    /// This key, then ever less precise ones.
+    pub fn and_coarser(self) -> [Self; 4] {
+        let by_units = Self { earlier: None, ..self };
+        let by_earlier_unit = Self { later_unit: None, ..by_units };
+        [self, by_units, by_earlier_unit, Self { earlier_unit: None, ..by_earlier_unit }]
+    }
+
+    pub fn mnemonic(self) -> Option<Symbol> {
+        self.earlier
+    }
+
+    pub fn precision(self) -> usize {
+        usize::from(self.earlier.is_some())
+            + self.earlier_unit.iter().chain(&self.later_unit).count()
+    }
+
+    /// Whether its shortest distance says anything of the hardware. The compiler hurries to read a
+    /// result, but how soon it reuses a register is mostly chance, which precise rows would record.
+    pub fn is_informative(self) -> bool {
+        matches!(self.tie, "read" | "guard" | "wait") || self.later_unit.is_none()
+    }
+
+    /// Whether it is about what even a queued instruction does as it issues: setting a scoreboard,
+    /// or reading anything but a general register.
+    pub fn is_about_issue(self) -> bool {
+        self.tie == "wait" || (self.tie == "overwrite" && self.file != Some(RegisterFile::General))
+    }
+
+    fn parse(words: &[&str]) -> Option<Self> {
+        let &[tie, file, earlier_unit, later_unit, earlier] = words else { return None };
+        let unit = |name| UNITS.iter().find(|it| it.0 == name).map(|it| it.1);
+        Some(Self {
+            tie: TIES.into_iter().find(|&it| it == tie)?,
+            file: RegisterFile::ALL.into_iter().find(|it| it.prefix() == file),
+            earlier_unit: unit(earlier_unit),
+            later_unit: unit(later_unit),
+            earlier: (earlier != "*").then(|| earlier.into()),
+        })
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let unit = |unit| UNITS.iter().find(|it| Some(it.1) == unit).map_or("*", |it| it.0);
+        let (from, to) = (unit(self.earlier_unit), unit(self.later_unit));
+        let file = self.file.map_or("*", RegisterFile::prefix);
+        write!(
+            f,
+            "{:9} {file:2} {from:10} {to:10} {:9}",
+            self.tie,
+            self.earlier.map_or("*", |it| it.as_str())
+        )
+    }
+}
+
+/// The index in [`FAMILIES`] for `sm`.
+pub(crate) fn family(sm: Sm) -> usize {
+    let nearest_below =
+        |&family: &usize| FAMILIES[family].iter().filter(|&&it| it <= sm.number).max();
+    (0..FAMILIES.len()).rev().max_by_key(nearest_below).unwrap_or(0)
+}
+
+pub(crate) fn heading(family: usize) -> String {
+    FAMILIES[family].iter().fold("targets".into(), |line, number| format!("{line} sm_{number}"))
+}
+
+impl Latencies {
+    /// The distances for `sm`, or for the nearest older architecture that has any.
+    pub fn of(sm: Sm) -> &'static Self {
+        static PARSED: [OnceLock<Latencies>; FAMILIES.len()] = [const { OnceLock::new() }; _];
+        PARSED[family(sm)].get_or_init(|| Self::parse(&heading(family(sm))))
+    }
+
+    fn parse(heading: &str) -> Self {
+        let mut latencies = Self::default();
+        let section = TEXT.lines().skip_while(|&line| line != heading).skip(1);
+        for line in
+            section.take_while(|line| !line.is_empty()).filter(|line| !line.starts_with('#'))
+        {
+            match &line.split_whitespace().collect::<Vec<_>>()[..] {
+                ["timed", mnemonics @ ..] => {
+                    latencies.timed.extend(mnemonics.iter().map(|&it| Symbol::from(it)))
+                }
+                [key @ .., cycles] => {
+                    latencies.shortest.extend(Key::parse(key).zip(cycles.parse().ok()))
+                }
+                [] => {}
+            }
+        }
+        latencies
+    }
+
+    /// Whether the results of `instruction` must be waited for on a scoreboard.
+    pub fn needs_scoreboard(&self, instruction: &Instruction) -> bool {
+        Op::new(instruction)
+            .is_none_or(|op| op.has_variable_latency && !self.timed.contains(&op.mnemonic))
+    }
+
+    /// Whether stalls alone keep other instructions away from `op`.
+    pub(crate) fn is_timed(&self, op: &Op) -> bool {
+        !op.has_variable_latency || (op.sets() == 0 && self.timed.contains(&op.mnemonic))
+    }
+
+    pub(crate) fn shortest(&self, key: Key) -> u8 {
+        key.and_coarser().iter().find_map(|key| self.shortest.get(key)).copied().unwrap_or(1)
+    }
+}

@@ -1,0 +1,24 @@
+//! Whether the operand cache can hand out a value that is no longer the register's.
+
+use crate::{Cause, Hazard, op::Listing};
+
+/// A flag keeps a source for the next instruction that reads it. So it is stale if the register is
+/// written before then: by the flagged instruction itself, or by one that was put after it.
+pub(crate) fn check(listing: &Listing) -> Vec<Hazard> {
+    let mut hazards = Vec::new();
+    for (index, op) in listing.ops.iter().enumerate() {
+        for &register in &op.reused {
+            let mut is_stale = op.writes.contains(register);
+            for (later, next) in listing.ops.iter().enumerate().skip(index + 1).take(2) {
+                if next.reads.contains(register) {
+                    hazards.extend(
+                        is_stale.then(|| Hazard::new(index, later, Cause::StaleReuse(register))),
+                    );
+                    break;
+                }
+                is_stale |= next.writes.contains(register);
+            }
+        }
+    }
+    hazards
+}

@@ -1,0 +1,223 @@
+//! A function's ops, read out of MLIR into flat lists for the lowering to work on.
+
+use std::{fmt, ops::Range, rc::Rc};
+
+use melior::ir::{ValueLike, operation::OperationLike};
+use rustc_hash::FxHashMap;
+use sass_analysis::{Graph, RegisterSet};
+use sass_common::ByteOffset;
+use sass_isa::{Control, Register, RegisterFile};
+
+use crate::{
+    Error, Function, Result,
+    form::{Form, Run},
+    lower::control_of_property,
+    mlir::{self, Key},
+};
+
+/// An index into [`Body::slots`].
+pub type Value = usize;
+
+pub struct Body {
+    pub blocks: Vec<Block>,
+    pub ops: Vec<Op>,
+    pub graph: Graph,
+    /// The register of each value.
+    pub slots: Vec<Slot>,
+    /// All lists of values, one after another.
+    lists: Vec<Value>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Slot {
+    pub file: RegisterFile,
+    pub index: Option<u8>,
+}
+
+pub struct Block {
+    pub ops: Range<usize>,
+    arguments: Range<usize>,
+    /// What goes to all successors, in their order.
+    passed: Range<usize>,
+}
+
+pub struct Op {
+    pub form: Rc<Form>,
+    pub runs: Rc<[Run]>,
+    pub control: Option<Control>,
+    /// The offset in its location.
+    pub origin: Option<ByteOffset>,
+    operands: Range<usize>,
+    results: Range<usize>,
+}
+
+/// An op that the lowering adds, on registers and not on values.
+pub struct NewOp {
+    /// The index of the op that it goes before.
+    pub before: usize,
+    pub form: Rc<Form>,
+    pub runs: Rc<[Run]>,
+    pub reads: Vec<Register>,
+}
+
+impl Body {
+    /// Reads a function whose structure is verified.
+    pub fn read(function: &Function) -> Result<Self> {
+        let numbers =
+            mlir::blocks(function.op()).zip(0..).map(|(block, number)| (block.key(), number));
+        let mut reader = Reader {
+            function,
+            body: Self {
+                blocks: Vec::new(),
+                ops: Vec::new(),
+                graph: Graph::default(),
+                slots: Vec::new(),
+                lists: Vec::new(),
+            },
+            blocks: numbers.collect(),
+            values: FxHashMap::default(),
+            edges: Vec::new(),
+        };
+        mlir::blocks(function.op()).try_for_each(|block| reader.read_block(block))?;
+        let graph = Graph::new(reader.body.blocks.len(), &reader.edges);
+        Ok(Self { graph, ..reader.body })
+    }
+
+    /// The operands of `op` that do not go to a successor.
+    pub fn operands(&self, op: &Op) -> &[Value] {
+        &self.lists[op.operands.clone()]
+    }
+
+    pub fn results(&self, op: &Op) -> &[Value] {
+        &self.lists[op.results.clone()]
+    }
+
+    pub fn arguments(&self, block: usize) -> &[Value] {
+        &self.lists[self.blocks[block].arguments.clone()]
+    }
+
+    /// The values that `block` passes to its successors.
+    pub fn passed(&self, block: usize) -> &[Value] {
+        &self.lists[self.blocks[block].passed.clone()]
+    }
+
+    /// Each value that `block` passes, with the argument that it becomes.
+    pub fn edges(&self, block: usize) -> impl Iterator<Item = (Value, Value)> {
+        let arguments = self.graph.successors(block).iter().flat_map(|&to| self.arguments(to));
+        self.passed(block).iter().copied().zip(arguments.copied())
+    }
+
+    /// The index of the terminator of `block`.
+    pub fn last(&self, block: usize) -> usize {
+        self.blocks[block].ops.end - 1
+    }
+
+    pub fn register(&self, value: Value) -> Option<Register> {
+        let Slot { file, index } = self.slots[value];
+        Some(Register::new(file, index?))
+    }
+
+    /// The registers of those of `values` that have one.
+    pub fn registers<'a>(&'a self, values: &'a [Value]) -> impl Iterator<Item = Register> + 'a {
+        values.iter().filter_map(|&value| self.register(value))
+    }
+
+    pub fn set_of(&self, values: &[Value]) -> RegisterSet {
+        self.registers(values).collect()
+    }
+
+    /// Adds unscheduled ops. Those that go before the same op keep their order.
+    pub fn insert(&mut self, mut new: Vec<NewOp>) {
+        new.sort_by_key(|op| op.before);
+        let moved = |index: usize| index + new.partition_point(|op| op.before < index);
+        self.blocks.iter_mut().for_each(|it| it.ops = moved(it.ops.start)..moved(it.ops.end));
+        let mut new = new.into_iter().peekable();
+        for (index, op) in std::mem::take(&mut self.ops).into_iter().enumerate() {
+            while let Some(NewOp { form, runs, reads, .. }) = new.next_if(|it| it.before == index) {
+                let operands = self.add_values(reads.into_iter());
+                let results = self.add_values(runs.iter().flat_map(|run| run.registers()));
+                self.ops.push(Op { form, runs, control: None, origin: None, operands, results });
+            }
+            self.ops.push(op);
+        }
+    }
+
+    fn add_values(&mut self, registers: impl Iterator<Item = Register>) -> Range<usize> {
+        let start = self.lists.len();
+        for Register { file, index } in registers {
+            self.lists.push(self.slots.len());
+            self.slots.push(Slot { file, index: Some(index) });
+        }
+        start..self.lists.len()
+    }
+
+    /// An error about the op with this index.
+    pub fn error(&self, op: usize, message: impl fmt::Display) -> Error {
+        Error { op: Some(op), offset: self.ops[op].origin, ..Error::new(message) }
+    }
+}
+
+struct Reader<'a, 'c> {
+    function: &'a Function<'c>,
+    body: Body,
+    blocks: FxHashMap<usize, usize>,
+    values: FxHashMap<usize, Value>,
+    edges: Vec<(usize, usize)>,
+}
+
+impl<'c> Reader<'_, 'c> {
+    fn read_block(&mut self, block: mlir::Block<'c>) -> Result<()> {
+        let arguments = self.list(mlir::arguments(block));
+        for (position, argument) in arguments.clone().zip(mlir::arguments(block)) {
+            let context = &self.function.context.mlir;
+            let has_type =
+                |&file: &RegisterFile| mlir::register_type(context, file) == argument.r#type();
+            let file = RegisterFile::ALL.into_iter().find(has_type);
+            let file = file.ok_or_else(|| Error::new("a block argument has no register type"))?;
+            self.body.slots[self.body.lists[position]].file = file;
+        }
+        let (first, mut passed) = (self.body.ops.len(), 0..0);
+        for op in mlir::ops(block) {
+            let at = Some(self.body.ops.len());
+            passed = self.read_op(op).map_err(|error| Error { op: at, ..error })?;
+        }
+        self.body.blocks.push(Block { ops: first..self.body.ops.len(), arguments, passed });
+        Ok(())
+    }
+
+    /// Returns the list of what the op passes to its successors.
+    fn read_op(&mut self, op: mlir::Op<'c>) -> Result<Range<usize>> {
+        let context = self.function.context;
+        let view = mlir::view(op).ok_or_else(|| Error::new("this op is no instruction"))?;
+        let origin = view.offset.map(ByteOffset);
+        let form =
+            context.form(op, &view.parts).map_err(|error| Error { offset: origin, ..error })?;
+        let runs = context.runs(&view.parts);
+        let all = self.list((0..view.operands).filter_map(|index| op.operand(index).ok()));
+        let own = all.end - view.sizes.iter().map(|&size| size as usize).sum::<usize>();
+        let results = self.list(mlir::results(op).take(view.results));
+        for (position, (file, index)) in results.clone().zip(runs.iter().flat_map(|it| it.slots()))
+        {
+            self.body.slots[self.body.lists[position]] = Slot { file, index };
+        }
+        if !view.sizes.is_empty() {
+            let from = self.body.blocks.len();
+            self.edges.extend(op.successors().map(|to| (from, self.blocks[&to.key()])));
+        }
+        let control = control_of_property(view.parts.control);
+        self.body.ops.push(Op { form, runs, control, origin, operands: all.start..own, results });
+        Ok(own..all.end)
+    }
+
+    fn list(&mut self, values: impl Iterator<Item = mlir::Value<'c>>) -> Range<usize> {
+        let Body { lists, slots, .. } = &mut self.body;
+        let start = lists.len();
+        for value in values {
+            lists.push(*self.values.entry(value.key()).or_insert_with(|| {
+                slots.push(Slot { file: RegisterFile::General, index: None });
+                slots.len() - 1
+            }));
+        }
+        start..lists.len()
+    }
+}

@@ -1,0 +1,264 @@
+//! From words to SSA form.
+
+mod calls;
+mod flow;
+pub(crate) mod places;
+
+use melior::ir::{BlockLike, Location};
+use sass_analysis::{Cfg, Liveness, RegisterSet, Transfer};
+use sass_common::ByteOffset;
+use sass_isa::{Instruction, Register, Table, Word};
+use smallvec::SmallVec;
+
+use self::{
+    calls::Handover,
+    flow::{Flow, Node},
+    places::Places,
+};
+use crate::{
+    Context, Error, Function, Result,
+    form::{Kind, Reference, Run, Runs, Shape, Spelling},
+    joins::{Joins, Scope},
+    lower::control_property,
+    mlir::{self, Block, Parts, Value},
+};
+
+impl<'c> Function<'c> {
+    /// Lifts a section of a cubin. A word that `table` does not explain becomes `sass.unknown`.
+    pub fn lift(
+        context: &'c Context,
+        table: &'c Table,
+        source: sass_cubin::Function<'_>,
+    ) -> Result<Self> {
+        Self::lift_first(context, table, source, source.code().len())
+    }
+
+    /// As [`lift`](Self::lift), of the section's first `bytes` alone.
+    pub fn lift_first(
+        context: &'c Context,
+        table: &'c Table,
+        source: sass_cubin::Function<'_>,
+        bytes: usize,
+    ) -> Result<Self> {
+        let code = source.code().get(..bytes).unwrap_or(source.code());
+        if !code.len().is_multiple_of(Word::BYTES) || u32::try_from(code.len()).is_err() {
+            return Err(Error::new(format_args!("{} bytes are no whole instructions", code.len())));
+        }
+        context.charge(code.len() / Word::BYTES);
+        let mut view = sass_load::function(source, table);
+        view.code = Box::new(sass_analysis::Encoded::new(table, code));
+        let function = Self::empty(context, table, source.name(), source.cubin().sm());
+        Lifter::new(&function, source, &view).run();
+        Ok(function)
+    }
+}
+
+struct Lifter<'a, 'c> {
+    function: &'a Function<'c>,
+    source: sass_cubin::Function<'a>,
+    view: &'a sass_analysis::Function<'a>,
+    places: Places,
+    flow: Flow,
+    handovers: Vec<Handover>,
+    liveness: Liveness,
+    joins: Joins,
+    blocks: Vec<Block<'c>>,
+    scope: Scope<Value<'c>>,
+    operands: Vec<Value<'c>>,
+    /// The parts of `sass.live_in`, `sass.fallthrough` and `sass.unreachable`.
+    fixed: [Parts; 3],
+}
+
+impl<'a, 'c> Lifter<'a, 'c> {
+    fn new(
+        function: &'a Function<'c>,
+        source: sass_cubin::Function<'a>,
+        view: &'a sass_analysis::Function<'a>,
+    ) -> Self {
+        let cfg = Cfg::new(view);
+        let flow = Flow::new(view, &cfg);
+        let mut candidates = Vec::new();
+        let (mut transfers, mut writes) = summarize(view, &flow, &mut candidates);
+        let handovers = calls::handovers(view, &flow, &transfers, &writes);
+        for (node, handover) in handovers.iter().enumerate() {
+            let kills = handover.writes;
+            transfers[node] = transfers[node].then(Transfer { reads: handover.reads, kills });
+            writes[node] = writes[node] | kills;
+        }
+        let fixed = [Kind::LiveIn, Kind::FallThrough, Kind::Unreachable];
+        Self {
+            function,
+            source,
+            view,
+            places: Places::new(view, &cfg, source.index(), &candidates),
+            liveness: Liveness::solve(&flow.graph, &transfers),
+            joins: Joins::new(&flow.graph, &writes),
+            blocks: flow.nodes.iter().map(|_| function.append_block()).collect(),
+            flow,
+            handovers,
+            scope: Scope::new(),
+            operands: Vec::new(),
+            fixed: fixed.map(|kind| function.context.intern(&Spelling::of(kind))),
+        }
+    }
+
+    fn run(mut self) {
+        let context = self.function.context;
+        for (node, block) in self.blocks.iter().enumerate() {
+            for register in self.arguments(node).iter() {
+                let kind = mlir::register_type(&context.mlir, register.file);
+                block.add_argument(kind, context.register_location(register));
+            }
+        }
+        let mut instruction = Instruction::default();
+        for (node, depth) in std::mem::take(&mut self.joins.preorder) {
+            self.scope.enter(depth);
+            self.start_block(node);
+            for index in self.flow.nodes[node].instructions.clone() {
+                let offset = ByteOffset::of_index(index);
+                if index != self.flow.nodes[node].instructions.start {
+                    self.add_label(node, offset);
+                }
+                match self.view.code.instruction(index, &mut instruction) {
+                    Some(instruction) => self.add_instruction(node, offset, instruction),
+                    None => self.add_unknown(node, offset),
+                }
+            }
+            self.end_block(node);
+        }
+    }
+
+    /// The registers for which `node` takes arguments.
+    fn arguments(&self, node: usize) -> RegisterSet {
+        match (self.joins.is_root[node], self.joins.dominator[node]) {
+            (true, _) => RegisterSet::default(),
+            (false, None) => self.liveness.live_in(node),
+            (false, Some(_)) => self.liveness.live_in(node) & self.joins.merged[node],
+        }
+    }
+
+    fn start_block(&mut self, node: usize) {
+        for (register, value) in self.arguments(node).iter().zip(mlir::arguments(self.blocks[node]))
+        {
+            self.scope.set(register, Some(value));
+        }
+        let Node { instructions, .. } = &self.flow.nodes[node];
+        let start = ByteOffset::of_index(instructions.start);
+        if !instructions.is_empty() {
+            self.add_label(node, start);
+        }
+        let live = self.liveness.live_in(node);
+        if self.joins.is_root[node] && !live.is_empty() {
+            let mut runs = Runs::new();
+            Run::extend(&mut runs, live.iter());
+            runs.iter_mut().for_each(|run| run.is_implicit = false);
+            self.add(node, self.fixed[0], self.location(start), &runs, false);
+        }
+    }
+
+    fn end_block(&mut self, node: usize) {
+        let Node { instructions, is_terminated, falls_through, .. } = &self.flow.nodes[node];
+        if !is_terminated {
+            let parts = self.fixed[if *falls_through { 1 } else { 2 }];
+            let location = match instructions.clone().next_back() {
+                Some(last) => self.location(ByteOffset::of_index(last)),
+                None => Location::unknown(&self.function.context.mlir),
+            };
+            self.add(node, parts, location, &[], true);
+        }
+    }
+
+    fn add_label(&mut self, node: usize, place: ByteOffset) {
+        if self.places.is_labelled(place) {
+            let label =
+                Spelling { syntax: format!("@L{:x}", place.0), ..Spelling::of(Kind::Label) };
+            self.add(node, self.function.context.intern(&label), self.location(place), &[], false);
+        }
+    }
+
+    fn add_unknown(&mut self, node: usize, offset: ByteOffset) {
+        let word = Word::all(&self.source.code()[offset.0 as usize..]).next().unwrap_or_default();
+        let unknown = Spelling { syntax: word.to_string(), ..Spelling::of(Kind::Unknown) };
+        self.add(node, self.function.context.intern(&unknown), self.location(offset), &[], false);
+    }
+
+    fn add_instruction(&mut self, node: usize, offset: ByteOffset, instruction: &Instruction) {
+        let Node { instructions, is_terminated, jumps_directly, .. } = &self.flow.nodes[node];
+        let is_last = offset.index() + 1 == instructions.end;
+        let ends_block = is_last && *is_terminated;
+        let mut shape = Shape::of(instruction);
+        shape.reference = match is_last && *jumps_directly {
+            true => Reference::Successor,
+            false => self.places.named_at(offset).map_or(Reference::None, Reference::Label),
+        };
+        let mut runs = shape.runs();
+        self.read(instruction.uses());
+        if let Some(&handover) = self.handovers.get(node).filter(|_| is_last) {
+            let reads = handover.reads - instruction.defs().collect();
+            shape.with += reads.len();
+            self.read(reads.iter());
+            Run::extend(&mut runs, handover.writes.iter());
+        }
+        if !instruction.guard.is_always() {
+            shape.otherwise = instruction.defs().count();
+            self.read(instruction.defs());
+        }
+        let mut parts = self.function.context.parts(&shape);
+        parts.control = control_property(instruction.control);
+        self.add(node, parts, self.location(offset), &runs, ends_block);
+    }
+
+    /// Makes what `registers` hold the next op's operands. Liveness sees to it that they hold
+    /// something, unless they do not exist; the verifier then misses the operand.
+    fn read(&mut self, registers: impl Iterator<Item = Register>) {
+        self.operands.extend(registers.filter_map(|register| self.scope.get(register)));
+    }
+
+    fn add(&mut self, node: usize, parts: Parts, at: Location<'c>, runs: &[Run], ends_block: bool) {
+        let mut successors = SmallVec::<[_; 2]>::new();
+        if ends_block {
+            for nth in 0..self.flow.graph.successors(node).len() {
+                let (successor, before) =
+                    (self.flow.graph.successors(node)[nth], self.operands.len());
+                self.read(self.arguments(successor).iter());
+                successors.push((self.blocks[successor], (self.operands.len() - before) as i32));
+            }
+        }
+        let parts = Parts { defs: self.function.context.defs(runs), ..parts };
+        let op = mlir::create(&parts, at, &self.operands, &successors);
+        let op = self.blocks[node].append_operation(op);
+        self.operands.clear();
+        for (register, value) in runs.iter().flat_map(|run| run.registers()).zip(mlir::results(op))
+        {
+            self.scope.set(register, Some(value));
+        }
+    }
+
+    fn location(&self, offset: ByteOffset) -> Location<'c> {
+        self.function.context.location(offset, self.source.source_location(offset))
+    }
+}
+
+/// What each node reads and what it writes. A guarded write reads the old value.
+///
+/// Decoding is much of the cost of lifting, so this also collects the `candidates` for [`Places`].
+fn summarize(
+    view: &sass_analysis::Function,
+    flow: &Flow,
+    candidates: &mut Vec<usize>,
+) -> (Vec<Transfer>, Vec<RegisterSet>) {
+    let mut scratch = Instruction::default();
+    let summary = |node: &Node| {
+        let Transfer { mut reads, mut kills } = Transfer::default();
+        for index in node.instructions.clone() {
+            let instruction = view.code.instruction(index, &mut scratch);
+            candidates.extend(Places::is_candidate(instruction).then_some(index));
+            let Some(instruction) = instruction else { continue };
+            let kept = instruction.defs().filter(|_| !instruction.guard.is_always());
+            reads.extend(instruction.uses().chain(kept).filter(|&it| !kills.contains(it)));
+            kills.extend(instruction.defs());
+        }
+        (Transfer { reads, kills }, kills)
+    };
+    flow.nodes.iter().map(summary).unzip()
+}

@@ -1,0 +1,119 @@
+//! Values whose registers depend on each other.
+//!
+//! A block argument shares its register with all that flows into it, a guarded result with what it
+//! may keep, and the values of one wide operand lie side by side. Fixing one fixes its whole class.
+
+use crate::{
+    Result,
+    body::{Body, Op, Slot, Value},
+};
+
+/// Disjoint sets, in which each member has a distance from its set's root.
+pub struct Classes {
+    parent: Vec<Value>,
+    /// A value's register less that of its parent.
+    distance: Vec<i32>,
+    /// For a root, its register's number where a member fixes it. It may be out of range.
+    fixed: Vec<Option<i32>>,
+    path: Vec<Value>,
+}
+
+impl Classes {
+    /// Finds the classes, and gives each value the register that its class has, if it has one.
+    pub fn new(body: &mut Body) -> Result<Self> {
+        let mut classes = Self {
+            parent: (0..body.slots.len()).collect(),
+            distance: vec![0; body.slots.len()],
+            fixed: body.slots.iter().map(|slot| slot.index.map(i32::from)).collect(),
+            path: Vec::new(),
+        };
+        for block in 0..body.blocks.len() {
+            for (value, argument) in body.edges(block) {
+                if !classes.unite(value, argument, 0) {
+                    let [ours, theirs] = [value, argument].map(|it| classes.describe(body, it));
+                    let cause =
+                        format!("this passes {ours} to a block argument that is in {theirs}");
+                    return Err(body.error(body.last(block), cause));
+                }
+            }
+        }
+        if body.ops.iter().any(|op| op.runs.iter().any(|run| run.first.is_none())) {
+            for (index, op) in body.ops.iter().enumerate() {
+                if !classes.unite_within(body, op) {
+                    let cause = "the values of a wide operand cannot lie in consecutive registers; \
+                                 copy them first";
+                    return Err(body.error(index, cause));
+                }
+            }
+        }
+        classes.store(body)?;
+        Ok(classes)
+    }
+
+    fn unite_within(&mut self, body: &Body, op: &Op) -> bool {
+        let (operands, results) = (body.operands(op), body.results(op));
+        let mut rest = &operands[usize::from(op.form.has_guard_operand).min(operands.len())..];
+        let holes = op.form.holes.iter().filter_map(|&(_, width)| rest.split_off(..width));
+        let mut rest = results;
+        let runs = op.runs.iter().filter_map(|run| rest.split_off(..usize::from(run.count)));
+        let kept = &operands[operands.len().saturating_sub(op.form.otherwise)..];
+        let neighbours = holes.chain(runs).flat_map(|values| values.windows(2));
+        neighbours.into_iter().all(|pair| self.unite(pair[0], pair[1], 1))
+            && kept.iter().zip(results).all(|(&old, &new)| self.unite(old, new, 0))
+    }
+
+    /// The root of `value`'s class, and the value's distance from it.
+    pub fn find(&mut self, value: Value) -> (Value, i32) {
+        let mut root = value;
+        while self.parent[root] != root {
+            self.path.push(root);
+            root = self.parent[root];
+        }
+        let mut distance = 0;
+        while let Some(member) = self.path.pop() {
+            distance += self.distance[member];
+            (self.parent[member], self.distance[member]) = (root, distance);
+        }
+        (root, distance)
+    }
+
+    /// Puts `high` `distance` registers above `low`, unless that contradicts what is known.
+    fn unite(&mut self, low: Value, high: Value, distance: i32) -> bool {
+        let ((root, below), (other, above)) = (self.find(low), self.find(high));
+        let between = below + distance - above;
+        let implied = self.fixed[other].map(|number| number - between);
+        if root == other || self.fixed[root].zip(implied).is_some_and(|(a, b)| a != b) {
+            return root == other && between == 0;
+        }
+        (self.parent[other], self.distance[other]) = (root, between);
+        self.fixed[root] = self.fixed[root].or(implied);
+        true
+    }
+
+    fn number(&mut self, value: Value) -> Option<i32> {
+        let (root, distance) = self.find(value);
+        Some(self.fixed[root]? + distance)
+    }
+
+    fn describe(&mut self, body: &Body, value: Value) -> String {
+        let number = self.number(value).map_or("?".to_owned(), |number| number.to_string());
+        format!("{}{number}", body.slots[value].file.prefix())
+    }
+
+    pub fn fix(&mut self, root: Value, number: i32) {
+        self.fixed[root] = Some(number);
+    }
+
+    /// Writes the registers of the classes that are fixed into `body`.
+    pub fn store(&mut self, body: &mut Body) -> Result<()> {
+        for value in 0..body.slots.len() {
+            if let (None, Some(number)) = (body.slots[value].index, self.number(value)) {
+                let index = u8::try_from(number).ok().filter(|&index| index != u8::MAX);
+                let index = index
+                    .ok_or_else(|| crate::Error::new("a wide operand leaves the registers"))?;
+                body.slots[value] = Slot { index: Some(index), ..body.slots[value] };
+            }
+        }
+        Ok(())
+    }
+}

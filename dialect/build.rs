@@ -1,0 +1,42 @@
+//! Generates the dialect's classes from `Sass.td` and compiles them with the C++ beside it.
+
+use std::{env, error::Error, fs, path::Path, process::Command};
+
+const SOURCES: [&str; 4] = ["Dialect.cpp", "Parser.cpp", "Printer.cpp", "Bindings.cpp"];
+const GENERATED: [&str; 6] =
+    ["dialect-decls", "dialect-defs", "typedef-decls", "typedef-defs", "op-decls", "op-defs"];
+
+fn main() -> Result<(), Box<dyn Error>> {
+    for file in SOURCES.iter().chain(&["Sass.td", "Sass.h"]) {
+        println!("cargo::rerun-if-changed={file}");
+    }
+    let (prefix, out) = (env::var("DEP_MLIR_PREFIX")?, env::var("OUT_DIR")?);
+    let (prefix, out) = (Path::new(&prefix), Path::new(&out));
+    let include = prefix.join("include");
+    for part in GENERATED {
+        let mut tblgen = Command::new(prefix.join("bin/mlir-tblgen"));
+        tblgen.arg(format!("--gen-{part}")).arg("-I").arg(&include).arg("Sass.td");
+        if !tblgen.arg("-o").arg(out.join(format!("{part}.inc"))).status()?.success() {
+            return Err(format!("{tblgen:?} failed").into());
+        }
+    }
+
+    // MLIR's headers take longer to compile than our code does, so they are read once for all.
+    let unit = out.join("Sass.cpp");
+    fs::write(&unit, SOURCES.map(|file| format!("#include \"{file}\"\n")).concat())?;
+    cc::Build::new()
+        .cpp(true)
+        .std("c++17")
+        .opt_level(2)
+        .debug(false)
+        .warnings(false)
+        // Generated code asserts that an op has its model's name, which no row has.
+        .define("NDEBUG", None)
+        .flag("-fno-exceptions")
+        .flag("-fvisibility-inlines-hidden")
+        .flag("-fno-semantic-interposition")
+        .includes([Path::new("."), out, &include])
+        .file(unit)
+        .compile("sass_dialect");
+    Ok(())
+}
