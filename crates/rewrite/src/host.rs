@@ -1,0 +1,187 @@
+//! The host's side of the pass ABI: the state behind a `SassContext`.
+
+mod table;
+
+use std::{cell::OnceCell, collections::BTreeMap, rc::Rc};
+
+use sass_ir::{BlockId, Context, Editor};
+use sass_isa::Table;
+use sass_pass_sdk::abi;
+use sass_signatures::{Finding, Verdict};
+
+use crate::{Counter, config::Entry};
+
+type Memory<'a> = Option<&'a (dyn Fn(usize) -> Option<u64> + Sync)>;
+
+/// One call of a pass, and all that the pass has said during it.
+pub struct Call<'a> {
+    entry: &'a Entry,
+    pub subject: Option<Subject<'a>>,
+    pub lines: Vec<String>,
+    pub summary: Option<String>,
+    pub refusal: Option<String>,
+    pub failure: Option<String>,
+    pub asked_keys: Vec<String>,
+    pub rejected_key: Option<String>,
+    pub uses_signatures: bool,
+    last_error: String,
+    /// What the latest answer points into.
+    text: String,
+    list: Vec<u32>,
+}
+
+/// The function that a pass is working on.
+pub struct Subject<'a> {
+    /// Made only if something is lifted, since a pass that only asks for findings needs no MLIR.
+    context: &'a OnceCell<Rc<Context>>,
+    table: &'a Table,
+    source: sass_cubin::Function<'a>,
+    verdict: Option<&'a Verdict>,
+    memory: Memory<'a>,
+    editor: Option<Editor<'a>>,
+    counters: Vec<Counter>,
+}
+
+/// Why the host did not do what it was asked.
+enum Fault {
+    /// The pass is wrong.
+    Misuse(String),
+    /// The request cannot be met, and the pass may try something else.
+    Declined(String),
+    /// Nothing can be done with this function.
+    Unliftable(String),
+}
+
+impl From<sass_ir::Error> for Fault {
+    fn from(error: sass_ir::Error) -> Self {
+        if error.is_wrong_handle() {
+            Self::Misuse(error.to_string())
+        } else {
+            Self::Declined(error.to_string())
+        }
+    }
+}
+
+impl<'a> Call<'a> {
+    pub fn new(entry: &'a Entry, subject: Option<Subject<'a>>) -> Self {
+        Self {
+            entry,
+            subject,
+            lines: Vec::new(),
+            summary: None,
+            refusal: None,
+            failure: None,
+            asked_keys: Vec::new(),
+            rejected_key: None,
+            uses_signatures: false,
+            last_error: String::new(),
+            text: String::new(),
+            list: Vec::new(),
+        }
+    }
+
+    /// Gives `function` the two pointers that each function of a pass takes.
+    pub fn enter<T>(&mut self, function: impl FnOnce(*const abi::Host, abi::Context) -> T) -> T {
+        function(&table::HOST, (&raw mut *self).cast())
+    }
+
+    fn subject(&mut self) -> Result<&mut Subject<'a>, Fault> {
+        self.subject
+            .as_mut()
+            .ok_or_else(|| Fault::Misuse("it asked about a function outside `run`".into()))
+    }
+
+    fn editor(&mut self) -> Result<&mut Editor<'a>, Fault> {
+        self.subject()?.editor()
+    }
+
+    fn note(&mut self, fault: Fault) {
+        let (Fault::Misuse(cause) | Fault::Declined(cause) | Fault::Unliftable(cause)) = &fault;
+        self.last_error.clone_from(cause);
+        match fault {
+            // After a refusal, handles are missing through no fault of the pass.
+            Fault::Misuse(cause) if self.refusal.is_none() => _ = self.failure.get_or_insert(cause),
+            Fault::Unliftable(cause) => _ = self.refusal.get_or_insert(cause),
+            _ => {}
+        }
+    }
+
+    fn lend_text(&mut self, text: impl Into<String>) -> abi::Text {
+        self.text = text.into();
+        self.text.as_str().into()
+    }
+
+    /// Lends `numbers` as handles, which start at 1.
+    fn lend_handles(&mut self, numbers: impl IntoIterator<Item = u32>) -> abi::List {
+        self.list = numbers.into_iter().map(|number| number + 1).collect();
+        abi::List::of(&self.list)
+    }
+}
+
+impl<'a> Subject<'a> {
+    pub fn new(
+        context: &'a OnceCell<Rc<Context>>,
+        table: &'a Table,
+        source: sass_cubin::Function<'a>,
+        verdict: Option<&'a Verdict>,
+        memory: Memory<'a>,
+    ) -> Self {
+        Self { context, table, source, verdict, memory, editor: None, counters: Vec::new() }
+    }
+
+    /// The function and its counters, if the pass has changed it.
+    pub fn into_edits(self) -> Option<(Editor<'a>, Vec<Counter>)> {
+        Some((self.editor.filter(Editor::is_changed)?, self.counters))
+    }
+
+    fn context(&self) -> &'a Context {
+        self.context.get_or_init(Context::current)
+    }
+
+    fn editor(&mut self) -> Result<&mut Editor<'a>, Fault> {
+        if self.editor.is_none() {
+            let function = sass_ir::Function::lift(self.context(), self.table, self.source);
+            self.editor =
+                Some(Editor::new(function.map_err(|it| Fault::Unliftable(it.to_string()))?));
+        }
+        self.editor.as_mut().ok_or_else(|| Fault::Unliftable("it was not lifted".into()))
+    }
+
+    fn replace_body_with_exit(&mut self) -> &mut Editor<'a> {
+        let (name, sm) = (self.source.name(), self.source.cubin().sm());
+        self.counters.clear();
+        self.editor.insert(Editor::exit(self.context(), self.table, name, sm))
+    }
+
+    fn findings(&self) -> Result<&'a [Finding], Fault> {
+        let verdict =
+            self.verdict.ok_or_else(|| Fault::Misuse("it did not call `use_signatures`".into()))?;
+        let before = |index| verdict.findings.partition_point(|it| it.function < index);
+        Ok(&verdict.findings[before(self.source.index())..before(self.source.index() + 1)])
+    }
+
+    fn reserve(&self, bytes: usize) -> Result<u64, Fault> {
+        let cause = "there is no device memory outside `sass2mlir intercept`";
+        let reserve = self.memory.ok_or_else(|| Fault::Declined(cause.into()))?;
+        reserve(bytes)
+            .ok_or_else(|| Fault::Declined(format!("{bytes} bytes of device memory cannot be had")))
+    }
+
+    fn add_counter(&mut self, block: BlockId, address: u64) -> Result<(), Fault> {
+        let editor = self.editor()?;
+        let (mut offset, mut opcodes) = (None, BTreeMap::<_, u32>::new());
+        for op in editor.ops(block)? {
+            if editor.is_original(op)? {
+                offset = offset.or(editor.offset(op)?);
+                *opcodes.entry(editor.mnemonic(op)?.unwrap_or_default().as_str()).or_default() += 1;
+            }
+        }
+        self.counters.push(Counter {
+            function: self.source.name().to_owned(),
+            offset: offset.unwrap_or_default(),
+            address,
+            opcodes: opcodes.into_iter().map(|(name, count)| (name.to_owned(), count)).collect(),
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,181 @@
+//! The functions of `SassHost`, in the order of the header that documents them.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use sass_cubin::FunctionKind;
+use sass_ir::{BlockId, OpId, Role, Side, ValueId};
+use sass_pass_sdk::abi::{self, List, Text};
+use sass_signatures::Level;
+
+use super::{Call, Fault};
+
+/// Defines each function around a body that takes the [`Call`] and may fail. On failure the pass
+/// gets zero, false or nothing.
+macro_rules! host {
+    ($call:ident; $($name:ident($($argument:ident: $kind:ty),*) -> $result:ty $body:block)*) => {
+        pub static HOST: abi::Host = abi::Host { size: size_of::<abi::Host>(), $($name),* };
+        $(
+            unsafe extern "C" fn $name(context: abi::Context $(, $argument: $kind)*) -> $result {
+                // SAFETY: `Call::enter` made the context, and the pass uses it only during that
+                // call, on that thread.
+                let call = unsafe { &mut *context.cast::<Call>() };
+                let answer = |$call: &mut Call| -> Result<$result, Fault> { Ok($body) };
+                let answer = catch_unwind(AssertUnwindSafe(|| answer(call)));
+                let panicked = |_| Err(Fault::Misuse("sass2mlir itself panicked".into()));
+                answer.unwrap_or_else(panicked).map_err(|fault| call.note(fault)).unwrap_or_default()
+            }
+        )*
+    };
+}
+
+host! { call;
+    report(line: Text) -> () { call.lines.push(copy(line)) }
+    describe_change(summary: Text) -> () { call.summary = Some(copy(summary)) }
+    refuse(reason: Text) -> () { call.refusal.get_or_insert(copy(reason)); }
+    fail(cause: Text) -> () { call.failure.get_or_insert(copy(cause)); }
+    last_error() -> Text { call.last_error.as_str().into() }
+
+    is_applying() -> bool { call.entry.is_applying }
+    option(key: Text, index: usize, item: *mut Text) -> bool {
+        let key = copy(key);
+        let found = call.entry.options.get(&key).and_then(|setting| setting.items.get(index));
+        if !call.asked_keys.contains(&key) {
+            call.asked_keys.push(key);
+        }
+        give(item, found.map(|text| text.as_str().into()))
+    }
+    reject_option(key: Text, cause: Text) -> () {
+        call.rejected_key.get_or_insert(copy(key));
+        call.failure.get_or_insert(copy(cause));
+    }
+    use_signatures() -> () { call.uses_signatures = true }
+
+    function_name() -> Text { call.subject()?.source.name().into() }
+    is_kernel() -> bool { call.subject()?.source.kind() == FunctionKind::Kernel }
+    sm() -> u32 { call.subject()?.source.cubin().sm().number.into() }
+    finding(index: usize, finding: *mut abi::Finding) -> bool {
+        let found = call.subject()?.findings()?.get(index);
+        give(finding, found.map(|it| abi::Finding {
+            rule: it.rule.as_str().into(),
+            name: it.name.as_str().into(),
+            message: it.message.as_str().into(),
+            is_match: it.level == Level::Match,
+        }))
+    }
+
+    blocks() -> List {
+        let blocks = call.editor()?.blocks();
+        call.lend_handles(blocks.map(|it| it.0))
+    }
+    successors(of: u32) -> List {
+        let blocks = call.editor()?.successors(block(of))?;
+        call.lend_handles(blocks.iter().map(|it| it.0))
+    }
+    block_number(of: u32) -> u32 { call.editor()?.successors(block(of)).map(|_| block(of).0)? }
+    loop_header(of: u32) -> u32 { handle(call.editor()?.loops_around(block(of))?.next().map(|it| it.0)) }
+    loop_depth(of: u32) -> u32 { call.editor()?.loops_around(block(of))?.count() as u32 }
+
+    ops(of: u32) -> List {
+        let ops = call.editor()?.ops(block(of))?;
+        call.lend_handles(ops.iter().map(|it| it.0))
+    }
+    block_of(of: u32) -> u32 { handle(Some(call.editor()?.block_of(op(of))?.0)) }
+    mnemonic(of: u32) -> Text { call.editor()?.mnemonic(op(of))?.unwrap_or_default().as_str().into() }
+    text(of: u32) -> Text {
+        let text = call.editor()?.text(op(of))?;
+        call.lend_text(text)
+    }
+    names_place(of: u32) -> bool { call.editor()?.names_place(op(of))? }
+    offset(of: u32) -> u32 { call.editor()?.offset(op(of))?.unwrap_or_default().0 }
+
+    inputs(of: u32) -> List {
+        let values = call.editor()?.inputs(op(of))?;
+        call.lend_handles(values.iter().map(|it| it.0))
+    }
+    results(of: u32) -> List {
+        let values = call.editor()?.results(op(of))?;
+        call.lend_handles(values.iter().map(|it| it.0))
+    }
+    input_operand(of: u32, index: usize) -> i32 {
+        match call.editor()?.role(op(of), index)? {
+            Role::Guard => abi::GUARD,
+            Role::Operand(operand) => operand as i32,
+            Role::Implicit => abi::IMPLICIT,
+        }
+    }
+    value_register(of: u32) -> Text {
+        let name = call.editor()?.register(value(of))?;
+        call.lend_text(name)
+    }
+    definition(of: u32) -> u32 { handle(call.editor()?.definition(value(of))?.map(|it| it.0)) }
+    incoming(of: u32) -> List {
+        let values = call.editor()?.incoming(value(of))?;
+        call.lend_handles(values.iter().map(|it| it.0))
+    }
+    users(of: u32) -> List {
+        let ops = call.editor()?.users(value(of))?;
+        call.lend_handles(ops.iter().map(|it| it.0))
+    }
+    outgoing(of: u32) -> List {
+        let values = call.editor()?.outgoing(value(of))?;
+        call.lend_handles(values.iter().map(|it| it.0))
+    }
+
+    insert(place: u32, anchor: u32, assembly: Text, inputs: List) -> u32 {
+        // SAFETY: the pass lends the list for this call.
+        let inputs: Vec<_> = unsafe { inputs.items() }.iter().copied().map(value).collect();
+        let (side, assembly) = (side(place)?, copy(assembly));
+        handle(Some(call.editor()?.insert(side, op(anchor), &assembly, &inputs)?.0))
+    }
+    move_op(of: u32, place: u32, anchor: u32) -> bool {
+        call.editor()?.move_op(op(of), side(place)?, op(anchor)).map(|()| true)?
+    }
+    erase(of: u32) -> bool { call.editor()?.erase(op(of)).map(|()| true)? }
+    set_input(of: u32, index: usize, to: u32) -> bool {
+        call.editor()?.set_input(op(of), index, value(to)).map(|()| true)?
+    }
+    replace_uses(old: u32, new: u32) -> bool {
+        call.editor()?.replace_uses(value(old), value(new)).map(|()| true)?
+    }
+    replace_body_with_exit() -> u32 {
+        handle(call.subject()?.replace_body_with_exit().ops(BlockId(0))?.first().map(|it| it.0))
+    }
+
+    reserve(bytes: usize) -> u64 { call.subject()?.reserve(bytes)? }
+    add_counter(of: u32, address: u64) -> () { call.subject()?.add_counter(block(of), address)? }
+}
+
+fn copy(text: Text) -> String {
+    // SAFETY: this is called only on text that the pass lends for the call that is under way.
+    unsafe { text.copied() }
+}
+
+/// Stores `answer` where the pass asked for it, and says whether there is one.
+fn give<T>(place: *mut T, answer: Option<T>) -> bool {
+    // SAFETY: the pass lends the place for this call.
+    answer.map(|answer| (!place.is_null()).then(|| unsafe { place.write(answer) })).is_some()
+}
+
+fn handle(number: Option<u32>) -> u32 {
+    number.map_or(abi::NONE, |number| number + 1)
+}
+
+fn block(handle: u32) -> BlockId {
+    BlockId(handle.wrapping_sub(1))
+}
+
+fn op(handle: u32) -> OpId {
+    OpId(handle.wrapping_sub(1))
+}
+
+fn value(handle: u32) -> ValueId {
+    ValueId(handle.wrapping_sub(1))
+}
+
+fn side(number: u32) -> Result<Side, Fault> {
+    match number {
+        abi::BEFORE => Ok(Side::Before),
+        abi::AFTER => Ok(Side::After),
+        _ => Err(Fault::Misuse(format!("{number} is no side"))),
+    }
+}

@@ -1,0 +1,77 @@
+//! What a run has to say.
+
+use std::fmt;
+
+use sass_common::{ByteOffset, printable};
+
+/// The result of a pipeline on one cubin.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The new cubin, if any function has changed.
+    pub cubin: Option<Vec<u8>>,
+    /// What happened, by pass and then in the order of the functions.
+    pub events: Vec<Event>,
+    /// The counters that the new code updates.
+    pub counters: Vec<Counter>,
+}
+
+/// Something that happened to a function. It displays as one line, safe for a terminal.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Event {
+    /// The name of the pass.
+    pub pass: String,
+    /// The function's symbol.
+    pub function: String,
+    /// What sort of thing it was.
+    pub kind: EventKind,
+    /// The rest.
+    pub message: String,
+}
+
+/// What an [`Event`] is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EventKind {
+    /// The pass reported something.
+    Finding,
+    /// The pass edited the function, and the edit could be encoded.
+    Changed,
+    /// The new code is in the cubin.
+    Patched,
+    /// The function is left as it was.
+    Refused,
+    /// The signatures could not be applied to all of the function.
+    Incomplete,
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [pass, function, message] =
+            [&self.pass, &self.function, &self.message].map(|it| printable(it));
+        match self.kind {
+            EventKind::Finding => write!(f, "{pass}: {message}"),
+            EventKind::Changed => write!(f, "{pass}: {function} — {message}"),
+            EventKind::Patched => write!(f, "patch: {message}"),
+            EventKind::Refused => write!(f, "{pass}: {function} — left as it was: {message}"),
+            EventKind::Incomplete => {
+                write!(f, "{pass}: {function} — not fully analysed: {message}")
+            }
+        }
+    }
+}
+
+/// A 64-bit number in device memory, which each thread that enters a block raises by one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counter {
+    /// The function's symbol.
+    pub function: String,
+    /// Where the block started before the pass.
+    pub offset: ByteOffset,
+    /// Where the number is.
+    pub address: u64,
+    /// The mnemonics of the block's own instructions, each with how often it stands there.
+    pub opcodes: Vec<(String, u32)>,
+}

@@ -1,0 +1,167 @@
+//! The passes of a config, one after another.
+
+use std::{collections::BTreeMap, fmt, io, path::Path};
+
+use rayon::prelude::*;
+use sass_common::{Sm, Source, printable};
+use sass_cubin::{Cubin, Editor};
+use sass_ir::{Context, Function};
+use sass_isa::{Catalog, Table, Word};
+use sass_signatures::Rules;
+
+use crate::{Error, Outcome, config, plugins::Plugins, stage::Stage};
+
+/// Takes the text of functions, from any thread.
+pub type Keep<'a> = dyn Fn(Kept) -> io::Result<()> + Sync + 'a;
+
+/// What a run may use.
+#[derive(Clone, Copy)]
+pub struct Environment<'a> {
+    /// The opcode tables.
+    pub catalog: &'a Catalog,
+    /// The signatures, for passes that ask what they find.
+    pub rules: &'a Rules,
+    /// Reserves this many zeroed bytes of device memory, aligned to 8, and gives their address.
+    pub memory: Option<&'a (dyn Fn(usize) -> Option<u64> + Sync)>,
+    /// Is given the IR of each selected function, before and after the passes.
+    pub keep: Option<&'a Keep<'a>>,
+}
+
+impl fmt::Debug for Environment<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Environment").finish_non_exhaustive()
+    }
+}
+
+/// The text of a function, for [`Environment::keep`].
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Kept<'a> {
+    /// The function's position in its cubin.
+    pub index: usize,
+    /// Whether the passes have run. Its reference is then what was emitted, without padding.
+    pub is_after: bool,
+    /// A `.mlir` file.
+    pub text: &'a [u8],
+}
+
+/// Passes that are loaded and configured, ready for any number of cubins on any threads.
+#[derive(Debug)]
+pub struct Pipeline {
+    stages: Vec<Stage>,
+    fingerprint: [u8; 32],
+}
+
+impl Pipeline {
+    /// The passes of `config`, from the `.so` files in `plugins` or else from those linked in.
+    pub fn new(config: &Source, plugins: Option<&Path>) -> Result<Self, Error> {
+        let entries = config::parse(config)?;
+        let Plugins { passes, mut hasher } = Plugins::load(plugins)?;
+        let stage = |entry: config::Entry| {
+            let name = entry.name.get_ref();
+            let Some(&pass) = passes.get(name) else {
+                let hint =
+                    config::suggest(name, &passes.keys().map(String::as_str).collect::<Vec<_>>());
+                return Err(config
+                    .error(entry.name.span(), format_args!("no pass is named `{name}`; {hint}")));
+            };
+            Stage::new(pass, entry, config)
+        };
+        let stages = entries.into_iter().map(stage).collect::<Result<_, _>>()?;
+        Ok(Self { stages, fingerprint: hasher.update(config.text.as_bytes()).finalize().into() })
+    }
+
+    /// A hash of the config and the plugins, for a cache key.
+    pub fn fingerprint(&self) -> [u8; 32] {
+        self.fingerprint
+    }
+
+    /// Whether any pass is in apply mode.
+    pub fn applies(&self) -> bool {
+        self.stages.iter().any(|stage| stage.entry.is_applying)
+    }
+
+    /// Whether any pass is meant for `sm`.
+    pub fn covers(&self, sm: Sm) -> bool {
+        self.stages.iter().any(|stage| stage.entry.targets.matches(sm))
+    }
+
+    /// Runs the passes over `image`, its functions in parallel on rayon's current pool.
+    pub fn run(&self, image: &[u8], environment: &Environment) -> Result<Outcome, Error> {
+        let input = Cubin::parse(image)?;
+        let mut outcome = Outcome::default();
+        if !self.covers(input.sm()) {
+            return Ok(outcome);
+        }
+        let table = environment.catalog.table(input.sm())?;
+        // For each selected function, the number of instructions that were last emitted for it.
+        let mut emitted = BTreeMap::new();
+        for stage in self.stages.iter().filter(|stage| stage.entry.targets.matches(input.sm())) {
+            let latest = outcome.cubin.take();
+            let changed = latest.as_deref().map(Cubin::parse).transpose()?;
+            let cubin = changed.as_ref().unwrap_or(&input);
+            let patched = stage.run(cubin, table, environment, &mut outcome, &mut emitted)?;
+            drop(changed);
+            outcome.cubin = patched.or(latest);
+        }
+        if let Some(keep) = environment.keep {
+            let output = outcome.cubin.as_deref().map(Cubin::parse).transpose()?;
+            emitted.par_iter().try_for_each(|(&index, &length)| {
+                keep_text(keep, table, &input, index, None, false)?;
+                keep_text(keep, table, output.as_ref().unwrap_or(&input), index, length, true)
+            })?;
+        }
+        Ok(outcome)
+    }
+
+    /// What the passes say after the last cubin, one line each.
+    pub fn summaries(&self) -> Result<Vec<String>, Error> {
+        let lines = self.stages.iter().map(Stage::finish).collect::<Result<Vec<_>, _>>()?;
+        Ok(lines.concat().iter().map(|line| printable(line).into_owned()).collect())
+    }
+
+    /// The names of the passes that have not been given any function.
+    pub fn idle_passes(&self) -> impl Iterator<Item = &str> {
+        self.stages.iter().filter(|stage| stage.is_idle()).map(Stage::name)
+    }
+}
+
+fn keep_text(
+    keep: &Keep,
+    table: &Table,
+    cubin: &Cubin,
+    index: usize,
+    instructions: Option<usize>,
+    is_after: bool,
+) -> io::Result<()> {
+    let context = Context::current();
+    let Some(source) = cubin.function(index) else { return Ok(()) };
+    let code = source.code();
+    let code = instructions.and_then(|count| code.get(..count * Word::BYTES)).unwrap_or(code);
+    let mut function =
+        Function::lift_first(&context, table, source, code.len()).map_err(io::Error::other)?;
+    function.set_reference(code);
+    keep(Kept { index, is_after, text: &function.to_text() })
+}
+
+/// A copy of `image` in which each function whose symbol `select` takes is one `EXIT`.
+pub fn neutralize(
+    image: &[u8],
+    catalog: &Catalog,
+    select: impl Fn(&str) -> bool,
+) -> Result<Vec<u8>, Error> {
+    let cubin = Cubin::parse(image)?;
+    let (table, context) = (catalog.table(cubin.sm())?, Context::current());
+    let mut editor = Editor::new(&cubin);
+    for source in cubin.functions().filter(|function| select(function.name())) {
+        let failure = |cause: &dyn fmt::Display| Error::Pass {
+            pass: "blacklist".into(),
+            function: printable(source.name()).into_owned(),
+            cause: cause.to_string(),
+        };
+        let patch = Function::exit(&context, table, source.name(), cubin.sm()).lower(source);
+        let patch = patch.map_err(|cause| failure(&cause))?;
+        patch.store(&mut editor, source).map_err(|cause| failure(&cause))?;
+    }
+    Ok(editor.finish())
+}
