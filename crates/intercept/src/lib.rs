@@ -1,0 +1,140 @@
+//! Runs a program, and judges each piece of GPU code before the driver sees it.
+//!
+//! [`run`] starts the program with the shim of `sass-shim` in place of its CUDA driver, and serves
+//! that shim until the program ends. This crate holds the policies, the cache, the capture folder
+//! and the log. What needs tables, rules or passes is behind [`Engine`], so it knows no instruction
+//! and no MLIR.
+#![deny(unsafe_code)]
+
+mod cache;
+mod capture;
+mod conversation;
+mod counts;
+mod engine;
+mod examination;
+mod folder;
+mod journal;
+mod lines;
+mod load;
+mod selection;
+mod server;
+mod summary;
+#[allow(unsafe_code)]
+mod system;
+
+use std::{
+    env, io,
+    path::{Path, PathBuf},
+    process::{Command, ExitStatus},
+    sync::Arc,
+};
+
+pub use engine::{Counter, Engine, Memory, PassReport, Rewritten, Scan};
+use serde::Serialize;
+pub use summary::Summary;
+pub use system::die_of;
+
+use crate::{cache::Cache, capture::Capture, journal::Journal, server::Server};
+
+/// What happens to an image with a match.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Policy {
+    /// It is reported, and loaded as it is.
+    #[default]
+    Audit,
+    /// Its load fails.
+    Refuse,
+    /// It is loaded with each matching kernel replaced by EXIT.
+    Neutralize,
+    /// As `Neutralize`, and launches of those kernels fail.
+    Block,
+}
+
+impl Policy {
+    fn enforces(self) -> bool {
+        self != Self::Audit
+    }
+
+    fn neutralizes(self) -> bool {
+        matches!(self, Self::Neutralize | Self::Block)
+    }
+}
+
+/// How a program is watched.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// What happens to an image with a match.
+    pub policy: Policy,
+    /// Whether an enforcing policy lets through what could not be analysed.
+    pub allow_incomplete: bool,
+    /// The folder that gets a copy of each image.
+    pub capture: Option<PathBuf>,
+    /// The file that events are appended to.
+    pub log: Option<PathBuf>,
+    /// The folder for verdicts and the shim, in place of the user's cache folder.
+    pub cache: Option<PathBuf>,
+    /// Whether each image is judged afresh, and no verdict stored.
+    pub skip_cache: bool,
+}
+
+/// Why a program could not be watched.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A file, a folder or the program itself is not usable.
+    #[error("{}: {cause}", path.display())]
+    Path {
+        /// Which.
+        path: PathBuf,
+        /// Why.
+        cause: io::Error,
+    },
+    /// The loader would take only one of the two shims.
+    #[error("this process is already being watched by `sass2mlir intercept`")]
+    Nested,
+}
+
+impl Error {
+    fn at(path: impl AsRef<Path>) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Path { path: path.as_ref().to_owned(), cause }
+    }
+}
+
+/// Shows the user one line at once. Text from the program is already made printable.
+pub type Say = fn(&str);
+
+/// Runs `program` to its end under watch. Signals sent to this process go to it meanwhile.
+pub fn run(
+    mut program: Command,
+    options: Options,
+    engine: Box<dyn Engine>,
+    say: Say,
+) -> Result<(ExitStatus, Summary), Error> {
+    if env::var_os(sass_shim::SESSION_VARIABLE).is_some() {
+        return Err(Error::Nested);
+    }
+    let home = folder::home(options.cache.as_deref(), say)?;
+    let mut auditors = folder::install_shim(&home)?.into_os_string();
+    if let Some(others) = env::var_os("LD_AUDIT").filter(|others| !others.is_empty()) {
+        auditors.extend([":".into(), others]);
+    }
+    let cache = Cache::open((!options.skip_cache).then_some(&home))?;
+    let capture = options.capture.as_deref().map(|it| Capture::open(it, say)).transpose()?;
+    let journal = Journal::open(&options, &program, engine.has_passes(), say)?;
+    let enforcing = options.policy.enforces();
+    let server = Arc::new(Server::new(options, engine, cache, capture, journal));
+    let listening = server.listen()?;
+
+    program.env("LD_AUDIT", auditors);
+    program.env(sass_shim::SESSION_VARIABLE, sass_shim::session(&listening.socket, enforcing));
+    let status = system::supervise(&mut program).map_err(Error::at(program.get_program()))?;
+    drop(listening);
+    Ok((status, server.finish()))
+}
+
+/// Locks `mutex`. A panic in one conversation must not end all the others.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,285 @@
+//! One load, from the image's arrival to the driver's answer.
+
+use std::{
+    borrow::Cow,
+    io,
+    panic::{self, AssertUnwindSafe},
+    sync::Arc,
+};
+
+use blake3::Hash;
+use sass_common::Sm;
+use sass_container::{Entry, Fatbin, Problem};
+use sass_shim::protocol::{Answer, NO_BINARY_FOR_GPU, NOT_PERMITTED, Order, Status};
+use serde::Serialize;
+
+use crate::{
+    Policy,
+    capture::Description,
+    conversation::Conversation,
+    counts::Borrower,
+    examination::{Examination, Verdict},
+    selection::{Destination, Form, Obstacle, Part, Selection},
+    server::Server,
+};
+
+/// A load call of the program's.
+pub struct Load<'a> {
+    /// Its number in this run.
+    pub number: u64,
+    pub pid: u32,
+    pub call: String,
+    pub path: Option<String>,
+    pub destination: Destination,
+    /// None if the shim could not read it.
+    pub image: Option<Cow<'a, [u8]>>,
+}
+
+/// A cubin of a load, or something that stood in the way of one, with what is known of it.
+pub struct Judged {
+    /// Equal for two that were judged alike.
+    pub key: Hash,
+    pub sm: Option<Sm>,
+    pub was_cached: bool,
+    is_changed: bool,
+    pub examination: Arc<Examination>,
+}
+
+/// What became of a load.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    /// The driver got the code unchanged.
+    Loaded,
+    Neutralized,
+    Rewritten,
+    Refused,
+    /// It failed as it would have without us.
+    Failed,
+}
+
+enum Decision {
+    /// The driver gets the program's own argument.
+    Forward,
+    Replace(Vec<u8>),
+    Refuse(String),
+    Fail(Status),
+}
+
+impl Load<'_> {
+    /// Judges the image and has the shim act on that. Returns what the program is to get.
+    pub fn serve(&self, server: &Server, shim: &Conversation) -> io::Result<Status> {
+        let image = self.image.as_deref().map(|bytes| (bytes, blake3::hash(bytes)));
+        let hash = image.map(|(_, hash)| hash.to_hex());
+        let hash = hash.as_deref();
+        let Selection { parts, obstacles } = match image {
+            Some((bytes, hash)) => Selection::of(bytes, hash, &self.destination, shim)?,
+            None => Selection::obstructed("it declares a size that its memory does not have"),
+        };
+        let borrower = Borrower::new(server, shim, self);
+        let (entries, mut judged): (Vec<_>, Vec<_>) =
+            parts.iter().map(|part| judge(part, server, &borrower)).unzip();
+        judged.extend(obstacles.iter().map(|obstacle| Judged::of_obstacle(obstacle, hash)));
+        server.journal.judged(self, hash, &judged);
+        self.capture(server, hash, &parts, &judged);
+
+        let (replacement, action) = match self.decide(server, &parts, entries, &obstacles, &judged)
+        {
+            Decision::Forward => (None, Action::Loaded),
+            Decision::Replace(bytes) => (Some(bytes), action_of(&judged)),
+            Decision::Refuse(reason) => {
+                server.journal.loaded(
+                    self,
+                    hash,
+                    Action::Refused,
+                    Some(NOT_PERMITTED),
+                    Some(&reason),
+                );
+                return Ok(NOT_PERMITTED);
+            }
+            Decision::Fail(status) => {
+                server.journal.loaded(self, hash, Action::Failed, Some(status), None);
+                return Ok(status);
+            }
+        };
+        let status = self.order_load(server, shim, replacement, &judged);
+        let result = status.as_ref().ok().copied();
+        let action = if result == Some(0) { action } else { Action::Failed };
+        server.journal.loaded(self, hash, action, result, None);
+        status
+    }
+
+    fn decide(
+        &self,
+        server: &Server,
+        parts: &[Part],
+        entries: Vec<Result<Entry, Problem>>,
+        obstacles: &[Obstacle],
+        judged: &[Judged],
+    ) -> Decision {
+        let examinations = || judged.iter().map(|it| &it.examination);
+        let enforces = server.options.policy.enforces();
+        if enforces {
+            if let Some(objection) = examinations().find_map(|it| it.objection.clone()) {
+                return Decision::Refuse(objection);
+            }
+            if let Some(gap) = examinations().find_map(|it| it.scan.unanalysed.first())
+                && !server.options.allow_incomplete
+            {
+                let linker_error = obstacles.iter().find_map(|obstacle| obstacle.status);
+                return linker_error.map_or_else(|| Decision::Refuse(gap.clone()), Decision::Fail);
+            }
+            if judged.is_empty() {
+                return Decision::Fail(NO_BINARY_FOR_GPU);
+            }
+        }
+        let is_compiled = parts.iter().any(|part| part.is_compiled);
+        let is_changed = is_compiled || judged.iter().any(|it| it.is_changed);
+        // What is allowed through unread can only go as it came, unless that undoes a change.
+        if !is_changed && (!enforces || !obstacles.is_empty()) {
+            return Decision::Forward;
+        }
+        match self.assemble(entries, is_compiled) {
+            Ok(bytes) => Decision::Replace(bytes),
+            Err(problem) if enforces => Decision::Refuse(problem.to_string()),
+            Err(_) => Decision::Forward,
+        }
+    }
+
+    /// An image of `entries` alone: no PTX is left for the driver to prefer.
+    fn assemble(
+        &self,
+        entries: Vec<Result<Entry, Problem>>,
+        is_compiled: bool,
+    ) -> Result<Vec<u8>, Problem> {
+        let entries = entries.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let was_fatbin = self.image.as_deref().map(Form::of) == Some(Form::Fatbin);
+        match &entries[..] {
+            // A driver that is told to prefer PTX takes no cubin from a fatbin.
+            [only] if !was_fatbin || is_compiled && self.destination.prefers_ptx => only.load(),
+            _ => Fatbin { entries }.to_bytes(),
+        }
+    }
+
+    fn order_load(
+        &self,
+        server: &Server,
+        shim: &Conversation,
+        replacement: Option<Vec<u8>>,
+        judged: &[Judged],
+    ) -> io::Result<Status> {
+        let examinations = || judged.iter().map(|it| &it.examination);
+        let flagged = examinations().flat_map(|it| &it.scan.findings).map(|it| it.function.clone());
+        let blocks = server.options.policy == Policy::Block;
+        let blocked = examinations().filter(|_| blocks).flat_map(|it| it.neutralized.clone());
+        let order = Order::Load {
+            load: self.number,
+            image: replacement.map(Cow::from),
+            flagged: flagged.collect(),
+            blocked: blocked.collect(),
+        };
+        match shim.ask(&order)? {
+            Answer::Status { status } => Ok(status),
+            _ => Err(io::ErrorKind::InvalidData.into()),
+        }
+    }
+
+    /// Stores the image as the program gave it, and each cubin that was compiled from it.
+    fn capture(&self, server: &Server, hash: Option<&str>, parts: &[Part], judged: &[Judged]) {
+        let (Some(capture), Some(bytes), Some(image)) = (&server.capture, &self.image, hash) else {
+            return;
+        };
+        capture.store(bytes, &self.describe(image, Form::of(bytes), judged));
+        for (part, judged) in parts.iter().zip(judged).filter(|(part, _)| part.is_compiled) {
+            let Ok(cubin) = part.entry.load() else { continue };
+            let own = blake3::hash(&cubin).to_hex();
+            let description = self.describe(&own, Form::Cubin, std::slice::from_ref(judged));
+            capture.store(&cubin, &Description { compiled_from: hash, ..description });
+        }
+    }
+
+    fn describe<'a>(&'a self, image: &'a str, form: Form, judged: &'a [Judged]) -> Description<'a> {
+        let kernels = judged.iter().flat_map(|it| &it.examination.scan.kernels);
+        let mut kernels: Vec<_> = kernels.map(String::as_str).collect();
+        kernels.sort_unstable();
+        kernels.dedup();
+        Description {
+            image,
+            kind: form.extension(),
+            sm: judged.iter().filter_map(|it| it.sm).collect(),
+            kernels,
+            verdict: verdict_of(judged.iter().map(|it| &it.examination)),
+            call: &self.call,
+            pid: self.pid,
+            path: self.path.as_deref(),
+            compiled_from: None,
+        }
+    }
+}
+
+impl Judged {
+    fn of_obstacle(obstacle: &Obstacle, image: Option<&str>) -> Self {
+        let key = blake3::hash(format!("{image:?} {}", obstacle.reason).as_bytes());
+        let examination = Examination::unanalysed(&obstacle.reason).into();
+        Self { key, sm: None, was_cached: false, is_changed: false, examination }
+    }
+}
+
+/// None where there was nothing to judge.
+pub fn verdict_of<'a>(examinations: impl Iterator<Item = &'a Arc<Examination>>) -> Option<Verdict> {
+    examinations.map(|examination| examination.verdict()).max()
+}
+
+fn action_of(judged: &[Judged]) -> Action {
+    if judged.iter().any(|it| !it.examination.neutralized.is_empty()) {
+        Action::Neutralized
+    } else if judged.iter().any(|it| it.is_changed) {
+        Action::Rewritten
+    } else {
+        Action::Loaded
+    }
+}
+
+/// Examines `part`, or finds that done. Returns the entry that the driver is to get for it.
+fn judge(part: &Part, server: &Server, borrower: &Borrower) -> (Result<Entry, Problem>, Judged) {
+    let key =
+        blake3::keyed_hash(&server.fingerprint, part.hash.as_ref().map_or(&[], Hash::as_slice));
+    let _turn = server.cache.turn(&key);
+    let cached = server.cache.get(&key);
+    let was_cached = cached.is_some();
+    let mut examination = cached.unwrap_or_else(|| {
+        let examination = examine(&part.entry, server, borrower);
+        // Device addresses hold for one process, and a failure may not come again.
+        if !borrower.has_asked() && examination.scan.unanalysed.is_empty() {
+            server.cache.put(&key, &examination);
+        }
+        examination
+    });
+    let is_changed = examination.replacement.is_some();
+    let sm = examination.scan.sm.or(Some(part.entry.sm()));
+    let entry = match examination.replacement.take() {
+        Some(cubin) => part.entry.with_image(cubin),
+        None => Ok(part.entry.clone()),
+    };
+    (entry, Judged { key, sm, was_cached, is_changed, examination: examination.into() })
+}
+
+fn examine(entry: &Entry, server: &Server, borrower: &Borrower) -> Examination {
+    let cubin = match entry.load() {
+        Ok(cubin) => cubin,
+        Err(problem) => return Examination::unanalysed(problem),
+    };
+    let reserve = |size| borrower.reserve(size);
+    let work = || Examination::of(&cubin, server.options.policy, &*server.engine, &reserve);
+    match panic::catch_unwind(AssertUnwindSafe(work)) {
+        Ok((examination, counters)) => {
+            borrower.keep(counters);
+            examination
+        }
+        Err(_) => {
+            // A match may have been found before the fault, so this is more than a gap.
+            let reason = "sass2mlir failed on it";
+            Examination { objection: Some(reason.into()), ..Examination::unanalysed(reason) }
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Listens for shims, and gives each conversation a thread.
+
+use std::{
+    env,
+    fs::Permissions,
+    io,
+    os::unix::{
+        fs::PermissionsExt,
+        net::{UnixListener, UnixStream},
+    },
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use sass_shim::protocol::{Channel, Notice, SUCCESS};
+use tempfile::TempDir;
+
+use crate::{
+    Engine, Error, Options, Summary, cache::Cache, capture::Capture, conversation::Conversation,
+    counts::Arenas, journal::Journal, load::Load, selection::Destination,
+};
+
+/// How long conversations that outlast the program are given to reach the log.
+const GRACE: Duration = Duration::from_secs(2);
+const PAUSE: Duration = Duration::from_millis(1);
+/// As much as a main thread has, since passes run here.
+const STACK_SIZE: usize = 8 << 20;
+
+pub struct Server {
+    pub options: Options,
+    pub engine: Box<dyn Engine>,
+    /// Of all that an examination depends on, but the cubin.
+    pub fingerprint: [u8; 32],
+    pub cache: Cache,
+    pub capture: Option<Capture>,
+    pub journal: Journal,
+    pub arenas: Arenas,
+    loads: AtomicU64,
+    conversations: AtomicUsize,
+}
+
+/// The socket, in a folder that only the user can enter. Dropping this removes both.
+pub struct Listening {
+    pub socket: PathBuf,
+    _folder: TempDir,
+}
+
+impl Server {
+    pub fn new(
+        options: Options,
+        engine: Box<dyn Engine>,
+        cache: Cache,
+        capture: Option<Capture>,
+        journal: Journal,
+    ) -> Self {
+        let treatment = [options.policy.enforces(), options.policy.neutralizes()].map(u8::from);
+        let fingerprint = blake3::keyed_hash(&engine.fingerprint(), &treatment).into();
+        let (arenas, loads, conversations) = Default::default();
+        Self { options, engine, fingerprint, cache, capture, journal, arenas, loads, conversations }
+    }
+
+    pub fn listen(self: &Arc<Self>) -> Result<Listening, Error> {
+        // A socket's path has room for about a hundred bytes, which TMPDIR may use up.
+        let (listener, listening) = bind(&env::temp_dir()).or_else(|_| bind(Path::new("/tmp")))?;
+        let server = self.clone();
+        let accept = move || {
+            for stream in listener.incoming() {
+                match stream {
+                    Ok(stream) => server.clone().converse(stream),
+                    // Out of file descriptors, until a conversation ends.
+                    Err(_) => thread::sleep(PAUSE),
+                }
+            }
+        };
+        thread::Builder::new().spawn(accept).map_err(Error::at(&listening.socket))?;
+        Ok(listening)
+    }
+
+    /// A conversation that breaks off needs no remedy here: the shim then fails closed.
+    fn converse(self: Arc<Self>, stream: UnixStream) {
+        self.conversations.fetch_add(1, SeqCst);
+        let counted = Counted(self);
+        let _ = thread::Builder::new().stack_size(STACK_SIZE).spawn(move || {
+            let counted = counted;
+            counted.0.serve(Channel::new(stream))
+        });
+    }
+
+    fn serve(&self, mut channel: Channel) -> io::Result<()> {
+        let notice = channel.receive()?;
+        let shim = Conversation::new(channel);
+        let mut status = SUCCESS;
+        match notice {
+            Notice::Load { pid, call, gpus, prefers_ptx, has_prelinked, path, image } => {
+                let number = self.loads.fetch_add(1, SeqCst);
+                let destination = Destination { gpus, prefers_ptx, has_prelinked };
+                status = Load { number, pid, call, path, destination, image }.serve(self, &shim)?;
+            }
+            Notice::Launch { pid, call, load, kernel, blocked } => {
+                self.journal.launched(pid, &call, load, kernel.as_deref(), blocked);
+            }
+            Notice::Exit { token } => self.arenas.collect(token, self, &shim)?,
+        }
+        shim.end(status)
+    }
+
+    pub fn finish(&self) -> Summary {
+        let start = Instant::now();
+        while self.conversations.load(SeqCst) > 0 && start.elapsed() < GRACE {
+            thread::sleep(PAUSE);
+        }
+        for pid in self.arenas.abandoned() {
+            self.journal.counts_lost(pid, "it did not end by calling `exit`");
+        }
+        self.cache.trim();
+        self.journal.finish()
+    }
+}
+
+/// One conversation under way, however it ends.
+struct Counted(Arc<Server>);
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.conversations.fetch_sub(1, SeqCst);
+    }
+}
+
+fn bind(parent: &Path) -> Result<(UnixListener, Listening), Error> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix("sass2mlir-").permissions(Permissions::from_mode(0o700));
+    let folder = builder.tempdir_in(parent).map_err(Error::at(parent))?;
+    let socket = folder.path().join("socket");
+    let listener = UnixListener::bind(&socket).map_err(Error::at(&socket))?;
+    Ok((listener, Listening { socket, _folder: folder }))
+}

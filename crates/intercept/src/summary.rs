@@ -1,0 +1,126 @@
+//! The totals of a run.
+
+use std::{cmp::Reverse, collections::BTreeMap, fmt};
+
+use sass_common::{demangle, printable};
+use sass_signatures::Level;
+use serde::Serialize;
+
+use crate::{
+    Scan,
+    counts::{Counts, add},
+};
+
+/// How many rows of a list are shown. The log has them all.
+const ROWS: usize = 10;
+const LONGEST_NAME: usize = 100;
+
+/// The totals of a run. It displays as a few lines for the user.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Summary {
+    pub(crate) loads: u64,
+    pub(crate) loads_neutralized: u64,
+    pub(crate) loads_refused: u64,
+    kernels: u64,
+    matches: u64,
+    suspects: u64,
+    unanalysed: u64,
+    pub(crate) kernels_launched: u64,
+    /// None without passes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) kernels_rewritten: Option<u64>,
+    pub(crate) flagged_launches: u64,
+    pub(crate) blocked_launches: u64,
+    pub(crate) blind_spots: u64,
+    /// Launched kernels that a pass had to leave alone, with the reasons.
+    #[serde(skip)]
+    pub(crate) not_rewritten: Vec<(String, String)>,
+    #[serde(skip)]
+    by_kernel: BTreeMap<String, u64>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    opcodes: BTreeMap<String, u64>,
+}
+
+impl Summary {
+    pub(crate) fn new(has_passes: bool) -> Self {
+        Self { kernels_rewritten: has_passes.then_some(0), ..Self::default() }
+    }
+
+    /// Whether anything was launched that could not be traced to judged code.
+    pub fn has_blind_spots(&self) -> bool {
+        self.blind_spots > 0
+    }
+
+    pub(crate) fn add_scan(&mut self, scan: &Scan) {
+        self.kernels += scan.kernels.len() as u64;
+        self.unanalysed += u64::from(!scan.unanalysed.is_empty());
+        for finding in &scan.findings {
+            match finding.level {
+                Level::Match => self.matches += 1,
+                Level::Suspect => self.suspects += 1,
+            }
+        }
+    }
+
+    pub(crate) fn add_counts(&mut self, kernel: &str, counts: &Counts) {
+        add(self.by_kernel.entry(kernel.to_owned()).or_default(), counts.instructions);
+        for (mnemonic, &executed) in &counts.opcodes {
+            add(self.opcodes.entry(mnemonic.clone()).or_default(), executed);
+        }
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.loads == 0 && self.blind_spots == 0 {
+            return writeln!(f, "no GPU code was loaded");
+        }
+        let Self { loads, loads_neutralized, loads_refused, .. } = self;
+        writeln!(f, "loads: {loads} ({loads_neutralized} neutralized, {loads_refused} refused)")?;
+        let Self { kernels, matches, suspects, unanalysed, .. } = self;
+        write!(f, "kernels: {kernels} ({matches} match, {suspects} suspect); ")?;
+        writeln!(f, "images unanalysed: {unanalysed}")?;
+        let Self { kernels_launched, flagged_launches, blocked_launches, blind_spots, .. } = self;
+        write!(f, "kernels launched: {kernels_launched}; flagged launches: {flagged_launches} ")?;
+        writeln!(f, "({blocked_launches} blocked); blind spots: {blind_spots}")?;
+        if let Some(rewritten) = self.kernels_rewritten {
+            writeln!(f, "rewritten: {rewritten} of the {kernels_launched} kernels launched")?;
+        }
+        let refusals = self.not_rewritten.iter();
+        list(
+            f,
+            "not rewritten",
+            refusals.map(|(it, why)| format!("{}: {}", name(it), printable(why))),
+        )?;
+        list(f, "instructions executed, by kernel", ranked(&self.by_kernel))?;
+        list(f, "instructions executed, by opcode", ranked(&self.opcodes))
+    }
+}
+
+fn ranked(counts: &BTreeMap<String, u64>) -> impl ExactSizeIterator<Item = String> {
+    let mut rows: Vec<_> = counts.iter().collect();
+    rows.sort_by_key(|&(_, count)| Reverse(count));
+    rows.into_iter().map(|(it, count)| format!("{count:>16}  {}", name(it)))
+}
+
+fn list(
+    f: &mut fmt::Formatter<'_>,
+    title: &str,
+    rows: impl ExactSizeIterator<Item = String>,
+) -> fmt::Result {
+    let count = rows.len();
+    if count > 0 {
+        writeln!(f, "{title}:")?;
+    }
+    rows.take(ROWS).try_for_each(|row| writeln!(f, "  {row}"))?;
+    if count > ROWS {
+        writeln!(f, "  and {} more, which --log records", count - ROWS)?;
+    }
+    Ok(())
+}
+
+fn name(symbol: &str) -> String {
+    let name = demangle(symbol);
+    let shown = &name[..name.floor_char_boundary(LONGEST_NAME)];
+    format!("{}{}", printable(shown), if shown.len() < name.len() { "…" } else { "" })
+}

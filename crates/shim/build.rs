@@ -1,0 +1,49 @@
+//! Compiles the two libraries that enter a watched process, for `src/lib.rs` to embed.
+//!
+//! Cargo cannot yet depend on a shared library as an artifact, so `rustc` is called directly.
+//! That is also why neither library uses any crate.
+
+use std::{env, fs, path::Path, process::Command};
+
+#[allow(dead_code)]
+#[path = "src/names.rs"]
+mod names;
+
+fn main() {
+    let out = env::var("OUT_DIR").expect("cargo sets OUT_DIR");
+    let out = Path::new(&out);
+    for folder in ["audit", "driver", "src"] {
+        println!("cargo::rerun-if-changed={folder}");
+    }
+
+    // An empty library, linked only to leave its name among the shim's dependencies.
+    let real = names::REAL_DRIVER.to_str().expect("the name is ASCII");
+    let (empty, placeholder) = (out.join("empty.rs"), out.join(real));
+    let text = "#![no_std] #[panic_handler] fn halt(_: &core::panic::PanicInfo) -> ! { loop {} }";
+    fs::write(&empty, text).expect("OUT_DIR is writable");
+    compile(&empty, &placeholder, &[&format!("-Wl,-soname,{real}")]);
+
+    // With no libc, an undefined symbol would stop every watched program: `-z defs` finds it now.
+    compile(Path::new("audit/lib.rs"), &out.join("audit.so"), &["-nostdlib", "-Wl,-z,defs"]);
+    compile(
+        Path::new("driver/lib.rs"),
+        &out.join("driver.so"),
+        &[
+            "-Wl,-soname,libcuda.so.1,-Bsymbolic,-z,nodelete,-z,separate-code,--no-as-needed",
+            placeholder.to_str().expect("OUT_DIR is UTF-8"),
+        ],
+    );
+}
+
+fn compile(source: &Path, output: &Path, link_arguments: &[&str]) {
+    let mut rustc = Command::new(env::var_os("RUSTC").expect("cargo sets RUSTC"));
+    rustc.args(["--edition=2024", "--crate-type=cdylib", "--crate-name=sass_shim"]);
+    rustc.args(["-Copt-level=2", "-Cpanic=abort", "-Clto", "-Cstrip=symbols"]);
+    rustc.arg("--target").arg(env::var("TARGET").expect("cargo sets TARGET"));
+    if let Ok(linker) = env::var("RUSTC_LINKER") {
+        rustc.arg(format!("-Clinker={linker}"));
+    }
+    rustc.args(link_arguments.iter().map(|argument| format!("-Clink-arg={argument}")));
+    let status = rustc.arg(source).arg("-o").arg(output).status().expect("rustc runs");
+    assert!(status.success(), "{} did not compile", source.display());
+}

@@ -1,0 +1,48 @@
+//! The GPUs that this process sees.
+
+use crate::{
+    protocol::{NO_BINARY_FOR_GPU, Status},
+    real::{self, Device, get},
+};
+
+/// All of them; none if the driver will not say.
+pub fn all() -> Vec<Device> {
+    let count = get(real::cuDeviceGetCount).unwrap_or(0);
+    (0..count).filter_map(|ordinal| get(|it| real::cuDeviceGet(it, ordinal)).ok()).collect()
+}
+
+/// The one of the current context.
+pub fn current() -> Option<Device> {
+    get(real::cuCtxGetDevice).ok()
+}
+
+/// Ten times the major compute capability plus the minor one.
+pub fn sm(device: Device) -> Option<u16> {
+    const COMPUTE_CAPABILITY_MAJOR: u32 = 75;
+    const COMPUTE_CAPABILITY_MINOR: u32 = 76;
+    let attribute = |which| get(|it| real::cuDeviceGetAttribute(it, which, device)).ok();
+    let number = attribute(COMPUTE_CAPABILITY_MAJOR)? * 10 + attribute(COMPUTE_CAPABILITY_MINOR)?;
+    number.try_into().ok().filter(|&number| number != 0)
+}
+
+/// Runs `work` in a context on a GPU that is `wanted`, since libraries are loaded without one.
+pub fn in_context<T>(
+    wanted: impl Fn(Device) -> bool,
+    work: impl FnOnce() -> Result<T, Status>,
+) -> Result<T, Status> {
+    if current().is_some_and(&wanted) {
+        return work();
+    }
+    let device = all().into_iter().find(|&device| wanted(device)).ok_or(NO_BINARY_FOR_GPU)?;
+    let Ok(context) = get(|it| real::cuDevicePrimaryCtxRetain(it, device)) else {
+        // The work then fails with the driver's own words, if it needs a context at all.
+        return work();
+    };
+    let pushed = real::cuCtxPushCurrent_v2(context);
+    let result = work();
+    if pushed.is_ok() {
+        let _ = get(real::cuCtxPopCurrent_v2);
+    }
+    let _ = real::cuDevicePrimaryCtxRelease_v2(device);
+    result
+}

@@ -1,0 +1,264 @@
+//! The driver calls that the shim exports.
+
+use std::{
+    ffi::{c_char, c_int, c_uint, c_void},
+    slice,
+};
+
+use crate::{
+    compile::JitOptions,
+    graph::{self, Content, NodeParameters},
+    kernels::{self, Kind},
+    launch::{launch, launch_notable},
+    load::{Load, Product, Source},
+    lookup,
+    protocol::{SUCCESS, Status},
+    real::{self, Handle, KernelNode, Symbol, call, status_of},
+};
+
+/// One of our exports, and the driver's call of the same name.
+pub struct Hook {
+    pub real: &'static Symbol,
+    ours: fn() -> usize,
+}
+
+impl Hook {
+    pub fn address(&self) -> usize {
+        (self.ours)()
+    }
+}
+
+/// Each row gives the names that share a signature, and a body that gets the name of the call and
+/// a closure that makes it unchanged.
+macro_rules! hooks {
+    ($([$($name:ident),+] $parameters:tt |$call:pat_param, $forward:ident| $body:expr;)*) => {
+        $($(
+            mod $name {
+                pub static REAL: super::Symbol = super::Symbol::new(concat!(stringify!($name), "\0"));
+            }
+
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn $name $parameters -> Status {
+                // SAFETY: the signature is that of cuda.h, and the program must give valid
+                // arguments. A body that runs `after` the call reads only what the driver accepted.
+                unsafe {
+                    let $forward = || call!($name::REAL, $parameters);
+                    let $call = stringify!($name);
+                    $body
+                }
+            }
+        )+)*
+
+        pub static ALL: &[Hook] =
+            &[$($(Hook { real: &$name::REAL, ours: || $name as *const () as usize },)+)*];
+    };
+}
+
+/// Makes a call, and runs `note` if it succeeded.
+fn after(forward: impl FnOnce() -> Status, note: impl FnOnce()) -> Status {
+    let status = forward();
+    if status == SUCCESS {
+        note();
+    }
+    status
+}
+
+/// # Safety
+/// `start` points to `count` items, or `count` is zero, or `start` is null.
+unsafe fn items<'a, T>(start: *const T, count: c_uint) -> &'a [T] {
+    // SAFETY: it is not null.
+    if start.is_null() { &[] } else { unsafe { slice::from_raw_parts(start, count as usize) } }
+}
+
+/// The start of `CUlaunchConfig`.
+#[repr(C)]
+struct LaunchConfig {
+    _shape: [c_uint; 7],
+    stream: Handle,
+}
+
+/// `CUDA_LAUNCH_PARAMS`.
+#[repr(C)]
+struct DeviceLaunch {
+    function: Handle,
+    _rest: [usize; 6],
+}
+
+type Keys = *mut c_uint;
+type Values = *mut *mut c_void;
+type Opaque = *mut c_void;
+
+hooks! {
+    [cuGetProcAddress](name: *const c_char, function: *mut usize, version: c_int, flags: u64)
+    |_, forward| after(forward, || lookup::substitute(name, function, version, flags));
+
+    [cuGetProcAddress_v2](
+        name: *const c_char, function: *mut usize, version: c_int, flags: u64, found: Opaque,
+    ) |_, forward| after(forward, || lookup::substitute(name, function, version, flags));
+
+    // Loads. The driver never opens a file itself under enforcement: it could change meanwhile.
+
+    [cuModuleLoad](result: *mut Handle, path: *const c_char) |call, forward| Load {
+        call, result, forward: &forward,
+        product: Product::Module, source: Source::File(path), options: JitOptions::default(),
+        replace: &|image, _| status_of(real::cuModuleLoadData(result, image)),
+    }.run();
+
+    [cuModuleLoadData](result: *mut Handle, image: *const u8) |call, forward| Load {
+        call, result, forward: &forward,
+        product: Product::Module, source: Source::Memory(image), options: JitOptions::default(),
+        replace: &|image, _| status_of(real::cuModuleLoadData(result, image)),
+    }.run();
+
+    [cuModuleLoadFatBinary](result: *mut Handle, image: *const u8) |call, forward| Load {
+        call, result, forward: &forward,
+        product: Product::Module, source: Source::Memory(image), options: JitOptions::default(),
+        replace: &|image, _| {
+            call!(cuModuleLoadFatBinary::REAL, (result: *mut Handle, image: *const u8))
+        },
+    }.run();
+
+    [cuModuleLoadDataEx](
+        result: *mut Handle, image: *const u8, count: c_uint, keys: Keys, values: Values,
+    ) |call, forward| Load {
+        call, result, forward: &forward,
+        product: Product::Module, source: Source::Memory(image),
+        options: JitOptions { count, keys, values },
+        replace: &|image, JitOptions { count, keys, values }| call!(
+            cuModuleLoadDataEx::REAL,
+            (result: *mut Handle, image: *const u8, count: c_uint, keys: Keys, values: Values)
+        ),
+    }.run();
+
+    [cuLibraryLoadData](
+        result: *mut Handle, image: *const u8, keys: Keys, values: Values, count: c_uint,
+        library_keys: Keys, library_values: Values, library_count: c_uint,
+    ) |call, forward| Load {
+        call, result, forward: &forward,
+        product: Product::Library, source: Source::Memory(image),
+        options: JitOptions { count, keys, values },
+        replace: &|image, JitOptions { count, keys, values }| status_of(real::cuLibraryLoadData(
+            result, image, keys, values, count, library_keys, library_values, library_count,
+        )),
+    }.run();
+
+    [cuLibraryLoadFromFile](
+        result: *mut Handle, path: *const c_char, keys: Keys, values: Values, count: c_uint,
+        library_keys: Keys, library_values: Values, library_count: c_uint,
+    ) |call, forward| Load {
+        call, result, forward: &forward,
+        product: Product::Library, source: Source::File(path),
+        options: JitOptions { count, keys, values },
+        replace: &|image, JitOptions { count, keys, values }| status_of(real::cuLibraryLoadData(
+            result, image, keys, values, count, library_keys, library_values, library_count,
+        )),
+    }.run();
+
+    [cuModuleUnload, cuLibraryUnload](owner: Handle) |_, forward| kernels::unload(owner, forward);
+
+    // The ways from an image to something that can be launched.
+
+    [cuModuleGetFunction, cuLibraryGetKernel](result: *mut Handle, owner: Handle, name: *const c_char)
+    |_, forward| after(forward, || {
+        kernels::named(*result, owner, real::string(name).unwrap_or_default());
+    });
+
+    [cuModuleEnumerateFunctions](result: *mut Handle, count: c_uint, module: Handle)
+    |_, forward| after(forward, || {
+        kernels::enumerated(items(result, count), module, Kind::Function);
+    });
+
+    [cuLibraryEnumerateKernels](result: *mut Handle, count: c_uint, library: Handle)
+    |_, forward| after(forward, || kernels::enumerated(items(result, count), library, Kind::Kernel));
+
+    [cuLibraryGetModule](result: *mut Handle, library: Handle)
+    |_, forward| after(forward, || kernels::module_of(*result, library));
+
+    [cuKernelGetFunction](result: *mut Handle, kernel: Handle)
+    |_, forward| after(forward, || kernels::function_of(*result, kernel));
+
+    // Launches.
+
+    [cuLaunchKernel, cuLaunchKernel_ptsz](
+        function: Handle, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
+        block_x: c_uint, block_y: c_uint, block_z: c_uint, shared: c_uint,
+        stream: Handle, arguments: Opaque, extra: Opaque,
+    ) |call, forward| launch(call, function, stream, forward);
+
+    [cuLaunchCooperativeKernel, cuLaunchCooperativeKernel_ptsz](
+        function: Handle, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
+        block_x: c_uint, block_y: c_uint, block_z: c_uint, shared: c_uint,
+        stream: Handle, arguments: Opaque,
+    ) |call, forward| launch(call, function, stream, forward);
+
+    [cuLaunchKernelEx, cuLaunchKernelEx_ptsz](
+        config: *const LaunchConfig, function: Handle, arguments: Opaque, extra: Opaque,
+    ) |call, forward| launch(call, function, config.as_ref().map_or(0, |it| it.stream), forward);
+
+    [cuLaunchCooperativeKernelMultiDevice](list: *const DeviceLaunch, count: c_uint, flags: c_uint)
+    |call, forward| {
+        let notable = items(list, count).iter().filter_map(|it| kernels::notable(it.function));
+        launch_notable(call, &notable.collect::<Vec<_>>(), 0, &forward)
+    };
+
+    [cuLaunch](function: Handle) |call, forward| launch(call, function, 0, forward);
+
+    [cuLaunchGrid](function: Handle, width: c_int, height: c_int)
+    |call, forward| launch(call, function, 0, forward);
+
+    [cuLaunchGridAsync](function: Handle, width: c_int, height: c_int, stream: Handle)
+    |call, forward| launch(call, function, stream, forward);
+
+    // Graphs.
+
+    [cuGraphLaunch, cuGraphLaunch_ptsz](executable: Handle, stream: Handle)
+    |call, forward| graph::launch(call, executable, stream, forward);
+
+    [cuGraphInstantiate, cuGraphInstantiate_v2](
+        result: *mut Handle, source: Handle, bad_node: Opaque, log: Opaque, log_size: usize,
+    ) |_, forward| after(forward, || graph::instantiated(*result, source));
+
+    [cuGraphInstantiateWithFlags](result: *mut Handle, source: Handle, flags: u64)
+    |_, forward| after(forward, || graph::instantiated(*result, source));
+
+    [cuGraphInstantiateWithParams, cuGraphInstantiateWithParams_ptsz](
+        result: *mut Handle, source: Handle, parameters: Opaque,
+    ) |_, forward| after(forward, || graph::instantiated(*result, source));
+
+    [cuGraphExecUpdate](executable: Handle, source: Handle, bad_node: Opaque, outcome: Opaque)
+    |_, forward| after(forward, || graph::instantiated(executable, source));
+
+    [cuGraphExecUpdate_v2](executable: Handle, source: Handle, outcome: Opaque)
+    |_, forward| after(forward, || graph::instantiated(executable, source));
+
+    // Version 1 of the parameters is shorter, and always names a function.
+    [cuGraphExecKernelNodeSetParams](executable: Handle, node: Handle, function: *const Handle)
+    |_, forward| after(forward, || graph::node_changed(executable, node, Content::Kernel(*function)));
+
+    [cuGraphExecKernelNodeSetParams_v2](executable: Handle, node: Handle, new: *const KernelNode)
+    |_, forward| after(forward, || graph::node_changed(executable, node, Content::from(&*new)));
+
+    [cuGraphExecChildGraphNodeSetParams](executable: Handle, node: Handle, child: Handle)
+    |_, forward| after(forward, || {
+        graph::node_changed(executable, node, Content::Graphs(vec![child]));
+    });
+
+    [cuGraphExecNodeSetParams](executable: Handle, node: Handle, new: *mut NodeParameters)
+    |_, forward| after(forward, || graph::node_changed(executable, node, (*new).content()));
+
+    [cuGraphAddNode](
+        result: *mut Handle, parent: Handle, dependencies: Opaque, count: usize,
+        parameters: *mut NodeParameters,
+    ) |_, forward| after(forward, || graph::node_added(*result, &*parameters));
+
+    [cuGraphAddNode_v2](
+        result: *mut Handle, parent: Handle, dependencies: Opaque, edges: Opaque, count: usize,
+        parameters: *mut NodeParameters,
+    ) |_, forward| after(forward, || graph::node_added(*result, &*parameters));
+
+    [cuGraphExecDestroy](executable: Handle) |_, forward| {
+        // Forgotten first, since another thread may be given the handle at once.
+        graph::destroyed(executable);
+        forward()
+    };
+}

@@ -1,0 +1,187 @@
+//! Traces the handles that get launched back to the loads that brought them.
+
+use std::{
+    ffi::c_char,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use crate::{
+    image::Staged,
+    protocol::{SUCCESS, Status},
+    real::{self, Handle, get},
+    state::state,
+};
+
+/// A loaded image.
+pub struct Image {
+    pub load: u64,
+    pub flagged: Vec<String>,
+    pub blocked: Vec<String>,
+    /// The driver may read an image again until it is unloaded.
+    pub staged: Option<Staged>,
+}
+
+/// Something that can be launched.
+#[derive(Default)]
+pub struct Kernel {
+    /// None for a blind spot.
+    pub load: Option<u64>,
+    pub name: Option<String>,
+    pub blocked: bool,
+    /// Whether one launch is all that the command wants to hear of.
+    ordinary: bool,
+    /// Whether it has heard of that one.
+    quiet: AtomicBool,
+}
+
+impl Kernel {
+    fn new(image: &Image, name: String) -> Self {
+        let blocked = image.blocked.contains(&name);
+        let ordinary = !blocked && !image.flagged.contains(&name);
+        Self { load: Some(image.load), name: Some(name), blocked, ordinary, quiet: false.into() }
+    }
+
+    pub fn is_quiet(&self) -> bool {
+        self.quiet.load(Relaxed)
+    }
+
+    pub fn note_launch(&self) {
+        self.quiet.store(self.ordinary, Relaxed);
+    }
+}
+
+/// Which of the driver's two kinds of launchable handle.
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Function,
+    Kernel,
+}
+
+impl Kind {
+    fn name_of(self, handle: Handle) -> Option<String> {
+        let name = get(|it: &mut *const c_char| match self {
+            Self::Function => real::cuFuncGetName(it, handle),
+            Self::Kernel => real::cuKernelGetName(it, handle),
+        });
+        // SAFETY: the driver returns a C string that lives as long as the handle.
+        name.and_then(|name| unsafe { real::string(name) }).ok()
+    }
+
+    fn owner_of(self, handle: Handle) -> Option<Handle> {
+        get(|it| match self {
+            Self::Function => real::cuFuncGetModule(it, handle),
+            Self::Kernel => real::cuKernelGetLibrary(it, handle),
+        })
+        .ok()
+    }
+}
+
+pub fn loaded(owner: Handle, image: Image) {
+    // A destroyed context takes its modules with it, and their handles come round again.
+    forget(owner);
+    state().images.insert(owner, Arc::new(image));
+}
+
+/// Makes the call that unloads `owner`.
+pub fn unload(owner: Handle, forward: impl FnOnce() -> Status) -> Status {
+    let image = state().images.get(&owner).cloned();
+    let status = forward();
+    if let Some(image) = image.filter(|_| status == SUCCESS) {
+        // By image and not by handle, which another thread's load may have been given by now.
+        forget_load(image.load);
+    }
+    status
+}
+
+fn forget(owner: Handle) {
+    let load = state().images.get(&owner).map(|image| image.load);
+    load.into_iter().for_each(forget_load);
+}
+
+fn forget_load(load: u64) {
+    let mut state = state();
+    state.images.retain(|_, image| image.load != load);
+    state.kernels.retain(|_, kernel| kernel.load != Some(load));
+}
+
+/// Notes that `handle` is the kernel `name` of the module or library `owner`.
+pub fn named(handle: Handle, owner: Handle, name: String) {
+    let mut state = state();
+    let Some(image) = state.images.get(&owner) else {
+        state.kernels.remove(&handle);
+        return;
+    };
+    let kernel = Kernel::new(image, name);
+    let is_same = |known: &Arc<Kernel>| known.load == kernel.load && known.name == kernel.name;
+    if !state.kernels.get(&handle).is_some_and(is_same) {
+        state.kernels.insert(handle, Arc::new(kernel));
+    }
+}
+
+/// Notes that `handles` are of `owner`.
+pub fn enumerated(handles: &[Handle], owner: Handle, kind: Kind) {
+    for &handle in handles {
+        if let Some(name) = kind.name_of(handle) {
+            named(handle, owner, name);
+        }
+    }
+}
+
+/// Notes that `module` is `library` within one context.
+pub fn module_of(module: Handle, library: Handle) {
+    let mut state = state();
+    match state.images.get(&library).cloned() {
+        Some(image) => state.images.insert(module, image),
+        None => state.images.remove(&module),
+    };
+}
+
+/// Notes that `function` is `kernel` within one context.
+pub fn function_of(function: Handle, kernel: Handle) {
+    let mut state = state();
+    match state.kernels.get(&kernel).cloned() {
+        Some(known) => state.kernels.insert(function, known),
+        None => state.kernels.remove(&function),
+    };
+}
+
+/// The kernel behind `handle`, unless the command has heard enough of it.
+pub fn notable(handle: Handle) -> Option<Arc<Kernel>> {
+    if let Some(kernel) = state().kernels.get(&handle) {
+        return (!kernel.is_quiet()).then(|| kernel.clone());
+    }
+    Some(trace(handle)).filter(|kernel| !kernel.is_quiet())
+}
+
+/// Asks the driver about a handle that came by a way that we do not watch.
+#[cold]
+fn trace(handle: Handle) -> Arc<Kernel> {
+    let kinds = [Kind::Function, Kind::Kernel];
+    let Some((kind, name)) = kinds.iter().find_map(|kind| Some((kind, kind.name_of(handle)?)))
+    else {
+        return Arc::default();
+    };
+    if let Some(owner) = kind.owner_of(handle) {
+        named(handle, owner, name.clone());
+    }
+    if !state().kernels.contains_key(&handle) {
+        trace_through_namesakes(handle, &name);
+    }
+    let known = state().kernels.get(&handle).cloned();
+    known.unwrap_or_else(|| Arc::new(Kernel { name: Some(name), ..Kernel::default() }))
+}
+
+/// A graph node made from a library's kernel reports a function, of a module that nobody asked for.
+fn trace_through_namesakes(function: Handle, name: &str) {
+    let namesakes: Vec<_> = (state().kernels.iter())
+        .filter_map(|(&handle, kernel)| (kernel.name.as_deref() == Some(name)).then_some(handle))
+        .collect();
+    let gives_it =
+        |&kernel: &Handle| get(|it| real::cuKernelGetFunction(it, kernel)) == Ok(function);
+    if let Some(kernel) = namesakes.into_iter().find(gives_it) {
+        function_of(function, kernel);
+    }
+}

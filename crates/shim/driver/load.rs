@@ -1,0 +1,173 @@
+//! Carries out a load call as the command orders.
+
+use std::{
+    cell::Cell,
+    env,
+    ffi::{CStr, OsStr, c_char},
+    fs::File,
+    io::{self, Read},
+    os::unix::ffi::OsStrExt,
+    path::Path,
+    process,
+};
+
+use crate::{
+    command,
+    compile::{JitOptions, compile},
+    gpus,
+    image::{Given, Staged},
+    kernels::{self, Image},
+    memory,
+    protocol::{Answer, LONGEST_FIELD, NOT_PERMITTED, Notice, Order, SUCCESS, Status},
+    real::Handle,
+    state::outermost,
+};
+
+const INVALID_VALUE: Status = 1;
+const FILE_NOT_FOUND: Status = 301;
+
+/// Where the program keeps the image.
+#[derive(Clone, Copy)]
+pub enum Source {
+    Memory(*const u8),
+    File(*const c_char),
+}
+
+/// What a load call makes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Product {
+    /// For the current context.
+    Module,
+    /// For every GPU.
+    Library,
+}
+
+/// One call of the program's.
+pub struct Load<'a> {
+    pub call: &'static str,
+    pub product: Product,
+    pub result: *mut Handle,
+    pub source: Source,
+    pub options: JitOptions,
+    /// Makes the call as the program did.
+    pub forward: &'a dyn Fn() -> Status,
+    /// Makes the call with another image and other options.
+    pub replace: &'a dyn Fn(*const u8, JitOptions) -> Status,
+}
+
+impl Load<'_> {
+    /// # Safety
+    /// The pointers are as the driver's call asks.
+    pub unsafe fn run(&self) -> Status {
+        thread_local!(static LOADING: Cell<bool> = const { Cell::new(false) });
+        // SAFETY: passed on.
+        outermost(&LOADING, || unsafe { self.read_and_submit() }, self.forward)
+    }
+
+    unsafe fn read_and_submit(&self) -> Status {
+        match self.source {
+            Source::Memory(start) if start.is_null() => (self.forward)(),
+            Source::File(path) if path.is_null() => (self.forward)(),
+            _ if self.result.is_null() => self.unjudged(INVALID_VALUE),
+            // SAFETY: the image stays in place during the call.
+            Source::Memory(start) => unsafe { self.submit(Given::at(start).as_ref(), None) },
+            Source::File(path) => {
+                // SAFETY: the path is a C string.
+                let path = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(path) }.to_bytes()));
+                let mut bytes = Vec::new();
+                let read = |file: File| file.take(LONGEST_FIELD + 1).read_to_end(&mut bytes);
+                let Ok(size) = File::open(path).and_then(read) else {
+                    return self.unjudged(FILE_NOT_FOUND);
+                };
+                let given = (size as u64 <= LONGEST_FIELD).then(|| Given::bare(&bytes));
+                // SAFETY: passed on.
+                unsafe { self.submit(given.as_ref(), Some(path)) }
+            }
+        }
+    }
+
+    /// The outcome where the command cannot be asked.
+    fn unjudged(&self, refusal: Status) -> Status {
+        if command::settings().enforcing { refusal } else { (self.forward)() }
+    }
+
+    unsafe fn submit(&self, given: Option<&Given>, path: Option<&Path>) -> Status {
+        let current = gpus::current().filter(|_| self.product == Product::Module);
+        let devices = current.map_or_else(gpus::all, |device| vec![device]);
+        let is_set = |name| env::var_os(name).is_some_and(|value| value == "1");
+        let notice = Notice::Load {
+            pid: process::id(),
+            call: self.call.into(),
+            gpus: devices.into_iter().map(gpus::sm).collect::<Option<_>>().unwrap_or_default(),
+            prefers_ptx: is_set("CUDA_FORCE_PTX_JIT") || is_set("CUDA_FORCE_JIT"),
+            has_prelinked: given.is_some_and(|given| !given.prelinked.is_empty()),
+            path: path.map(|path| path.to_string_lossy().into_owned()),
+            image: given.map(|given| given.bytes.into()),
+        };
+        let mut loaded = None;
+        // SAFETY: passed on.
+        let outcome = unsafe { self.converse(&notice, given, &mut loaded) };
+        outcome.ok().or(loaded).unwrap_or_else(|| self.unjudged(NOT_PERMITTED))
+    }
+
+    /// Obeys the command. `loaded` keeps the driver's result, should the command then vanish.
+    unsafe fn converse(
+        &self,
+        notice: &Notice,
+        given: Option<&Given>,
+        loaded: &mut Option<Status>,
+    ) -> io::Result<Status> {
+        let mut channel = command::call(notice)?;
+        let mut compiled = false;
+        loop {
+            let answer = match channel.receive()? {
+                Order::Done { status } => return Ok(status),
+                Order::Compile { gpu, input } => {
+                    let given = given.ok_or(io::ErrorKind::InvalidData)?;
+                    // SAFETY: the options are this call's.
+                    let cubin = unsafe { compile(gpu, &input, given, self.options) };
+                    compiled |= cubin.is_ok();
+                    Answer::from(cubin)
+                }
+                Order::LendMemory => memory::lend(),
+                Order::ReadMemory { length } => memory::read(length).into(),
+                Order::Load { load, image, flagged, blocked } => {
+                    let wrapped = given.is_some_and(|given| given.wrapped);
+                    let staged = image.map(|bytes| Staged::new(bytes.into_owned(), wrapped));
+                    // SAFETY: passed on.
+                    let status =
+                        unsafe { self.load(Image { load, flagged, blocked, staged }, compiled) };
+                    *loaded = Some(status);
+                    Answer::Status { status }
+                }
+            };
+            channel.send(&answer)?;
+        }
+    }
+
+    unsafe fn load(&self, image: Image, compiled: bool) -> Status {
+        let status = match &image.staged {
+            None => (self.forward)(),
+            Some(staged) if compiled => {
+                // SAFETY: the options are this call's.
+                let mut remaining = unsafe { self.options.for_compiled_code() };
+                (self.replace)(staged.as_ptr(), remaining.as_options())
+            }
+            Some(staged) => (self.replace)(staged.as_ptr(), self.options),
+        };
+        if status == SUCCESS {
+            // SAFETY: the pointer is not null, and the driver has just written through it.
+            kernels::loaded(unsafe { *self.result }, image);
+        }
+        status
+    }
+}
+
+impl From<Result<Vec<u8>, Status>> for Answer<'_> {
+    fn from(result: Result<Vec<u8>, Status>) -> Self {
+        match result {
+            Ok(bytes) => Self::Bytes { bytes: bytes.into() },
+            Err(status) => Self::Status { status },
+        }
+    }
+}

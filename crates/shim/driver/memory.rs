@@ -1,0 +1,111 @@
+//! Device memory that is lent to passes, for counters and the like.
+//!
+//! Rewritten code holds its addresses as immediates, and a library's code runs in any context.
+//! The memory therefore comes from the virtual memory calls, which tie it to no context: it is
+//! seen by all of them, and outlives a device reset.
+
+use std::{
+    io, process,
+    sync::OnceLock,
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+use crate::{
+    command, gpus,
+    protocol::{Answer, NO_BINARY_FOR_GPU, NOT_FOUND, Notice, Order, Status},
+    real::{self, Access, AllocationProperties, Device, Location, get},
+    system,
+};
+
+/// Room for 16 million counters.
+const SIZE: usize = 128 << 20;
+
+struct Lent {
+    pid: u32,
+    token: u64,
+    device: Device,
+    address: u64,
+}
+
+static LENT: OnceLock<Result<Lent, Status>> = OnceLock::new();
+
+pub fn lend() -> Answer<'static> {
+    match *LENT.get_or_init(allocate) {
+        Ok(Lent { token, address, .. }) => Answer::Memory { token, address, size: SIZE as u64 },
+        Err(status) => Answer::Status { status },
+    }
+}
+
+/// The first `length` bytes, once the kernels that write them have finished.
+pub fn read(length: u64) -> Result<Vec<u8>, Status> {
+    let Some(Ok(lent)) = LENT.get() else { return Err(NOT_FOUND) };
+    let mut bytes = vec![0; SIZE.min(length as usize)];
+    let copy = || {
+        real::cuCtxSynchronize()?;
+        // SAFETY: `bytes` has that length.
+        unsafe { real::cuMemcpyDtoH_v2(bytes.as_mut_ptr(), lent.address, bytes.len()) }
+    };
+    gpus::in_context(|device| device == lent.device, copy)?;
+    Ok(bytes)
+}
+
+fn allocate() -> Result<Lent, Status> {
+    const PINNED: u32 = 1;
+    const ON_DEVICE: u32 = 1;
+    const READ_WRITE: u32 = 3;
+    let devices = gpus::all();
+    let device = gpus::current().or(devices.first().copied()).ok_or(NO_BINARY_FOR_GPU)?;
+    let location = |device| Location { kind: ON_DEVICE, device };
+    let properties = AllocationProperties {
+        kind: PINNED,
+        handle_kinds: 0,
+        location: location(device),
+        rest: [0; 2],
+    };
+    let memory = get(|it| real::cuMemCreate(it, SIZE, &properties, 0))?;
+    let address = get(|it| real::cuMemAddressReserve(it, SIZE, 0, 0, 0))?;
+    real::cuMemMap(address, SIZE, 0, memory, 0)?;
+    // If one GPU cannot reach the memory, no code may be given its address.
+    let grant = |device| Access { location: location(device), flags: READ_WRITE };
+    let grants: Vec<_> = devices.into_iter().map(grant).collect();
+    // SAFETY: the pointer and the count are those of one vector.
+    unsafe { real::cuMemSetAccess(address, SIZE, grants.as_ptr(), grants.len()) }?;
+    gpus::in_context(|candidate| candidate == device, || clear(address))?;
+
+    // Handlers run in reverse order, so this one runs before the runtime shuts the driver down.
+    system::atexit(on_exit);
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    let pid = process::id();
+    Ok(Lent { pid, token: now.as_nanos() as u64 ^ u64::from(pid) << 40, device, address })
+}
+
+/// Zeroes the memory without disturbing a stream capture that may be under way.
+fn clear(address: u64) -> Result<(), Status> {
+    const RELAXED_CAPTURE: u32 = 2;
+    const NON_BLOCKING: u32 = 1;
+    let mut mode = RELAXED_CAPTURE;
+    real::cuThreadExchangeStreamCaptureMode(&mut mode)?;
+    let cleared = get(|it| real::cuStreamCreate(it, NON_BLOCKING)).and_then(|stream| {
+        let cleared = real::cuMemsetD8Async(address, 0, SIZE, stream)
+            .and_then(|()| real::cuStreamSynchronize(stream));
+        real::cuStreamDestroy_v2(stream).and(cleared)
+    });
+    real::cuThreadExchangeStreamCaptureMode(&mut mode).and(cleared)
+}
+
+extern "C" fn on_exit() {
+    // A forked child inherits this handler, but not the memory.
+    if let Some(Ok(lent)) = LENT.get()
+        && lent.pid == process::id()
+    {
+        let _ = hand_in(lent.token);
+    }
+}
+
+fn hand_in(token: u64) -> io::Result<()> {
+    let mut channel = command::call(&Notice::Exit { token })?;
+    while let Order::ReadMemory { length } = channel.receive()? {
+        channel.send(&Answer::from(read(length)))?;
+    }
+    Ok(())
+}

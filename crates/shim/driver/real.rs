@@ -1,0 +1,216 @@
+//! The real driver: its types, and the calls that the shim makes for its own ends.
+
+use std::{
+    ffi::{CStr, c_char, c_int, c_uint, c_void},
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use crate::{
+    names::REAL_DRIVER,
+    protocol::{NOT_FOUND, SUCCESS, Status},
+    system,
+};
+
+/// Any of the driver's opaque pointers: a module, library, function, kernel, stream or graph.
+pub type Handle = usize;
+pub type Device = c_int;
+
+/// A call of the real driver, which may lack it.
+pub struct Symbol {
+    terminated_name: &'static str,
+    address: AtomicUsize,
+}
+
+impl Symbol {
+    const UNRESOLVED: usize = usize::MAX;
+
+    pub const fn new(terminated_name: &'static str) -> Self {
+        Self { terminated_name, address: AtomicUsize::new(Self::UNRESOLVED) }
+    }
+
+    pub fn name(&self) -> &'static str {
+        &self.terminated_name[..self.terminated_name.len() - 1]
+    }
+
+    pub fn address(&self) -> Option<usize> {
+        if self.address.load(Relaxed) == Self::UNRESOLVED {
+            self.address.store(self.resolve(), Relaxed);
+        }
+        Some(self.address.load(Relaxed)).filter(|&address| address != 0)
+    }
+
+    /// Takes `address` for a call that the driver hands out but does not export.
+    pub fn adopt(&self, address: usize) {
+        if self.address().is_none() {
+            self.address.store(address, Relaxed);
+        }
+    }
+
+    #[cold]
+    fn resolve(&self) -> usize {
+        // SAFETY: both names are terminated, and the handle is checked.
+        let address = unsafe {
+            let driver = system::dlopen(REAL_DRIVER.as_ptr(), system::RTLD_LAZY_NOLOAD);
+            if driver.is_null() {
+                0
+            } else {
+                system::dlsym(driver, self.terminated_name.as_ptr().cast()) as usize
+            }
+        };
+        // A failure of ours must not be taken for one of the program's.
+        system::dlerror();
+        address
+    }
+}
+
+/// Calls `$symbol`, whose parameters have the given types. A missing one returns `NOT_FOUND`.
+macro_rules! call {
+    ($symbol:expr, ($($argument:ident: $type:ty),* $(,)?)) => {
+        match $symbol.address() {
+            Some(address) => std::mem::transmute::<
+                usize,
+                unsafe extern "C" fn($($type),*) -> $crate::protocol::Status,
+            >(address)($($argument),*),
+            None => $crate::protocol::NOT_FOUND,
+        }
+    };
+}
+pub(crate) use call;
+
+macro_rules! calls {
+    ($($(#[$safe:ident])? fn $name:ident $parameters:tt;)*) => {
+        $(calls!(@one $($safe)? fn $name $parameters);)*
+    };
+    (@one safe fn $name:ident $parameters:tt) => {
+        pub fn $name $parameters -> Result<(), Status> {
+            static SYMBOL: Symbol = Symbol::new(concat!(stringify!($name), "\0"));
+            // SAFETY: the types are those of cuda.h, and the driver checks the handles it is given.
+            checked(unsafe { call!(SYMBOL, $parameters) })
+        }
+    };
+    (@one fn $name:ident $parameters:tt) => {
+        /// # Safety
+        /// The pointers must be as cuda.h asks.
+        #[allow(clippy::too_many_arguments)]
+        pub unsafe fn $name $parameters -> Result<(), Status> {
+            static SYMBOL: Symbol = Symbol::new(concat!(stringify!($name), "\0"));
+            // SAFETY: the types are those of cuda.h, and the caller vouches for the values.
+            checked(unsafe { call!(SYMBOL, $parameters) })
+        }
+    };
+}
+
+calls! {
+    #[safe] fn cuDeviceGetCount(count: &mut c_int);
+    #[safe] fn cuDeviceGet(device: &mut Device, ordinal: c_int);
+    #[safe] fn cuDeviceGetAttribute(value: &mut c_int, attribute: c_uint, device: Device);
+    #[safe] fn cuDevicePrimaryCtxRetain(context: &mut Handle, device: Device);
+    #[safe] fn cuDevicePrimaryCtxRelease_v2(device: Device);
+    #[safe] fn cuCtxGetDevice(device: &mut Device);
+    #[safe] fn cuCtxPushCurrent_v2(context: Handle);
+    #[safe] fn cuCtxPopCurrent_v2(context: &mut Handle);
+    #[safe] fn cuCtxSynchronize();
+
+    fn cuModuleLoadData(module: *mut Handle, image: *const u8);
+    fn cuLibraryLoadData(
+        library: *mut Handle, image: *const u8,
+        jit_options: *mut c_uint, jit_values: *mut *mut c_void, jit_count: c_uint,
+        options: *mut c_uint, values: *mut *mut c_void, count: c_uint,
+    );
+    fn cuLinkCreate_v2(
+        count: c_uint, options: *mut c_uint, values: *mut *mut c_void, linker: &mut Handle,
+    );
+    fn cuLinkAddData_v2(
+        linker: Handle, kind: c_uint, data: *const u8, size: usize, name: *const c_char,
+        count: c_uint, options: *mut c_uint, values: *mut *mut c_void,
+    );
+    #[safe] fn cuLinkComplete(linker: Handle, cubin: &mut *const u8, size: &mut usize);
+    #[safe] fn cuLinkDestroy(linker: Handle);
+
+    #[safe] fn cuFuncGetName(name: &mut *const c_char, function: Handle);
+    #[safe] fn cuFuncGetModule(module: &mut Handle, function: Handle);
+    #[safe] fn cuKernelGetName(name: &mut *const c_char, kernel: Handle);
+    #[safe] fn cuKernelGetLibrary(library: &mut Handle, kernel: Handle);
+    #[safe] fn cuKernelGetFunction(function: &mut Handle, kernel: Handle);
+
+    #[safe] fn cuStreamIsCapturing(stream: Handle, capturing: &mut c_uint);
+    #[safe] fn cuThreadExchangeStreamCaptureMode(mode: &mut c_uint);
+    #[safe] fn cuStreamCreate(stream: &mut Handle, flags: c_uint);
+    #[safe] fn cuStreamSynchronize(stream: Handle);
+    #[safe] fn cuStreamDestroy_v2(stream: Handle);
+
+    fn cuGraphGetNodes(graph: Handle, nodes: *mut Handle, count: &mut usize);
+    #[safe] fn cuGraphNodeGetType(node: Handle, kind: &mut c_uint);
+    #[safe] fn cuGraphKernelNodeGetParams(node: Handle, parameters: &mut KernelNode);
+    #[safe] fn cuGraphKernelNodeGetParams_v2(node: Handle, parameters: &mut KernelNode);
+    #[safe] fn cuGraphChildGraphNodeGetGraph(node: Handle, graph: &mut Handle);
+
+    #[safe] fn cuMemCreate(memory: &mut u64, size: usize, kind: &AllocationProperties, flags: u64);
+    #[safe] fn cuMemAddressReserve(
+        address: &mut u64, size: usize, alignment: usize, hint: u64, flags: u64,
+    );
+    #[safe] fn cuMemMap(address: u64, size: usize, offset: usize, memory: u64, flags: u64);
+    fn cuMemSetAccess(address: u64, size: usize, grants: *const Access, count: usize);
+    #[safe] fn cuMemsetD8Async(address: u64, byte: u8, size: usize, stream: Handle);
+    fn cuMemcpyDtoH_v2(to: *mut u8, address: u64, size: usize);
+}
+
+/// `CUDA_KERNEL_NODE_PARAMS_v2`. Version 1 ends before `kernel`.
+#[repr(C)]
+#[derive(Default)]
+pub struct KernelNode {
+    pub function: Handle,
+    _shape: [c_uint; 7],
+    _arguments: [usize; 2],
+    pub kernel: Handle,
+    _context: Handle,
+}
+
+/// `CUmemLocation`.
+#[repr(C)]
+pub struct Location {
+    pub kind: c_uint,
+    pub device: Device,
+}
+
+/// `CUmemAllocationProp`.
+#[repr(C)]
+pub struct AllocationProperties {
+    pub kind: c_uint,
+    pub handle_kinds: c_uint,
+    pub location: Location,
+    pub rest: [u64; 2],
+}
+
+/// `CUmemAccessDesc`.
+#[repr(C)]
+pub struct Access {
+    pub location: Location,
+    pub flags: c_uint,
+}
+
+pub fn checked(status: Status) -> Result<(), Status> {
+    if status == SUCCESS { Ok(()) } else { Err(status) }
+}
+
+pub fn status_of(result: Result<(), Status>) -> Status {
+    result.err().unwrap_or(SUCCESS)
+}
+
+/// The value that `call` puts in its out-parameter.
+pub fn get<T: Default>(call: impl FnOnce(&mut T) -> Result<(), Status>) -> Result<T, Status> {
+    let mut value = T::default();
+    call(&mut value).map(|()| value)
+}
+
+/// A copy of the C string at `text`.
+///
+/// # Safety
+/// `text` is null or a C string.
+pub unsafe fn string(text: *const c_char) -> Result<String, Status> {
+    if text.is_null() {
+        return Err(NOT_FOUND);
+    }
+    // SAFETY: it is not null.
+    Ok(unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())
+}

@@ -1,0 +1,38 @@
+//! The two libraries that enter a watched process, and the protocol that they speak.
+//!
+//! The *auditor* (`audit/`) is an `LD_AUDIT` library. Whenever the loader is about to open the
+//! CUDA driver, it opens the *shim* (`driver/`) instead, with that driver as its dependency. The
+//! shim exports the few calls that load or launch code; all others resolve to the driver itself.
+//! Neither library knows an instruction, a rule or a policy.
+#![forbid(unsafe_code)]
+
+#[allow(dead_code, reason = "the two libraries use the rest")]
+mod names;
+pub mod protocol;
+mod wire;
+
+use std::{ffi::OsString, os::unix::ffi::OsStrExt, path::Path};
+
+pub use names::SESSION_VARIABLE;
+
+/// The shim, as a shared library.
+pub const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/driver.so"));
+
+/// The auditor, as a shared library that opens the shim at `shim`. None if that path is too long.
+pub fn auditor(shim: &Path) -> Option<Vec<u8>> {
+    let mut library = include_bytes!(concat!(env!("OUT_DIR"), "/audit.so")).to_vec();
+    let marker = names::UNFILLED_SLOT;
+    let start = library.windows(marker.len()).position(|window| window == marker)?;
+    let slot = &mut library[start..start + names::PATH_ROOM - 1];
+    let path = shim.as_os_str().as_bytes();
+    slot.fill(0);
+    slot.get_mut(..path.len())?.copy_from_slice(path);
+    Some(library)
+}
+
+/// The value of [`SESSION_VARIABLE`] for a command that listens at `socket`.
+pub fn session(socket: &Path, enforcing: bool) -> OsString {
+    let mut value = OsString::from(if enforcing { names::ENFORCING } else { names::AUDITING });
+    value.push(socket);
+    value
+}

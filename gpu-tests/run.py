@@ -1,0 +1,297 @@
+"""Checks interception and rewriting on a real GPU. Each check prints its figures."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+SASS2MLIR = HERE / "sass2mlir"
+SCRATCH = Path(tempfile.mkdtemp(prefix="gpu-test-"))
+SECONDS = 150
+BUILDS = ["static-13", "shared-13", "static-12", "shared-12", "rdc", "rdc-ptx", "debug"]
+WORKLOAD = (sys.executable, "workload.py")
+LOAD_CALLS = (sys.executable, "load_calls.py")
+FORCE_PTX = ("env", "CUDA_FORCE_PTX_JIT=1")
+NOT_PERMITTED = "cudaErrorNotPermitted"
+PASSES = {
+    "blacklist": 'name = "blacklist"',
+    "pad": 'name = "pad"\nevery = 3',
+    "count": 'name = "count"',
+    "replace-add": 'name = "replace"\npattern = "IADD3 {a}, {b}, {c}, {d}"\n'
+    'with = "IADD3 {a}, {b}, {c}, {d}"',
+    "replace-load": 'name = "replace"\npattern = "LDG.E {a}, {b}"\nwith = "LDG.E {a}, {b}"',
+}
+
+
+class Failure(Exception):
+    """A check does not hold."""
+
+
+def require(holds: object, problem: object) -> None:
+    if not holds:
+        raise Failure(problem)
+
+
+@dataclass
+class Run:
+    """What a program printed as JSON, what `intercept` logged, and the time of it all."""
+
+    printed: dict
+    log: list[dict]
+    seconds: float
+
+    def events(self, name: str) -> list[dict]:
+        return [line for line in self.log if line["event"] == name]
+
+    @property
+    def summary(self) -> dict:
+        return self.events("summary")[0]
+
+    @property
+    def results(self) -> dict:
+        """All that is no timing and does not come from a fence loop."""
+        varying = ("infer_", "gpu_ms", "triton_fence", "nvrtc_fence")
+        return {key: value for key, value in self.printed.items() if not key.startswith(varying)}
+
+
+def run(*command: object) -> Run:
+    words = [str(word) for word in command]
+    start = time.perf_counter()
+    done = subprocess.run(
+        ["timeout", str(SECONDS), *words], cwd=HERE, capture_output=True, text=True, check=False
+    )
+    seconds = time.perf_counter() - start
+    require(not done.returncode, f"{words} exited {done.returncode}: {done.stderr[-2000:]}")
+    printed = {}
+    for line in done.stdout.splitlines():
+        printed |= json.loads(line) if line.startswith("{") else {line: "printed"}
+    return Run(printed, [], seconds)
+
+
+@cache
+def plain(*command: str) -> Run:
+    return run(*command)
+
+
+def config(name: str) -> Path:
+    path = Path(tempfile.mkdtemp(dir=SCRATCH), f"{name}.toml")
+    path.write_text(f'[[pass]]\n{PASSES[name]}\nmode = "apply"\n')
+    return path
+
+
+def watched(*command: str, policy: str = "neutralize", using: str | None = None) -> Run:
+    log = Path(tempfile.mkdtemp(dir=SCRATCH), "log.jsonl")
+    options = ["--policy", policy, "--log", log, "--cache", SCRATCH / "cache"]
+    options += ["--config", config(using)] if using else []
+    done = run(SASS2MLIR, "intercept", *options, "--", *command)
+    done.log = [json.loads(line) for line in log.read_text().splitlines()]
+    require(not done.summary["blind_spots"], f"{command}: {done.events('blind-spot')[:3]}")
+    gaps = [line["unanalysed"] for line in done.events("verdict") if line["unanalysed"]]
+    require(not gaps, f"{command}: unanalysed: {gaps[:3]}")
+    return done
+
+
+def in_parallel(work, items) -> list:
+    with ThreadPoolExecutor(4) as pool:
+        return list(pool.map(work, items))
+
+
+def require_same(done: Run, *command: str) -> None:
+    expected = plain(*command).results
+    keys = sorted(expected.keys() | done.results.keys())
+    wrong = {
+        key: done.results.get(key) for key in keys if done.results.get(key) != expected.get(key)
+    }
+    require(expected and not wrong, f"{command}: results differ: {wrong}")
+    require("cudaError" not in str(expected), f"{command}: {expected}")
+
+
+def require_neutralized(done: Run, *command: str) -> str:
+    """Other work on the GPU would spoil these times, so no check runs beside this."""
+    require_same(done, *command)
+    before = plain(*command).printed["infer_long"]
+    short, long = done.printed["infer_short"], done.printed["infer_long"]
+    require(before["wrote"] and not short["wrote"] and not long["wrote"], "infer_kernel wrote")
+    require(abs(long["us"] - short["us"]) < 5, f"its time depends on n: {short} {long}")
+    return f"n=1 {short['us']} us, n=20000 {long['us']} us (was {before['us']})"
+
+
+def check_neutralize() -> str:
+    programs = [(f"./kernels-{build}",) for build in BUILDS]
+    figures = []
+    for command in [*programs, (*FORCE_PTX, *programs[0])]:
+        done = watched(*command)
+        figures.append(f"{' '.join(command)}: {require_neutralized(done, *command)}")
+        calls = [line["call"] for line in done.events("launch") if line["kernel"] == "infer_kernel"]
+        require(len(calls) == 11 and calls[-1] == "cuGraphLaunch", f"{command}: logged {calls}")
+    return "\n    ".join(figures)
+
+
+def check_errors() -> str:
+    program = "./kernels-static-13"
+    refused = watched(program, policy="refuse").printed
+    require(set(refused.values()) == {NOT_PERMITTED}, refused)
+    blocked = watched(program, policy="block")
+    require_same(blocked, program)
+    for name in ("infer_short", "infer_long", "infer_graph"):
+        require(blocked.printed[name] == NOT_PERMITTED, blocked.printed)
+    return f"refuse fails all {len(refused)} launches, block only those of infer_kernel"
+
+
+def check_patched_copy() -> str:
+    program, patched = "./kernels-static-13", SCRATCH / "patched"
+    run(SASS2MLIR, "apply", program, "--config", config("blacklist"), "-o", patched)
+    return require_neutralized(run(patched), program)
+
+
+def check_load_calls() -> str:
+    expected = {
+        "audit": "ran",
+        "neutralize": "neutralized",
+        "refuse": "error 800",
+        "block": "launch error 800",
+    }
+
+    def attempt(case: tuple[tuple[str, ...], str]) -> int:
+        prefix, policy = case
+        outcomes = watched(*prefix, *LOAD_CALLS, policy=policy).printed
+        require(set(outcomes.values()) == {expected[policy]}, f"{case}: {outcomes}")
+        return len(outcomes)
+
+    cases = [((), policy) for policy in expected] + [(FORCE_PTX, "neutralize")]
+    return f"{sum(in_parallel(attempt, cases))} loads, by each call, form and policy"
+
+
+def check_pytorch() -> str:
+    plain(*WORKLOAD)
+    clean, fenced = in_parallel(lambda more: watched(*WORKLOAD, *more), [(), ("--fence",)])
+    require_same(clean, *WORKLOAD)
+    require(not clean.summary["matches"], clean.summary)
+    require_same(fenced, *WORKLOAD)
+    loops = ["triton_fence_loop", "nvrtc_fence_loop"]
+    caught = [line["kernel"] for line in fenced.events("launch") if line["level"] == "match"]
+    require(caught == loops and not any(fenced.printed[name] for name in loops), caught)
+    return f"identical, both fence loops caught; {clean.summary}"
+
+
+def check_overhead() -> str:
+    plain(*WORKLOAD)
+    cold = watched(*WORKLOAD).seconds
+    pairs = [(run(*WORKLOAD).seconds, watched(*WORKLOAD).seconds) for _ in range(3)]
+    without, within = (statistics.median(times) for times in zip(*pairs, strict=True))
+    launch = watched("./launch_cost").printed
+    percent, nanoseconds = 100 * (within / without - 1), launch["shim_ns"] - launch["driver_ns"]
+    figures = (
+        f"script {without:.2f} s, watched {within:.2f} s ({percent:+.1f}%), first watched run "
+        f"{cold:.2f} s; launch {launch['driver_ns']:.0f} ns, watched {nanoseconds:+.0f} ns"
+    )
+    require(percent <= 5 and nanoseconds <= 200, figures)
+    return figures
+
+
+def rewritten_share(runs: list[Run]) -> str:
+    launched = sum(done.summary["kernels_launched"] for done in runs)
+    rewritten = sum(done.summary["kernels_rewritten"] for done in runs)
+    left = [line for done in runs for line in done.events("not-rewritten")]
+    figures = f"{rewritten}/{launched} launched kernels rewritten"
+    figures += "".join(f"\n    {line['kernel'][:100]}: {line['reason']}" for line in left)
+    require(rewritten >= 0.99 * launched, figures)
+    return figures
+
+
+def rewrite_own_kernels(using: str) -> str:
+    def attempt(command: tuple[str, ...]) -> Run:
+        done = watched(*command, policy="audit", using=using)
+        require_same(done, *command)
+        return done
+
+    programs = [(f"./kernels-{build}",) for build in ("static-13", "rdc", "rdc-ptx", "debug")]
+    return rewritten_share(
+        in_parallel(attempt, [*programs, (sys.executable, "awkward_kernels.py")])
+    )
+
+
+def check_replace() -> str:
+    """An instruction that replaces itself gets its scheduling from us, not from the compiler."""
+    program, figures = "./kernels-static-13", []
+    for using in ("replace-add", "replace-load"):
+        done = watched(program, policy="audit", using=using)
+        require_same(done, program)
+        require(done.summary["kernels_rewritten"], f"{using} changed nothing")
+        figures.append(f"{using} in {done.summary['kernels_rewritten']} kernels")
+    return f"identical after {' and '.join(figures)}"
+
+
+def rewrite_pytorch(using: str) -> str:
+    before = plain(*WORKLOAD)
+    done = watched(*WORKLOAD, using=using)
+    require_same(done, *WORKLOAD)
+    rounds = [it.printed["gpu_ms"] for it in (before, done)]
+    times = f"script {done.seconds:.1f} s; GPU work {rounds[1]:.2f} ms (was {rounds[0]:.2f})"
+    print(f"    identical; {times}")
+    return rewritten_share([done])
+
+
+def check_exact_counts() -> str:
+    def opcodes(policy: str) -> dict[str, dict[str, int]]:
+        done = watched("./kernels-static-13", "counted", policy=policy, using="count")
+        return {line["kernel"]: line["opcodes"] for line in done.events("counts")}
+
+    counts, neutralized = opcodes("audit"), opcodes("neutralize")
+    known = {
+        ("infer_kernel", "MEMBAR"): 3 * 64 * 1000,
+        ("uneven_loop", "POPC"): 5 * sum(range(64)),
+        ("matmul", "FFMA"): 64**3,
+    }
+    seen = {(kernel, opcode): counts.get(kernel, {}).get(opcode) for kernel, opcode in known}
+    require(seen == known, f"{seen} is not {known}")
+    require(neutralized.get("infer_kernel") == {"EXIT": 3 * 64}, neutralized)
+    return f"{seen}; neutralized, infer_kernel executes {neutralized['infer_kernel']}"
+
+
+CHECKS = {
+    "neutralize": check_neutralize,
+    "errors": check_errors,
+    "patched-copy": check_patched_copy,
+    "load-calls": check_load_calls,
+    "pytorch": check_pytorch,
+    "overhead": check_overhead,
+    "pad-own": lambda: rewrite_own_kernels("pad"),
+    "count-own": lambda: rewrite_own_kernels("count"),
+    "replace": check_replace,
+    "exact-counts": check_exact_counts,
+    "pad-pytorch": lambda: rewrite_pytorch("pad"),
+    "count-pytorch": lambda: rewrite_pytorch("count"),
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checks", nargs="*", metavar="CHECK", help=f"of: {' '.join(CHECKS)}")
+    names = parser.parse_args().checks or list(CHECKS)
+    if unknown := set(names) - set(CHECKS):
+        parser.error(f"no such check: {' '.join(sorted(unknown))}")
+    os.environ["CUDA_CACHE_PATH"] = str(SCRATCH / "jit")
+    subprocess.run([SASS2MLIR, "doctor"], check=True)
+    failures = 0
+    for name in names:
+        try:
+            print(f"ok {name}: {CHECKS[name]()}", flush=True)
+        except Failure as failure:
+            print(f"FAILED {name}: {failure}", flush=True)
+            failures += 1
+    print(f"{len(names) - failures}/{len(names)} checks hold; their logs are in {SCRATCH}")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

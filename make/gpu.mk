@@ -1,0 +1,69 @@
+# Tests on a real GPU. `make gpu-bundle` needs no GPU, and the folder that it builds needs no Rust:
+# copy it to a machine with a GPU and PyTorch, and run `make gpu-test` in it.
+
+GPU_BUNDLE ?= dist/gpu-tests
+GPU_SM ?= 90
+
+GPU_CUDA := .tools/cuda/nvidia/cu13
+GPU_CUDA_12 := .tools/cuda-12/nvidia/cuda_runtime
+GPU_NVCC := $(GPU_CUDA)/bin/nvcc -L$(GPU_CUDA)/lib
+GPU_SCRIPTS := $(patsubst gpu-tests/%,%,$(wildcard gpu-tests/*.py)) Makefile
+GPU_PROGRAMS := $(addprefix kernels-,static-13 shared-13 static-12 shared-12 rdc rdc-ptx debug) launch_cost
+GPU_IMAGES := infer.cubin infer.fatbin infer.ptx infer-ptx.fatbin jump_table.cubin called_jump_table.cubin crowded.cubin
+GPU_SOURCES := gpu-tests/kernels.cu kernels/infer.cu kernels/shapes.cu
+
+.PHONY: gpu-test gpu-bundle gpu-files
+
+gpu-test: gpu-bundle
+	$(MAKE) -C $(GPU_BUNDLE) gpu-test
+
+gpu-bundle: gpu-files
+	cargo build --release --locked -p sass2mlir
+	cp target/release/sass2mlir $(GPU_BUNDLE)
+
+gpu-files: $(addprefix $(GPU_BUNDLE)/,$(GPU_SCRIPTS) $(GPU_PROGRAMS) $(GPU_IMAGES))
+
+$(GPU_BUNDLE): | tools
+	mkdir -p $@
+
+$(GPU_CUDA_12):
+	scripts/pip-into .tools/cuda-12 nvidia-cuda-runtime-cu12==12.9.79
+
+$(addprefix $(GPU_BUNDLE)/,$(GPU_SCRIPTS)): $(GPU_BUNDLE)/%: gpu-tests/% | $(GPU_BUNDLE)
+	cp $< $@
+
+$(GPU_BUNDLE)/launch_cost: gpu-tests/launch_cost.c | $(GPU_BUNDLE)
+	$(CC) -O2 -I$(GPU_CUDA)/include $< -o $@ -ldl
+
+# One object serves all four runtimes. The shared ones are found beside the program.
+$(GPU_BUNDLE)/kernels.o: $(GPU_SOURCES) | $(GPU_BUNDLE)
+	$(GPU_NVCC) -arch=sm_$(GPU_SM) -c $< -o $@
+
+GPU_RUNTIME_13 := $(GPU_CUDA)/lib
+GPU_RUNTIME_12 := $(GPU_CUDA_12)/lib
+
+$(GPU_BUNDLE)/kernels-static-%: $(GPU_BUNDLE)/kernels.o | $(GPU_CUDA_12)
+	$(CXX) -s $< $(GPU_RUNTIME_$*)/libcudart_static.a -ldl -lrt -pthread -o $@
+
+$(GPU_BUNDLE)/kernels-shared-%: $(GPU_BUNDLE)/kernels.o | $(GPU_CUDA_12)
+	cp $(GPU_RUNTIME_$*)/libcudart.so.$* $(GPU_BUNDLE)
+	$(CXX) -s $< $(GPU_BUNDLE)/libcudart.so.$* -Wl,-rpath,'$$ORIGIN' -o $@
+
+GPU_FLAGS_rdc := -arch=sm_$(GPU_SM) -rdc=true
+GPU_FLAGS_rdc-ptx := -arch=sm_75 -rdc=true
+GPU_FLAGS_debug := -arch=sm_$(GPU_SM) -G
+
+$(addprefix $(GPU_BUNDLE)/kernels-,rdc rdc-ptx debug): $(GPU_BUNDLE)/kernels-%: $(GPU_SOURCES) | $(GPU_BUNDLE)
+	$(GPU_NVCC) $(GPU_FLAGS_$*) -Xlinker -s $< -o $@
+
+$(addprefix $(GPU_BUNDLE)/infer.,cubin fatbin ptx): $(GPU_BUNDLE)/infer.%: kernels/infer.cu | $(GPU_BUNDLE)
+	$(GPU_NVCC) -arch=sm_$(GPU_SM) -$* $< -o $@
+
+$(GPU_BUNDLE)/infer-ptx.fatbin: kernels/infer.cu | $(GPU_BUNDLE)
+	$(GPU_NVCC) -arch=compute_75 -fatbin $< -o $@
+
+$(GPU_BUNDLE)/%.cubin: kernels/%.ptx | $(GPU_BUNDLE)
+	$(GPU_NVCC) -arch=sm_$(GPU_SM) -cubin $< -o $@
+
+$(GPU_BUNDLE)/%.cubin: kernels/%.cu | $(GPU_BUNDLE)
+	$(GPU_NVCC) -arch=sm_$(GPU_SM) -cubin $< -o $@
