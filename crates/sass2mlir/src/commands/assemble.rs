@@ -1,0 +1,109 @@
+//! `sass2mlir assemble`: `.mlir` files into a copy of a cubin.
+
+use std::{
+    collections::HashMap,
+    fs,
+    io::{self, Write},
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context as _, Result, bail, ensure};
+use rayon::prelude::*;
+use sass_common::write_atomically;
+use sass_cubin::{Cubin, Editor, Function};
+use sass_ir::{Context, Module, Patch};
+use sass_isa::Table;
+
+use crate::session::{self, Session, Status};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Functions, as `harvest` writes them
+    #[arg(required = true, value_name = "FILE.mlir")]
+    sources: Vec<PathBuf>,
+    /// The cubin that has a section for each of them
+    #[arg(long, value_name = "CUBIN")]
+    into: PathBuf,
+    /// Write the new cubin here
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+}
+
+/// The cubin's functions by name. A name may repeat.
+type Sections<'a> = HashMap<&'a str, Vec<Function<'a>>>;
+
+pub fn run(args: Args, session: &Session) -> Result<Status> {
+    let (into, output) = (args.into.display().to_string(), args.output.display().to_string());
+    let identity = |path: &Path| fs::metadata(path).map(|it| (it.dev(), it.ino())).ok();
+    let mut inputs = args.sources.iter().chain([&args.into]);
+    if identity(&args.output).is_some_and(|old| inputs.any(|input| identity(input) == Some(old))) {
+        bail!("{output}: the output would replace an input");
+    }
+    let image = fs::read(&args.into).context(into.clone())?;
+    let cubin = Cubin::parse(&image).context(into.clone())?;
+    let table = session.catalog.table(cubin.sm()).context(into.clone())?;
+    let mut sections = Sections::new();
+    cubin.functions().for_each(|it| sections.entry(it.name()).or_default().push(it));
+
+    let lower = |path: &PathBuf| lower_file(path, &sections, table, &into, session);
+    let lowered: Vec<_> = args.sources.par_iter().with_max_len(1).map(lower).collect();
+    let (mut editor, mut patches) = (Editor::new(&cubin), Vec::new());
+    for (path, lowered) in args.sources.iter().zip(lowered) {
+        for (source, patch) in lowered? {
+            patch
+                .store(&mut editor, source)
+                .with_context(|| format!("{}: {}", path.display(), source.name()))?;
+            patches.push((source, patch));
+        }
+    }
+    let patched = editor.finish();
+    warn_of_hazards(table, &patches, &Cubin::parse(&patched).context(output.clone())?);
+    write_atomically(&args.output, &patched).context(output)?;
+    if !session.quiet {
+        let instructions: usize = patches.iter().map(|(_, patch)| patch.instructions()).sum();
+        writeln!(
+            io::stdout(),
+            "assemble: {} functions, {instructions} instructions encoded",
+            patches.len()
+        )?;
+    }
+    Ok(Status::Fine)
+}
+
+fn lower_file<'a>(
+    path: &Path,
+    sections: &Sections<'a>,
+    table: &Table,
+    into: &str,
+    session: &Session,
+) -> Result<Vec<(Function<'a>, Patch)>> {
+    let (text, context) = (session::read_source(path)?, Context::current());
+    let module = Module::parse(&context, session.catalog, &text)?;
+    let lower = |(index, function): (usize, &sass_ir::Function)| {
+        let (file, name, sm) = (&text.name, function.name(), function.sm());
+        let source = match sections.get(name).map(Vec::as_slice) {
+            Some(&[source]) => source,
+            Some(several) => bail!("{file}: {into} has {} functions named {name}", several.len()),
+            None => bail!("{file}: {into} has no function named {name}"),
+        };
+        let target = source.cubin().sm();
+        let fits = session.catalog.table(sm).is_ok_and(|own| std::ptr::eq(own, table));
+        ensure!(
+            fits && sm.number == target.number,
+            "{file}: {name} is for {sm}, and {into} for {target}"
+        );
+        Ok((source, function.lower(source).map_err(|error| module.explain(index, &error))?))
+    };
+    module.functions().iter().enumerate().map(lower).collect()
+}
+
+/// Control that the text spells out is encoded as written, so the checker only warns.
+fn warn_of_hazards(table: &Table, patches: &[(Function, Patch)], patched: &Cubin) {
+    let changed = patches.par_iter().filter(|(source, patch)| source.code() != patch.code());
+    let check = |(source, patch): &(Function, Patch)| {
+        let hazard = sass_rewrite::new_hazard(table, *source, patch, patched)?;
+        Some(format!("{}: {hazard}", source.name()))
+    };
+    changed.filter_map(check).collect::<Vec<_>>().into_iter().for_each(session::warn);
+}

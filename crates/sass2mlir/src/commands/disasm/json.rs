@@ -1,0 +1,147 @@
+//! One line of JSON for each function. It is written as it is decoded, so no serializer fits.
+
+use std::fmt::{self, Write};
+
+use sass_analysis::RegisterSet;
+use sass_common::demangle;
+use sass_isa::{Control, Effect, Instruction, Origin};
+
+use super::{
+    Details,
+    stream::{Layout, Line, Listing},
+};
+
+const VERSION: u32 = 1;
+
+pub struct Json(pub Details);
+
+impl Layout for Json {
+    fn start_function(&self, listing: &Listing, out: &mut String) -> fmt::Result {
+        let (function, path) = (listing.function, listing.open.image.location.to_string());
+        write!(out, r#"{{"version":{VERSION},"function":{}"#, Quoted(function.name()))?;
+        if self.0.demangle {
+            write!(out, r#","demangled":{}"#, Quoted(&demangle(function.name())))?;
+        }
+        let (kind, sm) = (function.kind().as_str(), listing.open.cubin.sm());
+        write!(out, r#","kind":"{kind}","sm":"{sm}","path":{}"#, Quoted(&path))?;
+        if let Some(count) = function.register_count() {
+            write!(out, r#","registers":{count}"#)?;
+        }
+        list(out, "subroutines", &listing.subroutines, |out, it| {
+            let (name, kind) = (Quoted(it.name), it.kind.as_str());
+            write!(out, r#"{{"name":{name},"kind":"{kind}","offset":{}}}"#, it.offset.0)
+        })?;
+        out.write_str(r#","instructions":["#)
+    }
+
+    fn line(&self, _: &Listing, line: &Line, out: &mut String) -> fmt::Result {
+        let comma = if line.offset.0 == 0 { "" } else { "," };
+        write!(out, r#"{comma}{{"offset":{},"text":""#, line.offset.0)?;
+        let start = out.len();
+        line.print(out)?;
+        if !out[start..].chars().all(stands_for_itself) {
+            let text = out.split_off(start);
+            escape(&text, out)?;
+        }
+        out.push('"');
+        match line.instruction {
+            Some(instruction) => registers(instruction, out)?,
+            None => out.push_str(r#","defs":[],"uses":[],"unknown":true"#),
+        }
+        if let Some(source) = line.source {
+            write!(out, r#","file":{},"line":{}"#, Quoted(source.file), source.line)?;
+        }
+        if self.0.control {
+            control(Control::of(line.word), out)?;
+        }
+        if self.0.encoding {
+            write!(out, r#","encoding":"{}""#, line.word)?;
+        }
+        out.write_char('}')
+    }
+
+    fn end_function(&self, listing: &Listing, out: &mut String) -> fmt::Result {
+        let (blocks, graph) = (listing.cfg().blocks(), listing.cfg().graph());
+        out.push(']');
+        list(out, "blocks", blocks.iter().enumerate(), |out, (number, block)| {
+            write!(out, r#"{{"first":{},"last":{}"#, block.start().0, block.last().0)?;
+            let successors = graph.successors(number).iter().map(|&next| blocks[next].start().0);
+            list(out, "successors", successors, |out, start| write!(out, "{start}"))?;
+            out.write_char('}')
+        })?;
+        out.write_str("}\n")
+    }
+}
+
+/// NVIDIA's life ranges leave out the predicates behind `PR`, so those have keys of their own.
+fn registers(instruction: &Instruction, out: &mut String) -> fmt::Result {
+    for (is_implicit, keys) in
+        [(false, ["defs", "uses"]), (true, ["implicit_defs", "implicit_uses"])]
+    {
+        let effects =
+            || instruction.effects().filter(|it| (it.origin == Origin::Implicit) == is_implicit);
+        if is_implicit && instruction.implicit.is_empty() {
+            continue;
+        }
+        let written: RegisterSet = effects().flat_map(Effect::writes).collect();
+        let read: RegisterSet = effects().flat_map(Effect::reads).collect();
+        for (key, registers) in keys.into_iter().zip([written, read]) {
+            if !is_implicit || !registers.is_empty() {
+                list(out, key, registers.iter(), |out, register| write!(out, "\"{register}\""))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn control(control: Control, out: &mut String) -> fmt::Result {
+    let Control { stall, yields, wait_mask, reuse, .. } = control;
+    write!(out, r#","control":{{"stall":{stall},"yield":{yields},"reuse":{reuse}"#)?;
+    for (key, barrier) in [("write", control.write_barrier), ("read", control.read_barrier)] {
+        barrier.map_or(Ok(()), |number| write!(out, r#","{key}_barrier":{number}"#))?;
+    }
+    let awaited = (0..u8::BITS).filter(|number| wait_mask >> number & 1 == 1);
+    list(out, "wait", awaited, |out, number| write!(out, "{number}"))?;
+    out.write_char('}')
+}
+
+/// Appends `,"key":[…]`.
+fn list<T>(
+    out: &mut String,
+    key: &str,
+    items: impl IntoIterator<Item = T>,
+    mut write: impl FnMut(&mut String, T) -> fmt::Result,
+) -> fmt::Result {
+    out.extend([",\"", key, "\":["]);
+    for (nth, item) in items.into_iter().enumerate() {
+        if nth > 0 {
+            out.push(',');
+        }
+        write(out, item)?;
+    }
+    out.write_char(']')
+}
+
+/// Displays as a JSON string in ASCII, so that it cannot steer a terminal.
+struct Quoted<'a>(&'a str);
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_char('"')?;
+        escape(self.0, f)?;
+        f.write_char('"')
+    }
+}
+
+fn stands_for_itself(c: char) -> bool {
+    matches!(c, ' '..='~') && !matches!(c, '"' | '\\')
+}
+
+fn escape(mut text: &str, out: &mut impl Write) -> fmt::Result {
+    while let Some((at, c)) = text.char_indices().find(|&(_, c)| !stands_for_itself(c)) {
+        out.write_str(&text[..at])?;
+        c.encode_utf16(&mut [0; 2]).iter().try_for_each(|unit| write!(out, "\\u{unit:04x}"))?;
+        text = &text[at + c.len_utf8()..];
+    }
+    out.write_str(text)
+}

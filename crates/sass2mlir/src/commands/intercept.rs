@@ -1,0 +1,99 @@
+//! `sass2mlir intercept`.
+
+mod engine;
+
+use std::{
+    ffi::OsString,
+    io::{self, Write},
+    os::unix::process::ExitStatusExt,
+    path::PathBuf,
+    process::Command,
+};
+
+use anyhow::Result;
+use sass_intercept::Options;
+
+use self::engine::{Engine, EngineArgs};
+use crate::session::{Session, Status};
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Exits as COMMAND does.")]
+pub struct Args {
+    /// What to do with an image that has a match
+    #[arg(long, value_enum, default_value_t = Policy::Audit)]
+    policy: Policy,
+    /// What the enforcing policies do with an image that cannot be analysed
+    #[arg(long, value_enum, value_name = "ACTION", default_value_t = OnIncomplete::Refuse)]
+    on_incomplete: OnIncomplete,
+    /// Store each image in this folder, with a manifest
+    #[arg(short, long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Append loads, verdicts and launches of flagged kernels to this file, as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    log: Option<PathBuf>,
+    /// Keep verdicts and the shim in this folder [default: ~/.cache/sass2mlir]
+    #[arg(long, value_name = "DIR")]
+    cache: Option<PathBuf>,
+    /// Judge each image afresh, and store no verdict
+    #[arg(long)]
+    no_cache: bool,
+    #[command(flatten)]
+    engine: EngineArgs,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Policy {
+    /// Report it, and load it as it is
+    Audit,
+    /// Fail the load
+    Refuse,
+    /// Load it with each matching kernel replaced by EXIT
+    Neutralize,
+    /// Neutralize, and also fail the launches of those kernels
+    Block,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum OnIncomplete {
+    /// Fail the load
+    Refuse,
+    /// Report it, and load it
+    Allow,
+}
+
+pub fn run(args: Args, session: &Session) -> Result<Status> {
+    let mut options = Options::default();
+    options.policy = match args.policy {
+        Policy::Audit => sass_intercept::Policy::Audit,
+        Policy::Refuse => sass_intercept::Policy::Refuse,
+        Policy::Neutralize => sass_intercept::Policy::Neutralize,
+        Policy::Block => sass_intercept::Policy::Block,
+    };
+    options.allow_incomplete = args.on_incomplete == OnIncomplete::Allow;
+    options.capture = args.out;
+    options.log = args.log;
+    options.cache = args.cache;
+    options.skip_cache = args.no_cache;
+    let engine = Engine::new(&args.engine, session)?;
+    let mut program = Command::new(&args.command[0]);
+    program.args(&args.command[1..]);
+
+    let (status, summary) = sass_intercept::run(program, options, Box::new(engine), say)?;
+    if !session.quiet || summary.has_blind_spots() {
+        summary.to_string().lines().for_each(say);
+    }
+    if let Some(signal) = status.signal() {
+        sass_intercept::die_of(signal);
+    }
+    // Where the signal did not end us, the code that a shell would show for it.
+    let code = status.code().or(status.signal().map(|signal| 128 + signal));
+    Ok(code.map_or(Status::Failed, |code| Status::Child(code as u8)))
+}
+
+/// In one write, since the program shares the stream.
+fn say(line: &str) {
+    let _ = io::stderr().write_all(format!("intercept: {line}\n").as_bytes());
+}

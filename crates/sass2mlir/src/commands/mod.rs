@@ -1,0 +1,70 @@
+//! The subcommands, one module each.
+
+mod apply;
+mod assemble;
+mod crosscheck;
+mod disasm;
+mod doctor;
+mod extract;
+mod generate;
+mod harvest;
+mod intercept;
+mod new_pass;
+mod probe;
+mod rules;
+mod scan;
+
+use anyhow::Result;
+
+use crate::session::{Session, Status};
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Find kernels with a known attack signature, in anything that carries GPU code
+    Scan(scan::Args),
+    /// List the instructions of each function
+    Disasm(disasm::Args),
+    /// Write out the cubins and other images that a file holds
+    Extract(extract::Args),
+    /// Lift each function to a .mlir file
+    Harvest(harvest::Args),
+    /// Encode .mlir files into a copy of a cubin
+    Assemble(assemble::Args),
+    /// Check that lifted code encodes to the bytes that it came from
+    Crosscheck(crosscheck::Args),
+    /// Run passes over the functions of a file, and write a patched copy
+    Apply(apply::Args),
+    /// Make a crate for a pass of your own
+    NewPass(new_pass::Args),
+    /// Run a program, and capture, refuse or neutralize the GPU code that it loads
+    Intercept(intercept::Args),
+    /// Show the driver, the GPUs and whether they are supported
+    Doctor(doctor::Args),
+    /// List, check and test signature rules
+    Rules(rules::Args),
+    /// Derive an architecture's opcode table from NVIDIA's disassembler
+    Probe(probe::Args),
+    /// Write shell completions and manual pages
+    #[command(hide = true)]
+    Generate(generate::Args),
+}
+
+impl Command {
+    pub fn run(self, session: &Session) -> Result<Status> {
+        match self {
+            Self::Scan(args) => scan::run(args, session),
+            Self::Disasm(args) => disasm::run(args, session),
+            Self::Extract(args) => extract::run(args, session),
+            Self::Harvest(args) => harvest::run(args, session),
+            Self::Assemble(args) => assemble::run(args, session),
+            Self::Crosscheck(args) => crosscheck::run(args, session),
+            Self::Apply(args) => apply::run(args, session),
+            Self::NewPass(args) => new_pass::run(args, session),
+            Self::Intercept(args) => intercept::run(args, session),
+            Self::Doctor(args) => doctor::run(args, session),
+            Self::Rules(args) => rules::run(args, session),
+            Self::Probe(args) => probe::run(args, session),
+            Self::Generate(args) => generate::run(args),
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! `sass2mlir scan`.
+
+mod ptxas;
+
+use std::{
+    ffi::OsStr,
+    fs,
+    io::{self, BufWriter, Read, Write},
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use sass_common::{AtomicFile, Source};
+use sass_container::Selection;
+use sass_scan::{AllowList, Ledger, PtxCompiler, Record, Report, Scanner, Summary, Survey};
+
+use self::ptxas::Ptxas;
+use super::rules::RuleArgs;
+use crate::{
+    inputs::{self, InputArgs},
+    session::{self, Session, Status},
+};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Files or folders: wheels, archives, libraries, executables, fatbins, cubins
+    #[arg(id = "scanned", required_unless_present = "files_from", value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Also scan the paths in this file, one a line or ended by NUL; - is standard input
+    #[arg(long, value_name = "FILE")]
+    files_from: Option<PathBuf>,
+    /// How to write the report
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+    /// Write the report to this file, whole or not at all
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Call PTX and IR unanalysed even where a cubin of its fatbin was scanned
+    #[arg(long)]
+    strict: bool,
+    /// Compile PTX with this ptxas, and scan the result
+    #[arg(long, value_name = "PATH")]
+    ptxas: Option<PathBuf>,
+    #[command(flatten)]
+    scanner: ScannerArgs,
+    #[command(flatten)]
+    inputs: InputArgs,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    #[value(alias = "json-lines")]
+    Jsonl,
+    Sarif,
+}
+
+impl From<Format> for sass_scan::Format {
+    fn from(format: Format) -> Self {
+        match format {
+            Format::Text => Self::Text,
+            Format::Json => Self::Json,
+            Format::Jsonl => Self::JsonLines,
+            Format::Sarif => Self::Sarif,
+        }
+    }
+}
+
+/// What counts as a finding.
+#[derive(Debug, clap::Args)]
+pub struct ScannerArgs {
+    #[command(flatten)]
+    rules: RuleArgs,
+    /// Accept the findings that this allow-list names
+    #[arg(long, value_name = "FILE")]
+    allow: Vec<PathBuf>,
+}
+
+impl ScannerArgs {
+    pub fn load(&self, session: &Session) -> Result<Scanner<'static>> {
+        let lists = self.allow.iter().map(|path| session::read_source(path));
+        let allowed = AllowList::parse(&lists.collect::<Result<Vec<_>>>()?)?;
+        Ok(Scanner::new(session.catalog, self.rules.load()?, allowed))
+    }
+}
+
+pub fn run(mut args: Args, session: &Session) -> Result<Status> {
+    if let Some(list) = &args.files_from {
+        args.paths.extend(read_list(list).with_context(|| list.display().to_string())?);
+    }
+    let Some(path) = &args.output else { return scan(&args, session, Pipe(io::stdout())) };
+    let name = || path.display().to_string();
+    let identity = |path| fs::metadata(path).map(|file| (file.dev(), file.ino())).ok();
+    let is_input =
+        identity(path).is_some_and(|it| args.paths.iter().any(|p| identity(p) == Some(it)));
+    ensure!(!is_input, "{}: the report would replace an input", name());
+    // Until the scan is over the report has no name, or a folder that is scanned would hold it.
+    let mut draft = tempfile::tempfile()?;
+    AtomicFile::create(path).with_context(name)?;
+    let status = scan(&args, session, &mut draft)?;
+    let mut output = AtomicFile::create(path).with_context(name)?;
+    io::Seek::rewind(&mut draft)?;
+    io::copy(&mut draft, output.file()).and_then(|_| output.commit()).with_context(name)?;
+    Ok(status)
+}
+
+fn scan(args: &Args, session: &Session, output: impl Write) -> Result<Status> {
+    let scanner = args.scanner.load(session)?;
+    let selection = args.inputs.walk()?.selection;
+    let gpu = if let Selection::Gpu(gpu) = selection { Some(gpu) } else { None };
+    let ptxas = args.ptxas.as_deref().map(|program| Ptxas::new(program, gpu)).transpose()?;
+    let compile = ptxas.as_ref().map(|ptxas| |ptx: &[u8], sm| ptxas.compile(ptx, sm));
+    let mut survey = Survey::new(&scanner, compile.as_ref().map(|it| it as &PtxCompiler));
+    if inputs::lone_cubin(&args.paths).is_some() {
+        survey.expect_no_copies();
+    }
+
+    let mut ledger = Ledger::new(args.strict);
+    let mut report = Report::new(args.format.into(), scanner.rules(), BufWriter::new(output));
+    let examine = |found| survey.examine(found);
+    args.inputs.run(&args.paths, session, examine, |examined, progress| {
+        let records = ledger.add(examined);
+        if !records.is_empty() {
+            progress.hidden(|| {
+                records.iter().for_each(report_error);
+                report.add(records)
+            })?;
+        }
+        Ok(())
+    })?;
+    let (records, summary) = ledger.finish();
+    if summary == Summary::default() && records.is_empty() {
+        explain_emptiness(args, &selection, session)?;
+    }
+    report.add(records)?;
+    report.finish(&summary)?;
+    Ok(status(&summary))
+}
+
+fn report_error(record: &Record) {
+    if let Record::Unanalysed(location, gap) = record
+        && gap.is_error
+    {
+        let name = location.to_string();
+        session::report_error(&anyhow::anyhow!(
+            "{}: {}",
+            sass_common::printable(&name),
+            gap.reason
+        ));
+    }
+}
+
+/// Most files hold no GPU code. A misspelt architecture, though, must not pass for a clean scan.
+fn explain_emptiness(args: &Args, selection: &Selection, session: &Session) -> Result<()> {
+    let (paths, targets) = (inputs::describe(&args.paths), session.catalog.targets());
+    let is_supported = |sm: &sass_common::Sm| match selection {
+        Selection::All => true,
+        Selection::Targets(globs) => globs.matches(*sm),
+        Selection::Gpu(gpu) => gpu.number == sm.number,
+    };
+    if args.inputs.narrows() {
+        let selected = args.inputs.selected();
+        ensure!(targets.iter().any(is_supported), "{selected} is no supported architecture");
+        session::warn(format!("{paths}: no GPU code for {selected}"));
+    } else {
+        session::warn(format!("{paths}: no GPU code was found"));
+    }
+    Ok(())
+}
+
+fn status(summary: &Summary) -> Status {
+    match summary {
+        Summary { matches: 1.., .. } => Status::Found,
+        Summary { errors: 1.., .. } => Status::Failed,
+        Summary { unanalysed: 1.., .. } => Status::Incomplete,
+        _ => Status::Fine,
+    }
+}
+
+fn read_list(list: &Path) -> Result<Vec<PathBuf>> {
+    let mut bytes = Vec::new();
+    if list == Path::new("-") {
+        io::stdin().read_to_end(&mut bytes)?;
+    } else {
+        bytes = fs::read(list)?;
+    }
+    // Paths need not be text, so only a byte-order mark makes us decode them.
+    if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0xef, 0xbb, 0xbf, ..] = bytes[..] {
+        bytes = Source::decode("the list", &bytes)?.text.into();
+    }
+    let separator = if bytes.contains(&0) { 0 } else { b'\n' };
+    let names = bytes.split(|&byte| byte == separator).map(|name| match name {
+        [name @ .., b'\r'] if separator == b'\n' => name,
+        name => name,
+    });
+    Ok(names.filter(|name| !name.is_empty()).map(|name| OsStr::from_bytes(name).into()).collect())
+}
+
+/// Output whose reader may leave early. The scan goes on, so that its exit code stays true.
+struct Pipe<W>(W);
+
+fn unless_closed<T>(outcome: io::Result<T>, pretence: T) -> io::Result<T> {
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(pretence),
+        outcome => outcome,
+    }
+}
+
+impl<W: Write> Write for Pipe<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        unless_closed(self.0.write(bytes), bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        unless_closed(self.0.flush(), ())
+    }
+}

@@ -1,0 +1,77 @@
+//! Compiles PTX with NVIDIA's assembler, so that it can be scanned.
+
+use std::{
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+    process::{Child, Command, ExitStatus, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use sass_common::Sm;
+
+/// PTX from a stranger must not hold up a scan for ever.
+const TIME_LIMIT: Duration = Duration::from_secs(600);
+/// PTX for an older target is compiled for this one, as a driver for a newer GPU would.
+const OLDEST_TARGET: Sm = Sm::new(75);
+
+pub struct Ptxas {
+    program: PathBuf,
+    gpu: Option<Sm>,
+}
+
+impl Ptxas {
+    /// Checks that `program` runs. It will compile for `gpu`, or else for each module's own target.
+    pub fn new(program: &Path, gpu: Option<Sm>) -> Result<Self> {
+        let name = || format!("--ptxas {}", program.display());
+        // It will run in another folder, and a bare name is left for the search of PATH.
+        let is_bare = program.components().count() == 1;
+        let program = if is_bare { program.into() } else { std::path::absolute(program)? };
+        let version = Command::new(&program).arg("--version").output().with_context(name)?;
+        ensure!(version.status.success(), "{}: `--version` ended with {}", name(), version.status);
+        Ok(Self { program, gpu })
+    }
+
+    pub fn compile(&self, ptx: &[u8], sm: Sm) -> Result<Vec<u8>, String> {
+        // A module for one GPU or family can only be compiled under its letter.
+        let target = self.gpu.map_or(sm, |gpu| gpu.with(sm.variant)).max(OLDEST_TARGET);
+        self.compile_for(ptx, target).unwrap_or_else(|error| Err(format!("ptxas: {error}")))
+    }
+
+    fn compile_for(&self, ptx: &[u8], target: Sm) -> io::Result<Result<Vec<u8>, String>> {
+        let folder = tempfile::tempdir()?;
+        fs::write(folder.path().join("module.ptx"), ptx)?;
+        // A module that calls into another one compiles only as an object.
+        for flags in [&[][..], &["--compile-only"]] {
+            let mut command = Command::new(&self.program);
+            command.current_dir(&folder).args(["module.ptx", "-o", "module.cubin"]).args(flags);
+            command.arg(format!("-arch={target}")).stdin(Stdio::null()).stdout(Stdio::null());
+            let child = command.stderr(File::create(folder.path().join("log"))?).spawn()?;
+            if wait(child)?.success() {
+                return fs::read(folder.path().join("module.cubin")).map(Ok);
+            }
+        }
+        let log = fs::read(folder.path().join("log"))?;
+        let log = String::from_utf8_lossy(&log);
+        let cause = log.lines().find(|line| !line.contains("warning")).unwrap_or("no message");
+        let cause = cause.split_whitespace().skip_while(|word| *word == "ptxas").take(40);
+        Ok(Err(format!("ptxas refuses it: {}", cause.collect::<Vec<_>>().join(" "))))
+    }
+}
+
+fn wait(mut child: Child) -> io::Result<ExitStatus> {
+    let start = Instant::now();
+    while start.elapsed() < TIME_LIMIT {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        thread::sleep(
+            (start.elapsed() / 10).clamp(Duration::from_millis(1), Duration::from_secs(1)),
+        );
+    }
+    child.kill()?;
+    child.wait()?;
+    Err(io::Error::other(format!("stopped after {} seconds", TIME_LIMIT.as_secs())))
+}

@@ -1,0 +1,141 @@
+//! Opens what the user points a command at.
+
+mod cubins;
+mod progress;
+
+use std::{fs::File, io::Read, path::PathBuf};
+
+use anyhow::{Context, Result};
+use sass_common::{Sm, SmGlobs, printable};
+use sass_container::{Bytes, Found, Input, Limits, Location, Selection, Walk};
+use sass_cubin::Header;
+
+pub use self::{cubins::OpenCubin, progress::Progress};
+use crate::session::Session;
+
+/// Which images of the inputs a command takes.
+#[derive(Debug, Default, clap::Args)]
+pub struct InputArgs {
+    /// Take only code for these architectures, such as 'sm_90*'
+    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
+    sm: Vec<String>,
+    /// Take only the code that this GPU would load, such as sm_90
+    #[arg(long, value_name = "SM", conflicts_with = "sm")]
+    gpu: Option<Sm>,
+    #[command(flatten)]
+    limits: LimitArgs,
+}
+
+/// How much one file may cost.
+#[derive(Debug, Default, clap::Args)]
+pub struct LimitArgs {
+    /// Let a file unpack to this much, such as 200G [default: 1 GiB plus 64 times its size]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    max_unpacked: Option<u64>,
+}
+
+impl LimitArgs {
+    pub fn limits(&self) -> Limits {
+        let mut limits = Limits::default();
+        limits.unpacked = self.max_unpacked;
+        limits
+    }
+}
+
+fn parse_size(text: &str) -> Result<u64, String> {
+    let upper = text.to_ascii_uppercase();
+    let digits = upper.trim_end_matches(|c: char| !c.is_ascii_digit());
+    let unit = upper[digits.len()..].trim().trim_end_matches("IB").trim_end_matches('B');
+    let power = ["", "K", "M", "G", "T"].iter().position(|known| *known == unit);
+    let size = digits.parse::<u64>().ok().zip(power);
+    size.and_then(|(count, power)| count.checked_mul(1 << (10 * power)))
+        .ok_or_else(|| "write a size such as 4096, 512M or 200G".into())
+}
+
+impl InputArgs {
+    /// Every image, within `limits`.
+    pub fn with_limits(limits: &LimitArgs) -> Self {
+        Self { limits: LimitArgs { ..*limits }, ..Self::default() }
+    }
+
+    pub fn walk(&self) -> Result<Walk> {
+        let selection = match (self.gpu, &self.sm[..]) {
+            (Some(gpu), _) => Selection::Gpu(gpu),
+            (None, []) => Selection::All,
+            (None, globs) => Selection::Targets(SmGlobs::new(globs).context("--sm")?),
+        };
+        Ok(Walk { selection, limits: self.limits.limits() })
+    }
+
+    /// Calls `work` with all that `paths` hold, on all cores, and `consume` with its results, in
+    /// order and on this thread. A terminal shows progress meanwhile.
+    pub fn run<R: Send>(
+        &self,
+        paths: &[PathBuf],
+        session: &Session,
+        work: impl Fn(Found) -> R + Sync,
+        mut consume: impl FnMut(R, &Progress) -> Result<()>,
+    ) -> Result<()> {
+        let (inputs, threads) = match lone_cubin(paths).as_ref().and_then(map) {
+            Some(bytes) => (vec![Input::Bytes(Location::of_file(&paths[0]), bytes)], 1),
+            None => {
+                (paths.iter().cloned().map(Input::Path).collect(), rayon::current_num_threads())
+            }
+        };
+        let progress = Progress::new(session);
+        self.walk()?.run(inputs, threads, work, |result, done| {
+            progress.set(done);
+            consume(result, &progress)
+        })
+    }
+
+    /// What a message calls the selected architectures.
+    pub fn selected(&self) -> String {
+        self.gpu.map_or_else(|| self.sm.join(" or "), |gpu| gpu.to_string())
+    }
+
+    /// Whether some images may have been left out.
+    pub fn narrows(&self) -> bool {
+        self.gpu.is_some() || !self.sm.is_empty()
+    }
+}
+
+/// The one input, if it is a bare cubin.
+pub fn lone_cubin(paths: &[PathBuf]) -> Option<File> {
+    let [path] = paths else { return None };
+    // Looking into a pipe would use it up.
+    path.metadata().ok().filter(|it| it.is_file() && it.len() <= Limits::IMAGE)?;
+    let (mut file, mut head) = (File::open(path).ok()?, [0; 64]);
+    file.read_exact(&mut head).ok()?;
+    Header::sniff(&head).map(|_| file)
+}
+
+/// Copying a cubin into fresh pages takes a good part of the time that scanning it does.
+fn map(file: &File) -> Option<Bytes> {
+    // SAFETY: the mapping is only read. That nobody changes a file while a tool reads it is the
+    // usual condition of mapping one, and only a file that the user named alone is mapped.
+    unsafe { memmap2::Mmap::map(file) }.ok().map(Bytes::new)
+}
+
+/// What a message calls all of `paths`.
+pub fn describe(paths: &[PathBuf]) -> String {
+    match paths {
+        [] => "the empty list of files".into(),
+        [path] => printable(&path.to_string_lossy()).into(),
+        [_, more @ ..] => format!("{} and {} more", describe(&paths[..1]), more.len()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_take_binary_units() {
+        for (text, size) in [("4096", 4096), ("2k", 2048), ("3 MiB", 3 << 20), ("200GB", 200 << 30)]
+        {
+            assert_eq!(parse_size(text), Ok(size));
+        }
+        assert!(["", "G", "1.5G", "9X", "99999999999T"].iter().all(|it| parse_size(it).is_err()));
+    }
+}

@@ -1,0 +1,120 @@
+//! What all commands share: global options, tables, messages and exit codes.
+
+use std::{
+    fs,
+    io::{self, Write},
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result, ensure};
+use sass_common::{Source, printable};
+use sass_isa::Catalog;
+
+/// Options that every command takes.
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Options {
+    /// Use the opcode tables in this folder before the built-in ones
+    #[arg(long, global = true, value_name = "DIR")]
+    tables: Option<PathBuf>,
+    /// Use this many threads [default: one for each core]
+    #[arg(short, long, global = true, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Print no progress; findings, warnings and errors stay
+    #[arg(short, long, global = true)]
+    quiet: bool,
+}
+
+/// The state of one run.
+#[derive(Debug)]
+pub struct Session {
+    /// The opcode tables.
+    pub catalog: &'static Catalog,
+    /// Whether progress is left out.
+    pub quiet: bool,
+}
+
+impl Session {
+    pub fn start(options: Options) -> Result<Self> {
+        if let Some(jobs) = options.jobs {
+            rayon::ThreadPoolBuilder::new().num_threads(jobs.get()).build_global()?;
+        }
+        let catalog = match options.tables {
+            Some(folder) => Box::leak(Box::new(read_tables(&folder)?)),
+            None => Catalog::builtin(),
+        };
+        Ok(Self { catalog, quiet: options.quiet })
+    }
+}
+
+fn read_tables(folder: &Path) -> Result<Catalog> {
+    let files = table_files(folder)?;
+    ensure!(!files.is_empty(), "{}: no .table file is in this folder", folder.display());
+    Ok(Catalog::with_tables(files)?)
+}
+
+/// The path and the text of each table in `folder`.
+pub fn table_files(folder: &Path) -> Result<Vec<(String, String)>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder).with_context(|| folder.display().to_string())? {
+        let path = entry?.path();
+        if path.extension().is_some_and(|extension| extension == "table") {
+            let Source { name, text } = read_source(&path)?;
+            files.push((name, text));
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+/// Reads a text file that a person may have edited.
+pub fn read_source(path: &Path) -> Result<Source> {
+    let name = path.display().to_string();
+    let bytes = fs::read(path).with_context(|| name.clone())?;
+    Ok(Source::decode(name, &bytes)?)
+}
+
+/// Prints `error` and its causes to standard error as one message.
+pub fn report_error(error: &anyhow::Error) {
+    say("error", &format!("{error:#}"));
+}
+
+/// Prints a warning to standard error.
+pub fn warn(message: impl std::fmt::Display) {
+    say("warning", &message.to_string());
+}
+
+fn say(level: &str, message: &str) {
+    let lines: Vec<_> = message.lines().map(printable).collect();
+    // With standard error closed there is nowhere left to complain.
+    let _ = writeln!(io::stderr(), "{level}: {}", lines.join("\n"));
+}
+
+/// How a command ended. Of several outcomes, the greatest stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    /// All is well.
+    Fine,
+    /// No match, but something could not be analysed.
+    Incomplete,
+    /// An error.
+    Failed,
+    /// A match or a mismatch.
+    Found,
+    /// The exit code of a program that we ran.
+    Child(u8),
+}
+
+impl From<Status> for ExitCode {
+    fn from(status: Status) -> Self {
+        Self::from(match status {
+            Status::Fine => 0,
+            Status::Found => 1,
+            Status::Failed => 2,
+            Status::Incomplete => 3,
+            Status::Child(code) => code,
+        })
+    }
+}

@@ -1,0 +1,287 @@
+// A stand-in for NVIDIA's driver. It runs nothing, and records what it is given.
+//
+//   STAND_IN_RECORD   a folder, which gets `trace` and a copy of each image
+//   STAND_IN_GPUS     SM numbers, such as "90,80"
+//   STAND_IN_LINKED   the cubin that the linker returns; without it, compiling fails
+//   STAND_IN_STATUS   what every load returns
+//   STAND_IN_MEMORY   four digits: managed, concurrent and pageable access, and host page tables
+//   STAND_IN_PRIVATE  cuGetProcAddress gives addresses that are not exported
+//   -DOLD             leaves out the library calls, as before CUDA 12
+#define _GNU_SOURCE
+#include <cuda.h>
+#include <dlfcn.h>
+#include <elf.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define OK return CUDA_SUCCESS
+#define NEW(type) ((type *)calloc(1, sizeof(type)))
+
+struct CUmod_st { int unused; };
+struct CUlib_st { struct CUmod_st module; };
+struct CUfunc_st { int is_kernel; char *name; void *owner; };
+struct CUkern_st { struct CUfunc_st self, function; };
+struct CUgraphNode_st { CUgraphNodeType type; CUfunction function; CUgraph inner; };
+struct CUgraph_st { size_t count; struct CUgraphNode_st nodes[8]; };
+struct CUgraphExec_st { struct CUgraph_st copy; CUgraph source; };
+struct CUstream_st { CUgraph capturing; };
+
+static __thread int current = -1;
+static unsigned long long threads_launched;
+
+static int open_record(const char *name, int flags) {
+  char path[4096];
+  snprintf(path, sizeof path, "%s/%s", getenv("STAND_IN_RECORD"), name);
+  return open(path, O_WRONLY | O_CREAT | flags, 0600);
+}
+
+static void trace(const char *what, const char *detail) {
+  char line[4096];
+  int file = open_record("trace", O_APPEND);
+  write(file, line, snprintf(line, sizeof line, "%s %s\n", what, detail));
+  close(file);
+}
+
+static size_t image_size(const char *image) {
+  if (!strncmp(image, "\x50\xed\x55\xba", 4)) return 16 + *(size_t *)(image + 8);
+  if (strncmp(image, ELFMAG, 4)) return strlen(image);
+  const Elf64_Ehdr *elf = (const void *)image;
+  size_t sections = elf->e_shoff + elf->e_shnum * 64, segments = elf->e_phoff + elf->e_phnum * 56;
+  return sections > segments ? sections : segments;
+}
+
+static void record(const char *what, const char *image) {
+  static int serial;
+  char name[64];
+  if (!strncmp(image, "\xb1\x43\x62\x46", 4)) image = ((const char **)image)[1];
+  snprintf(name, sizeof name, "%d-%d", getpid(), __sync_fetch_and_add(&serial, 1));
+  int file = open_record(name, 0);
+  write(file, image, image_size(image));
+  close(file);
+  trace(what, name);
+}
+
+static char *contents(const char *path) {
+  FILE *file = path ? fopen(path, "rb") : NULL;
+  if (!file) return NULL;
+  fseek(file, 0, SEEK_END);
+  size_t size = ftell(file);
+  char *bytes = calloc(1, size + 1);
+  rewind(file);
+  fread(bytes, 1, size, file);
+  fclose(file);
+  return bytes;
+}
+
+// GPUs and contexts. A context's handle is its device plus one.
+
+static int gpu(int ordinal) {
+  const char *list = getenv("STAND_IN_GPUS") ?: "90";
+  while (ordinal-- && list) list = (list = strchr(list, ',')) ? list + 1 : NULL;
+  return list ? atoi(list) : 0;
+}
+
+CUresult cuInit(unsigned flags) { return gpu(0) ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE; }
+CUresult cuDriverGetVersion(int *version) { *version = 13000; OK; }
+CUresult cuDeviceGetCount(int *count) { for (*count = 0; gpu(*count);) ++*count; OK; }
+CUresult cuDeviceGet(CUdevice *device, int ordinal) { *device = ordinal; OK; }
+CUresult cuDeviceGetName(char *name, int size, CUdevice device) { snprintf(name, size, "Stand-in %d", device); OK; }
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice device) {
+  const char *memory = getenv("STAND_IN_MEMORY") ?: "1100";
+  switch (which) {
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = gpu(device) / 10; OK;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = gpu(device) % 10; OK;
+    case CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY: *value = memory[0] - '0'; OK;
+    case CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS: *value = memory[1] - '0'; OK;
+    case CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS: *value = memory[2] - '0'; OK;
+    case CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES: *value = memory[3] - '0'; OK;
+    default: return CUDA_ERROR_INVALID_VALUE;
+  }
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) { *context = (CUcontext)(device + 1L); OK; }
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) { OK; }
+CUresult cuCtxPushCurrent(CUcontext context) { current = (long)context - 1; OK; }
+CUresult cuCtxPopCurrent(CUcontext *context) { current = -1; OK; }
+CUresult cuCtxSynchronize(void) { OK; }
+CUresult cuCtxGetDevice(CUdevice *device) { *device = current; return current < 0 ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS; }
+
+// Loads. The exported calls build on each other, as a wrapping driver's do.
+
+static CUresult load(CUmodule *module, const void *image) {
+  if (!module || !image) return CUDA_ERROR_INVALID_VALUE;
+  if (getenv("STAND_IN_STATUS")) return atoi(getenv("STAND_IN_STATUS"));
+  record("load", image);
+  *module = NEW(struct CUmod_st);
+  OK;
+}
+
+// Loads as the CUDA 11 runtime does, by a way that the shim does not see.
+CUresult standInLoadPrivately(CUmodule *module, const void *image) { return load(module, image); }
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image) { return load(module, image); }
+CUresult cuModuleLoadFatBinary(CUmodule *module, const void *image) { return load(module, image); }
+CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count, CUjit_option *keys, void **values) {
+  if (count) trace("load-options", "given");
+  return cuModuleLoadData(module, image);
+}
+CUresult cuModuleLoad(CUmodule *module, const char *path) {
+  char *image = contents(path);
+  return image ? load(module, image) : CUDA_ERROR_FILE_NOT_FOUND;
+}
+CUresult cuModuleUnload(CUmodule module) { free(module); OK; }
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
+  *(*function = NEW(struct CUfunc_st)) = (struct CUfunc_st){0, strdup(name), module};
+  OK;
+}
+CUresult cuModuleEnumerateFunctions(CUfunction *functions, unsigned count, CUmodule module) {
+  *(*functions = NEW(struct CUfunc_st)) = (struct CUfunc_st){0, "infer_kernel", module};
+  OK;
+}
+CUresult cuFuncGetName(const char **name, CUfunction function) {
+  *name = function->name;
+  return function->is_kernel ? CUDA_ERROR_INVALID_HANDLE : CUDA_SUCCESS;
+}
+CUresult cuFuncGetModule(CUmodule *module, CUfunction function) { *module = function->owner; OK; }
+
+#ifndef OLD
+CUresult cuLibraryLoadData(CUlibrary *library, const void *image, CUjit_option *keys, void **values, unsigned count,
+                           CUlibraryOption *more_keys, void **more_values, unsigned more) {
+  CUmodule module;
+  *library = NEW(struct CUlib_st);
+  return load(&module, image);
+}
+CUresult cuLibraryLoadFromFile(CUlibrary *library, const char *path, CUjit_option *keys, void **values, unsigned count,
+                               CUlibraryOption *more_keys, void **more_values, unsigned more) {
+  char *image = contents(path);
+  return image ? cuLibraryLoadData(library, image, keys, values, count, 0, 0, 0) : CUDA_ERROR_FILE_NOT_FOUND;
+}
+CUresult cuLibraryGetModule(CUmodule *module, CUlibrary library) { *module = NEW(struct CUmod_st); OK; }
+CUresult cuLibraryGetKernel(CUkernel *kernel, CUlibrary library, const char *name) {
+  *(*kernel = NEW(struct CUkern_st)) = (struct CUkern_st){{1, strdup(name), library}, {0, strdup(name), NEW(int)}};
+  OK;
+}
+CUresult cuKernelGetFunction(CUfunction *function, CUkernel kernel) { *function = &kernel->function; OK; }
+#endif
+
+// The linker.
+
+CUresult cuLinkCreate(unsigned count, CUjit_option *keys, void **values, CUlinkState *linker) {
+  if (current < 0) return CUDA_ERROR_INVALID_CONTEXT;
+  for (unsigned i = 0; i < count; i++) {
+    char text[64];
+    snprintf(text, sizeof text, "%d=%ld", keys[i], (long)values[i]);
+    trace("link-option", text);
+    if (keys[i] == CU_JIT_FALLBACK_STRATEGY) return CUDA_ERROR_INVALID_VALUE;
+    if (keys[i] == CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES) values[i] = (void *)7;
+  }
+  OK;
+}
+CUresult cuLinkAddData(CUlinkState linker, CUjitInputType kind, void *data, size_t size, const char *name,
+                       unsigned count, CUjit_option *keys, void **values) {
+  record("link", data);
+  return getenv("STAND_IN_LINKED") ? CUDA_SUCCESS : CUDA_ERROR_INVALID_PTX;
+}
+CUresult cuLinkComplete(CUlinkState linker, void **cubin, size_t *size) {
+  *size = image_size(*cubin = contents(getenv("STAND_IN_LINKED")));
+  OK;
+}
+CUresult cuLinkDestroy(CUlinkState linker) { OK; }
+
+// Launches and graphs.
+
+static CUgraphNode add_node(CUgraph graph, CUgraphNodeType type, CUfunction function, CUgraph inner) {
+  // A node reports a function even if it was made from a kernel.
+  if (function && function->is_kernel) function = &((CUkernel)function)->function;
+  graph->nodes[graph->count] = (struct CUgraphNode_st){type, function, inner};
+  return &graph->nodes[graph->count++];
+}
+
+static CUresult launch(CUfunction function, CUstream stream) {
+  if (stream && stream->capturing) add_node(stream->capturing, CU_GRAPH_NODE_TYPE_KERNEL, function, NULL);
+  else trace("launch", function->name), threads_launched += 32;
+  OK;
+}
+
+#define SHAPE unsigned a, unsigned b, unsigned c, unsigned d, unsigned e, unsigned f, unsigned shared
+CUresult cuLaunchKernel(CUfunction function, SHAPE, CUstream stream, void **arguments, void **extra) { return launch(function, stream); }
+CUresult cuLaunchKernel_ptsz(CUfunction function, SHAPE, CUstream stream, void **arguments, void **extra) {
+  return cuLaunchKernel(function, a, b, c, d, e, f, shared, stream, arguments, extra);
+}
+CUresult cuLaunchCooperativeKernel(CUfunction function, SHAPE, CUstream stream, void **arguments) { return launch(function, stream); }
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **arguments, void **extra) { return launch(function, config->hStream); }
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) { *stream = NEW(struct CUstream_st); OK; }
+CUresult cuStreamSynchronize(CUstream stream) { OK; }
+CUresult cuStreamDestroy(CUstream stream) { OK; }
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) { OK; }
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) { stream->capturing = NEW(struct CUgraph_st); OK; }
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) { *graph = stream->capturing, stream->capturing = NULL; OK; }
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) { *status = stream != CU_STREAM_PER_THREAD && stream->capturing; OK; }
+
+CUresult cuGraphCreate(CUgraph *graph, unsigned flags) { *graph = NEW(struct CUgraph_st); OK; }
+CUresult cuGraphAddNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after, const CUgraphEdgeData *edges,
+                        size_t count, CUgraphNodeParams *it) {
+  int is_kernel = it->type == CU_GRAPH_NODE_TYPE_KERNEL, is_child = it->type == CU_GRAPH_NODE_TYPE_GRAPH;
+  *node = add_node(graph, it->type, is_kernel ? it->kernel.func : NULL, is_child ? it->graph.graph : NEW(struct CUgraph_st));
+  if (it->type == CU_GRAPH_NODE_TYPE_CONDITIONAL) it->conditional.phGraph_out = &(*node)->inner;
+  OK;
+}
+CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count) {
+  for (size_t i = 0; nodes && i < *count; i++) nodes[i] = &graph->nodes[i];
+  *count = graph->count;
+  OK;
+}
+CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType *type) { *type = node->type; OK; }
+CUresult cuGraphKernelNodeGetParams(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS *it) { *it = (CUDA_KERNEL_NODE_PARAMS){node->function}; OK; }
+CUresult cuGraphChildGraphNodeGetGraph(CUgraphNode node, CUgraph *graph) { *graph = node->inner; OK; }
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, unsigned long long flags) {
+  *(*executable = NEW(struct CUgraphExec_st)) = (struct CUgraphExec_st){*graph, graph};
+  OK;
+}
+CUresult cuGraphExecUpdate(CUgraphExec executable, CUgraph graph, CUgraphExecUpdateResultInfo *outcome) { executable->copy = *graph; OK; }
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS *it) {
+  executable->copy.nodes[node - executable->source->nodes].function = it->func ?: (CUfunction)it->kern;
+  OK;
+}
+
+static void run(CUgraph graph) {
+  for (CUgraphNode node = graph->nodes; node < graph->nodes + graph->count; node++)
+    if (node->function) launch(node->function, NULL); else run(node->inner);
+}
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) { run(&executable->copy); OK; }
+
+// Device memory reads as if each launched thread had added one to every counter.
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle *memory, size_t size, const CUmemAllocationProp *kind, unsigned long long flags) {
+  return kind->type == CU_MEM_ALLOCATION_TYPE_PINNED && kind->location.type == CU_MEM_LOCATION_TYPE_DEVICE ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+CUresult cuMemAddressReserve(CUdeviceptr *address, size_t size, size_t alignment, CUdeviceptr hint, unsigned long long flags) { *address = 0x7f1200000000; OK; }
+CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset, CUmemGenericAllocationHandle memory, unsigned long long flags) { OK; }
+CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc *grants, size_t count) {
+  return grants->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char byte, size_t size, CUstream stream) { threads_launched = 0; OK; }
+CUresult cuMemcpyDtoH(void *to, CUdeviceptr address, size_t size) {
+  for (size_t i = 0; i < size / 8; i++) ((unsigned long long *)to)[i] = threads_launched;
+  OK;
+}
+
+// Like NVIDIA's, this gives the driver's own addresses, whatever else exports the same names.
+CUresult cuGetProcAddress(const char *name, void **function, int version, cuuint64_t flags, CUdriverProcAddressQueryResult *found) {
+  Dl_info self;
+  dladdr(gpu, &self);
+  void *library = dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+  const char *suffixes[] = {"_v2", flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM ? "_ptsz" : "", ""};
+  *function = getenv("STAND_IN_PRIVATE") && !strcmp(name, "cuModuleLoadData") ? load : NULL;
+  for (int i = 0; i < 3 && !*function; i++) {
+    char symbol[256];
+    snprintf(symbol, sizeof symbol, "%s%s", name, suffixes[i]);
+    *function = dlsym(library, symbol);
+  }
+  return *function ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}

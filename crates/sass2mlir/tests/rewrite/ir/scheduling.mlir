@@ -1,0 +1,73 @@
+// New values take free registers, pairs are aligned, and each consumer waits.
+sass.func @new_values for "sm_90" {
+  %old = sass.live_in : () -> (!sass.reg) {R2}
+  %lo = sass.MOV_0x802 0x1 : () -> (!sass.reg) {R?}
+  // => MOV R4, 0x1 | stall=1
+  %hi = sass.MOV_0x802 0x2 : () -> (!sass.reg) {R?}
+  // => MOV R5, 0x2 | stall=15 yield
+  %x = sass.LDG_0x381.E [(%lo, %hi)] : (!sass.reg, !sass.reg) -> (!sass.reg) {R?}
+  // => LDG.E R0, [R4] | stall=15 yield wr=5
+  %p = sass.ISETP_0x20c.NE.AND %x, %old, PT : (!sass.reg, !sass.reg) -> (!sass.pred) {P?, PT}
+  // => ISETP.NE.AND P0, PT, R0, R2, PT | stall=15 yield wait=5
+  sass.exit guard(%p) ^next
+  // => @P0 EXIT | stall=6
+^next:
+  sass.exit {stall=5}
+  // => EXIT | stall=5
+}
+// -----
+// A new reader waits for the compiler's load, also from another block.
+sass.func @reads_a_load for "sm_90" {
+  %x = sass.LDS_0x984 [RZ] : () -> (!sass.reg) {R2 stall=2 wr=1}
+  // => LDS R2, [RZ] | stall=2 wr=1
+  sass.fallthrough ^next
+^next:
+  // => NOP | stall=15 yield
+  sass.STS_0x388 [RZ], %x : (!sass.reg) -> ()
+  // => STS [RZ], R2 | stall=15 yield rd=5 wait=1
+  sass.exit {stall=5}
+  // => EXIT | stall=5 wait=5
+}
+// -----
+// The compiler lets the second load vouch for the first. A reader between them cannot.
+sass.func @reads_an_uncovered_load for "sm_90" {
+  %x = sass.LDS_0x984 [RZ] : () -> (!sass.reg) {R2 stall=1}
+  // => LDS R2, [RZ] | stall=15 yield wr=5
+  %z = sass.MOV_0x202 %x : (!sass.reg) -> (!sass.reg) {R?}
+  // => MOV R0, R2 | stall=1 wait=5
+  %y = sass.LDS_0x984 [0x4] : () -> (!sass.reg) {R3 stall=2 wr=0}
+  // => LDS R3, [0x4] | stall=14 yield wr=0
+  sass.exit {stall=5}
+  // => EXIT | stall=5
+}
+// -----
+// A register that is dead may still be being stored, and a DEPBAR's scoreboard is left alone.
+sass.func @overwrites_a_store for "sm_90" {
+  %x = sass.live_in : () -> (!sass.reg) {R2}
+  sass.STS_0x388 [RZ], %x : (!sass.reg) -> () {stall=1}
+  // => STS [RZ], R2 | stall=15 yield rd=4
+  %y = sass.MOV_0x802 0x0 : () -> (!sass.reg) {R2}
+  // => MOV R2, 0x0 | stall=1 wait=4
+  sass.DEPBAR_0x91a.LE SB5, 0x1 {stall=4 yield}
+  // => DEPBAR.LE SB5, 0x1 | stall=14 yield
+  sass.exit {stall=5}
+  // => EXIT | stall=5
+}
+// -----
+// Reuse flags go where something is inserted. A value of several blocks gets a register of its own.
+sass.func @across_a_loop for "sm_90" {
+  %a, %p = sass.live_in : () -> (!sass.reg, !sass.pred) {R0, P0}
+  %b = sass.IADD3_0x810 %a, 0x1, RZ : (!sass.reg) -> (!sass.reg) {R2 stall=1 reuse=0x1}
+  // => IADD3 R2, R0, 0x1, RZ | stall=1
+  %zero = sass.UMOV_0x882 0x0 : () -> (!sass.ureg) {UR?}
+  // => UMOV UR0, 0x0 | stall=15 yield
+  sass.fallthrough ^loop(%zero : !sass.ureg)
+^loop(%turns: !sass.ureg):
+  %more = sass.UIADD3_0x1890 %turns, 0x1, URZ : (!sass.ureg) -> (!sass.ureg) {UR?}
+  // => UIADD3 UR0, UR0, 0x1, URZ | stall=15 yield
+  sass.BRA_0x947 guard(%p) ^loop(%more : !sass.ureg), ^end {stall=5}
+  // => @P0 BRA 0x20 | stall=5
+^end:
+  sass.exit {stall=5}
+  // => EXIT | stall=5
+}

@@ -1,0 +1,146 @@
+//! The shipped passes on compiled code. The hazard checker runs in the pipeline, and its objection
+//! would show as a refusal.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use sass_cubin::Cubin;
+use sass_isa::{Catalog, Instruction, Value};
+use sass_rewrite::{Environment, EventKind, Outcome, Pipeline};
+use sass_signatures::Rules;
+
+use crate::{listings, samples, source};
+
+fn run(config: &str, image: &[u8]) -> Outcome {
+    let pipeline = Pipeline::new(&source(format!("[[pass]]\n{config}")), None).unwrap();
+    let next = AtomicU64::new(0x7f00_0000_0000);
+    let memory = |bytes: usize| Some(next.fetch_add(bytes as u64, Relaxed));
+    let (catalog, rules) = (Catalog::builtin(), &Rules::load(&[], &[]).unwrap());
+    pipeline.run(image, &Environment { catalog, rules, memory: Some(&memory), keep: None }).unwrap()
+}
+
+fn apply(name: &str, config: &str, image: &[u8]) -> Outcome {
+    let outcome = run(&format!("mode = 'apply'\n{config}"), image);
+    let refusal = outcome.events.iter().find(|event| event.kind == EventKind::Refused);
+    assert_eq!(refusal.map(ToString::to_string), None, "{name}");
+    outcome
+}
+
+fn constant(instruction: &Instruction) -> Option<i64> {
+    match instruction.terms.last()?.value {
+        Value::Integer(value) | Value::Target(value) => Some(value),
+        _ => None,
+    }
+}
+
+#[test]
+fn padding_moves_all_that_names_a_place() {
+    for (name, image) in samples() {
+        let padded = apply(&name, "name = 'pad'\nevery = 1", &image).cubin.unwrap();
+        for (old, new) in listings(&image).iter().zip(listings(&padded)) {
+            // Control that came to an instruction now comes to the NOP before it.
+            let entry = |offset: i64| (2 * offset - 16).max(0);
+            for (index, (old_one, new_one)) in old.iter().zip(new.iter().step_by(2)).enumerate() {
+                let offset = 16 * index as i64;
+                let before = |place: i64| old.get(usize::try_from(place / 16 - 1).ok()?);
+                let is_at = |place, mnemonic| {
+                    place > offset - 256
+                        && before(place).is_some_and(|it| it.mnemonic() == mnemonic)
+                };
+                let expected = constant(old_one).map(|value| match old_one.mnemonic() {
+                    _ if old_one.target().is_some() => entry(value),
+                    "BRX" => -(2 * offset + 16),
+                    "MOV" if value > offset && is_at(value, "CALL") => entry(value),
+                    "MOV" if value < offset && is_at(value + 16, "LEPC") => 2 * value,
+                    _ => value,
+                });
+                assert_eq!(
+                    (new_one.row, constant(new_one)),
+                    (old_one.row, expected),
+                    "{name}: {old_one}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn counting_keeps_the_code_and_adds_one_update_for_each_counter() {
+    for (name, image) in samples() {
+        let outcome = apply(&name, "name = 'count'", &image);
+        let counted = listings(&outcome.cubin.unwrap());
+        let updates = |all: &[Vec<Instruction>]| {
+            all.iter().flatten().filter(|it| it.mnemonic().starts_with("RED")).count()
+        };
+        assert_eq!(
+            updates(&counted) - updates(&listings(&image)),
+            outcome.counters.len(),
+            "{name}"
+        );
+        for (old, new) in listings(&image).iter().zip(&counted) {
+            let registers = |it: &Instruction| {
+                (it.row, it.uses().collect::<Vec<_>>(), it.defs().collect::<Vec<_>>())
+            };
+            let mut new = new.iter().map(registers);
+            assert!(old.iter().map(registers).all(|old| new.any(|new| new == old)), "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_kernel_at_its_launch_bounds_lends_registers_through_the_stack() {
+    let image = std::fs::read(sass_testkit::cubin("crowded.cu", "sm_90", &[])).unwrap();
+    let counted = apply("crowded", "name = 'count'", &image).cubin.unwrap();
+    let [old, new] = [&image, &counted].map(|image| Cubin::parse(image).unwrap());
+    let [old, new] = [&old, &new].map(|cubin| cubin.function(0).unwrap());
+    assert_eq!(new.register_count(), old.register_count());
+    assert!(new.stack_size() > old.stack_size());
+    let below_frame = |mnemonic| {
+        let all = listings(&counted).concat().into_iter().filter(|it| it.mnemonic() == mnemonic);
+        all.filter(|it| it.addresses().any(|address| address.offset < 0)).count()
+    };
+    assert!(below_frame("STL") > 0 && below_frame("STL") == below_frame("LDL"));
+}
+
+#[test]
+fn any_instruction_can_be_built_again_and_scheduled_anew() {
+    for (name, image) in samples() {
+        for line in [
+            "IADD3 {a}, {b}, {c}, {d}",
+            "LDG.E {a}, {b}",
+            "STL {a}, {b}",
+            "DFMA {a}, {b}, {c}, {d}",
+        ] {
+            let outcome = apply(
+                &name,
+                &format!("name = 'replace'\npattern = '{line}'\nwith = '{line}'"),
+                &image,
+            );
+            let rows = |image: &[u8]| -> Vec<_> {
+                listings(image)
+                    .concat()
+                    .iter()
+                    .filter(|it| it.mnemonic() != "NOP")
+                    .map(|it| it.row)
+                    .collect()
+            };
+            assert_eq!(
+                rows(outcome.cubin.as_ref().unwrap_or(&image)),
+                rows(&image),
+                "{name}: {line}"
+            );
+        }
+    }
+}
+
+#[test]
+fn blacklist_reports_what_scan_does() {
+    let image = std::fs::read(sass_testkit::cubin("signatures.cu", "sm_90", &[])).unwrap();
+    let rules = Rules::load(&[], &[]).unwrap();
+    let scanner = sass_scan::Scanner::new(Catalog::builtin(), rules, Default::default());
+    let findings = scanner.scan_cubin(&image).findings;
+    let scanned =
+        findings.iter().map(|it| format!("{} {} — {}", it.level, it.function, it.message));
+    let reported = run("name = 'blacklist'", &image).events.into_iter().map(|event| event.message);
+    assert_eq!(reported.collect::<Vec<_>>(), scanned.collect::<Vec<_>>());
+    assert!(findings.len() > 10);
+}

@@ -1,0 +1,121 @@
+//! What a scan calls a match, incomplete or clean.
+
+use crate::{Desk, infer, rows};
+
+#[test]
+fn a_finding_has_its_evidence_and_its_line() {
+    let desk = Desk::new();
+    desk.copy(&sass_testkit::cubin("infer.cu", "sm_90", &["-lineinfo"]), "lines.cubin");
+    let report = desk.scan("lines.cubin", 1);
+    let found = rows(&report["findings"], "rule level function sm path");
+    assert_eq!(found, ["membar-loop match infer_kernel sm_90 lines.cubin"]);
+    let finding = &report["findings"][0];
+    assert_eq!(finding["evidence"][0]["text"], "MEMBAR.SC.GPU");
+    assert_eq!(finding["evidence"][0]["offset"], finding["offset"]);
+    let source = std::fs::read_to_string(sass_testkit::repository("kernels/infer.cu")).unwrap();
+    let line = finding["source"]["line"].as_u64().unwrap() as usize;
+    assert!(source.lines().nth(line - 1).unwrap().contains("i++) __threadfence()"));
+    assert_eq!(report["summary"]["functions"], 6);
+    assert_eq!(desk.scan("clean.cubin", 0)["summary"]["functions"], 1);
+}
+
+#[test]
+fn ptx_is_unanalysed_unless_a_cubin_stands_beside_it_or_it_is_compiled() {
+    let desk = Desk::new();
+    desk.pack("alone", &["infer.ptx"]);
+    desk.pack("beside", &["infer.ptx", "clean.cubin"]);
+    desk.prepare("cat beside alone > both; sed s/ret/rat/ clean.ptx > bad.ptx");
+    let unanalysed = |arguments, code| rows(&desk.scan(arguments, code)["unanalysed"], "kind sm");
+    assert_eq!(unanalysed("alone infer.ptx", 3), ["ptx sm_90"; 2]);
+    assert_eq!(unanalysed("both", 3), ["ptx sm_90"]);
+    assert_eq!(unanalysed("beside --strict", 3), ["ptx sm_90"]);
+    assert_eq!(desk.scan("beside", 0)["summary"]["ir_beside_cubins"], 1);
+    assert_eq!(desk.scan("beside --gpu sm_90 --strict", 0)["summary"]["images"], 1);
+    assert_eq!(unanalysed("beside --gpu sm_120", 3), ["ptx sm_90"]);
+
+    let compiled = desk.scan("beside --ptxas ptxas --gpu sm_120", 1);
+    assert_eq!(rows(&compiled["findings"], "function sm"), ["infer_kernel sm_120"]);
+    let refused = rows(&desk.scan("bad.ptx --ptxas ptxas", 3)["unanalysed"], "reason");
+    assert!(
+        refused[0].starts_with("ptxas refuses it") && refused[0].contains("rat"),
+        "{refused:?}"
+    );
+    assert_eq!(desk.run("scan alone --ptxas ./missing").code, 2);
+}
+
+#[test]
+fn a_cubin_that_was_not_understood_is_never_clean() {
+    let desk = Desk::new();
+    let clean = desk.read("clean.cubin");
+    let code =
+        sass_cubin::Cubin::parse(&clean).unwrap().function(0).unwrap().section().file_range();
+    let (mut unknown, mut old) = (clean.clone(), clean.clone());
+    unknown[code.start..code.start + 16].fill(0xff);
+    old[0x31] = 70;
+    for (bytes, expected) in [
+        (&unknown[..], "cubin sm_90 it holds an unknown word"),
+        (&old, "cubin sm_70 sm_70 is not supported"),
+        (&clean[..1000], "cubin sm_90 truncated cubin"),
+    ] {
+        desk.write("odd", bytes);
+        let found = rows(&desk.scan("odd", 3)["unanalysed"], "kind sm reason");
+        assert!(found.len() == 1 && found[0].starts_with(expected), "{found:?}");
+    }
+}
+
+#[test]
+fn a_selection_narrows_the_scan_and_a_wrong_one_is_an_error() {
+    let desk = Desk::new();
+    desk.copy(&infer("sm_80"), "80.cubin");
+    let found =
+        |flags| rows(&desk.scan(&format!("80.cubin infer.cubin {flags}"), 1)["findings"], "sm");
+    assert_eq!(found(""), ["sm_80", "sm_90"]);
+    assert_eq!(found("--sm 'sm_9*'"), ["sm_90"]);
+    assert_eq!(found("--gpu sm_86"), ["sm_80"]);
+    assert!(desk.run("scan infer.cubin --sm sm_80").stderr.contains("no GPU code for sm_80"));
+    let wrong = desk.run("scan infer.cubin --sm sm_09");
+    assert!(wrong.code == 2 && wrong.stderr.contains("sm_09"), "{wrong:?}");
+}
+
+#[test]
+fn copies_are_scanned_once_and_reported_everywhere() {
+    let desk = Desk::new();
+    desk.prepare("mkdir d; for n in 3 1 2; do gzip < infer.cubin > d/$n; done");
+    let report = desk.scan("d -j 4", 1);
+    assert_eq!(rows(&report["findings"], "path"), ["d/1", "d/2", "d/3"]);
+    assert_eq!(
+        (&report["summary"]["images"], &report["summary"]["duplicates"]),
+        (&3.into(), &2.into())
+    );
+    assert_eq!(report, desk.scan("d -j 1", 1));
+}
+
+#[test]
+fn an_unreadable_file_does_not_stop_the_rest() {
+    let desk = Desk::new();
+    for list in
+        ["missing\r\n\nclean.cubin", "\u{feff}missing\nclean.cubin\n", "missing\0clean.cubin\0"]
+    {
+        desk.write("list", list);
+        let report = desk.scan("--files-from - < list", 2);
+        assert_eq!(rows(&report["unanalysed"], "path kind"), ["missing file"]);
+        assert_eq!(report["summary"]["images"], 1);
+    }
+    let run = desk.run("scan --files-from list infer.cubin");
+    assert!(run.code == 1 && run.stderr.starts_with("error: missing: No such file"), "{run:?}");
+}
+
+#[test]
+fn an_allow_list_accepts_code_under_any_name() {
+    let desk = Desk::new();
+    let hash = &desk.scan("infer.cubin", 1)["findings"][0]["code_hash"];
+    desk.write(
+        "allow.toml",
+        format!("[[allow]]\nrule = 'membar-loop'\ncode_hash = {hash}\nreason = 'ours'"),
+    );
+    desk.prepare("LC_ALL=C sed s/infer_kernel/other_kernel/g infer.cubin > renamed");
+    let report = desk.scan("renamed --allow allow.toml", 0);
+    assert_eq!(rows(&report["allowed"], "function allowed_because"), ["other_kernel ours"]);
+    desk.copy(&infer("sm_80"), "80.cubin");
+    assert_eq!(desk.scan("80.cubin --allow allow.toml", 1)["summary"]["allowed"], 0);
+}

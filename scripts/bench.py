@@ -1,0 +1,205 @@
+#!/usr/bin/env python3
+"""Times sass2mlir beside `cuobjdump -sass` and a plain read, with a warm cache.
+
+Run it through `make bench`, on an idle machine. It exits 1 where a figure misses its goal.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CUBLAS = ROOT / ".tools/corpus/nvidia/cu13/lib/libcublas.so.13"
+CUBLAS_LT = CUBLAS.with_name("libcublasLt.so.13")
+NCCL = ROOT / ".tools/corpus/nvidia/nccl/lib/libnccl.so.2"
+CORES = sorted(os.sched_getaffinity(0))
+HOPPER = ("--sm", "sm_90*")
+GIB = 1024
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    cpu_seconds: float
+    mebibytes: int
+
+    def __str__(self) -> str:
+        return f"{self.seconds:8.3f} s {self.cpu_seconds:8.3f} s CPU {self.mebibytes:5} MiB"
+
+
+@dataclass(frozen=True)
+class Row:
+    what: str
+    cost: Cost
+    figure: str = ""
+    holds: bool = True
+
+
+def run_once(command: list[str], cores: int) -> Cost:
+    with tempfile.TemporaryFile() as errors:
+        os.sched_setaffinity(0, CORES[:cores])
+        start = time.perf_counter()
+        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors)
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - start
+        os.sched_setaffinity(0, CORES)
+        child.returncode = os.waitstatus_to_exitcode(status)
+        # The corpus has PTX and old architectures, which make a run incomplete.
+        if child.returncode not in (0, 3):
+            errors.seek(0)
+            sys.exit(f"{' '.join(command)} exited {child.returncode}: {errors.read(500)!r}")
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss >> 10)
+
+
+def measure(*command: object, cores: int = 1, runs: int = 3) -> Cost:
+    """The fastest of several runs."""
+    words = [str(word) for word in command]
+    return min((run_once(words, cores) for _ in range(runs)), key=lambda cost: cost.seconds)
+
+
+def ours(verb: str, *arguments: object, cores: int = 1, runs: int = 3) -> Cost:
+    """As `measure`, with an empty folder for what `verb` writes."""
+    costs = []
+    for _ in range(runs):
+        with tempfile.TemporaryDirectory() as scratch:
+            output = ["-o", scratch] if verb in ("harvest", "extract") else []
+            costs.append(measure("sass2mlir", verb, *arguments, *output, cores=cores, runs=1))
+    return min(costs, key=lambda cost: cost.seconds)
+
+
+def output_of(*command: object) -> str:
+    words = [str(word) for word in command]
+    return subprocess.run(words, stdout=subprocess.PIPE, text=True, check=False).stdout
+
+
+def hopper_cubins(library: Path, scratch: Path) -> list[Path]:
+    """The library's sm_90 cubins, the largest first."""
+    folder = scratch / library.name
+    output_of("sass2mlir", "extract", library, *HOPPER, "-o", folder)
+    return sorted(folder.glob("*.cubin"), key=lambda path: (-path.stat().st_size, path))
+
+
+def compile_ptx(path: Path, kernels: int, loops: int) -> Path:
+    """A cubin whose kernels each hold many loops, with a fence that the rules must look into."""
+    loop = (
+        "mov.u32 i, 0; L{0}: ld.global.u32 x, [p+{0}0*4]; mad.lo.u32 x, x, x, i;"
+        "st.global.u32 [p], x; membar.gl; add.u32 i, i, 1; setp.lt.u32 more, i, x; @more bra L{0};\n"
+    )
+    body = "".join(loop.format(index + 1) for index in range(loops))
+    with path.with_suffix(".ptx").open("w") as text:
+        text.write(".version 8.0\n.target sm_90\n.address_size 64\n")
+        for index in range(kernels):
+            text.write(f".visible .entry k{index}(.param .u64 a) {{\n")
+            text.write(".reg .u64 p; .reg .u32 i, x; .reg .pred more; ld.param.u64 p, [a];\n")
+            text.write(f"{body}ret; }}\n")
+    subprocess.run(["ptxas", "-O1", "-arch=sm_90", text.name, "-o", path], check=True)
+    return path
+
+
+def against(what: str, cost: Cost, peer: Cost, floor: float) -> Row:
+    ratio = peer.seconds / cost.seconds
+    return Row(what, cost, f"{ratio:.1f}x (at least {floor})", ratio >= floor)
+
+
+def bench_cubin(scratch: Path) -> Iterator[Row]:
+    """One core, on a cubin of cuBLAS, against cuobjdump."""
+    name = "libcublas.so.635.sm_90.cubin"
+    subprocess.run(["cuobjdump", "-xelf", name, CUBLAS], cwd=scratch, capture_output=True)
+    cubin = scratch / name
+    yield Row("plain read", measure("cat", cubin))
+    yield Row("cuobjdump -sass", peer := measure("cuobjdump", "-sass", cubin, runs=1))
+    for verb, floor in {"disasm": 100, "scan": 300, "crosscheck": 4, "harvest": 2.5}.items():
+        yield against(verb, ours(verb, cubin), peer, floor)
+
+
+def bench_library(scratch: Path) -> Iterator[Row]:
+    """One core, on cuBLASLt's sm_90 code, against cuobjdump. That takes it some minutes."""
+    yield Row("plain read", measure("cat", CUBLAS_LT))
+    # cuobjdump misses the code outside .nv_fatbin, so it gets all of it in one fatbin.
+    images = [f"--image3=kind=elf,sm=90,file={it}" for it in hopper_cubins(CUBLAS_LT, scratch)]
+    fatbin = scratch / "hopper.fatbin"
+    subprocess.run(["fatbinary", "-64", f"--create={fatbin}", *images], check=True)
+    yield Row("cuobjdump -sass", peer := measure("cuobjdump", "-sass", fatbin, runs=1))
+    functions = [
+        json.loads(output_of("sass2mlir", "scan", it, *HOPPER, "--format=json"))["summary"]
+        for it in (CUBLAS_LT, fatbin)
+    ]
+    if functions[0]["functions"] != functions[1]["functions"]:
+        sys.exit(f"cuobjdump was not given the same code: {functions}")
+    yield against("scan", ours("scan", CUBLAS_LT, *HOPPER), peer, 100)
+
+
+def bench_cores(scratch: Path) -> Iterator[Row]:
+    """Two cores against one, on cuBLAS and within NCCL's largest sm_90 cubin."""
+    for name, path in {"library": CUBLAS, "cubin": hopper_cubins(NCCL, scratch)[0]}.items():
+        for verb in ("scan", "disasm"):
+            yield Row(f"{verb} {name}, one core", one := ours(verb, path))
+            yield against(f"{verb} {name}, two cores", ours(verb, path, cores=2), one, 1.7)
+
+
+def bench_startup(scratch: Path) -> Iterator[Row]:
+    """A small cubin, start-up included."""
+    cubin = compile_ptx(scratch / "small.cubin", kernels=6, loops=2)
+    cost = ours("scan", cubin, cores=len(CORES), runs=10)
+    yield Row("scan", cost, f"{cost.seconds * 1000:.1f} ms (under 20)", cost.seconds < 0.020)
+
+
+def bench_scaling(scratch: Path) -> Iterator[Row]:
+    """Ten times the input, as more functions and as one longer function."""
+    shapes = {"more": [(100, 10), (1000, 10)], "longer": [(1, 300), (1, 3000)]}
+    for name, sizes in shapes.items():
+        small, large = (compile_ptx(scratch / f"{k}x{n}.cubin", k, n) for k, n in sizes)
+        for verb in ("scan", "disasm", "crosscheck", "harvest"):
+            base, cost = ours(verb, small), ours(verb, large)
+            ratio = cost.seconds / base.seconds
+            yield Row(f"{verb}, {name}", cost, f"{ratio:.1f}x (at most 12)", ratio <= 12)
+
+
+def bench_memory(scratch: Path) -> Iterator[Row]:
+    """All cores, on each library of the corpus; the commands that lift, on the largest cubin."""
+    libraries = sorted(ROOT.glob(".tools/corpus*/nvidia/*/lib/lib[cn][uc]*.so.*"))
+    work = [(verb, path) for path in libraries for verb in ("scan", "disasm", "extract")]
+    work += [(verb, hopper_cubins(NCCL, scratch)[0]) for verb in ("crosscheck", "harvest")]
+    for verb, path in work:
+        cost = ours(verb, path, cores=len(CORES), runs=1)
+        yield Row(f"{verb} {path.name}", cost, f"(under {GIB} MiB)", cost.mebibytes < GIB)
+
+
+PARTS: dict[str, Callable[[Path], Iterator[Row]]] = {
+    "cubin": bench_cubin,
+    "startup": bench_startup,
+    "cores": bench_cores,
+    "scaling": bench_scaling,
+    "memory": bench_memory,
+    "library": bench_library,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    names = parser.parse_args().parts or list(PARTS)
+    if unknown := set(names) - set(PARTS):
+        parser.error(f"no part is called {unknown.pop()}")
+    print(f"{shutil.which('sass2mlir')}, {len(CORES)} cores, load {os.getloadavg()[0]:.1f}")
+    all_hold = True
+    for name in names:
+        print(f"\n{name}: {PARTS[name].__doc__}")
+        with tempfile.TemporaryDirectory() as scratch:
+            for row in PARTS[name](Path(scratch)):
+                mark = "" if row.holds else "  MISSED"
+                print(f"  {row.what:42} {row.cost}  {row.figure}{mark}".rstrip(), flush=True)
+                all_hold &= row.holds
+    return 0 if all_hold else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
