@@ -1,5 +1,5 @@
 # Tests on a real GPU. `make gpu-bundle` needs no GPU, and the folder that it builds needs no Rust:
-# copy it to a machine with a GPU and PyTorch, and run `make gpu-test` in it.
+# copy it to a machine with a GPU and PyTorch, and run `make gpu-test check-suite check-cost` in it.
 
 GPU_BUNDLE ?= dist/gpu-tests
 GPU_SM ?= 90
@@ -11,17 +11,20 @@ GPU_SCRIPTS := $(patsubst gpu-tests/%,%,$(wildcard gpu-tests/*.py)) Makefile
 GPU_PROGRAMS := $(addprefix kernels-,static-13 shared-13 static-12 shared-12 rdc rdc-ptx debug) launch_cost
 GPU_IMAGES := infer.cubin infer.fatbin infer.ptx infer-ptx.fatbin jump_table.cubin called_jump_table.cubin crowded.cubin
 GPU_SOURCES := gpu-tests/kernels.cu kernels/infer.cu kernels/shapes.cu
+GPU_VIOLATIONS := $(patsubst gpu-tests/violations/%.cu,target/violations-sm_$(GPU_SM)/%.o,$(wildcard gpu-tests/violations/*.cu))
 
-.PHONY: gpu-test gpu-bundle gpu-files
+.PHONY: gpu-test check-suite check-cost gpu-bundle gpu-files gpu-check-files
 
-gpu-test: gpu-bundle
-	$(MAKE) -C $(GPU_BUNDLE) gpu-test
+gpu-test check-suite check-cost: gpu-bundle
+	$(MAKE) -C $(GPU_BUNDLE) $@
 
 gpu-bundle: gpu-files
 	cargo build --release --locked -p sass2mlir
 	cp target/release/sass2mlir $(GPU_BUNDLE)
 
-gpu-files: $(addprefix $(GPU_BUNDLE)/,$(GPU_SCRIPTS) $(GPU_PROGRAMS) $(GPU_IMAGES))
+gpu-files: gpu-check-files $(addprefix $(GPU_BUNDLE)/,$(GPU_PROGRAMS) $(GPU_IMAGES))
+
+gpu-check-files: $(addprefix $(GPU_BUNDLE)/,$(GPU_SCRIPTS) violations timed_kernels)
 
 $(GPU_BUNDLE): | tools
 	mkdir -p $@
@@ -34,6 +37,18 @@ $(addprefix $(GPU_BUNDLE)/,$(GPU_SCRIPTS)): $(GPU_BUNDLE)/%: gpu-tests/% | $(GPU
 
 $(GPU_BUNDLE)/launch_cost: gpu-tests/launch_cost.c | $(GPU_BUNDLE)
 	$(CC) -O2 -I$(GPU_CUDA)/include $< -o $@ -ldl
+
+GPU_CHECKED_NVCC := $(GPU_NVCC) -gencode arch=compute_$(GPU_SM),code=sm_$(GPU_SM) -lineinfo
+
+target/violations-sm_$(GPU_SM)/%.o: gpu-tests/violations/%.cu gpu-tests/violations/suite.cuh | $(GPU_BUNDLE)
+	@mkdir -p $(@D)
+	$(GPU_CHECKED_NVCC) -c $< -o $@
+
+$(GPU_BUNDLE)/violations: $(GPU_VIOLATIONS)
+	$(CXX) -s $^ $(GPU_CUDA)/lib/libcudart_static.a -ldl -lrt -pthread -o $@
+
+$(GPU_BUNDLE)/timed_kernels: gpu-tests/timed_kernels.cu | $(GPU_BUNDLE)
+	$(GPU_CHECKED_NVCC) -O2 -Xlinker -s $< -o $@
 
 # One object serves all four runtimes. The shared ones are found beside the program.
 $(GPU_BUNDLE)/kernels.o: $(GPU_SOURCES) | $(GPU_BUNDLE)

@@ -1,0 +1,79 @@
+"""Times a matmul, a stencil and workload.py alone, under memcheck and under `sass2mlir check`.
+
+It holds when check reports nothing, changes no result and has at most half of memcheck's slowdown.
+A slowdown is that of the GPU's work once the code is loaded, as each program times it. The JSON
+also has each whole process's time, in which the first run pays for PyTorch's cold caches.
+"""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from checkers import HERE, Run, alone, under_check, under_sanitizer
+
+# Each program's benchmarks, and the key under which it prints their milliseconds.
+TIMES = {
+    "kernels": {"matmul": "matmul_ms", "stencil": "stencil_ms"},
+    "script": {"script": "gpu_ms"},
+}
+
+
+def printed(run: Run) -> dict:
+    return {key: value for line in run.printed for key, value in line.items()}
+
+
+def results(run: Run) -> dict:
+    return {key: value for key, value in printed(run).items() if not key.endswith("_ms")}
+
+
+def measure(program: str, command: list[str], seconds: float) -> dict:
+    runs = {
+        "native": alone(command, seconds),
+        "check": under_check(command, seconds),
+        "memcheck": under_sanitizer(command, seconds, "memcheck"),
+    }
+    problems = [f"check reports {report}" for report in runs["check"].reports]
+    for tool, run in runs.items():
+        if run.trouble or run.status:
+            problems.append(f"{tool}: {run.trouble or f'exit {run.status}'}")
+    if results(runs["check"]) != results(runs["native"]):
+        problems.append("the results differ under check")
+    times = {}
+    for name, key in TIMES[program].items():
+        times[name] = {tool: printed(run).get(key) for tool, run in runs.items()}
+        native, ours, theirs = times[name].values()
+        if not (native and ours and theirs):
+            problems.append(f"{name} was not timed in every run: {times[name]}")
+            continue
+        slowdowns = f"check {ours / native:.1f}x, memcheck {theirs / native:.1f}x"
+        print(f"{name}: {native:.3f} ms; {slowdowns}")
+        if ours > theirs / 2:
+            problems.append(f"{name} has more than half of memcheck's slowdown")
+    for problem in problems[:20]:
+        print(f"FAILED {program}: {problem[:1000]}")
+    processes = {tool: {"seconds": run.seconds, "log": run.log} for tool, run in runs.items()}
+    return {"milliseconds": times, "processes": processes, "shortfalls": problems}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=list(TIMES))
+    parser.add_argument("--step", action="append", default=[], help="of workload.py, if not all")
+    parser.add_argument("--timeout", type=float, default=150, help="seconds for one process")
+    parser.add_argument("--json", type=Path, default=Path("check-cost.json"), metavar="FILE")
+    args = parser.parse_args()
+    commands = {
+        "kernels": [str(HERE / "timed_kernels")],
+        "script": [sys.executable, "workload.py", *args.step],
+    }
+    measured = {}
+    for program in [args.only] if args.only else TIMES:
+        measured[program] = measure(program, commands[program], args.timeout)
+        args.json.write_text(json.dumps({"version": 1} | measured, indent=1))
+        sys.stdout.flush()
+    return 1 if any(it["shortfalls"] for it in measured.values()) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
