@@ -3,7 +3,7 @@
 use std::fmt;
 
 use sass_common::{ByteOffset, Sm};
-use sass_isa::{Instruction, Symbol, Table, Word};
+use sass_isa::{Instruction, Symbol, Table, Value, Word};
 
 /// The instructions of one section, by index.
 ///
@@ -22,6 +22,11 @@ pub trait Code: Send + Sync {
         index: usize,
         scratch: &'a mut Instruction,
     ) -> Option<&'a Instruction>;
+
+    /// Whether these bits of the word at `index` are known to hold nothing but a number.
+    fn holds_number(&self, _index: usize, _bits: u128) -> bool {
+        false
+    }
 }
 
 /// Code that is decoded only where it is looked at.
@@ -60,6 +65,27 @@ impl Code for Encoded<'_> {
         let offset = ByteOffset::of_index(index);
         self.table.decode_into(self.word(index)?, offset, scratch).then_some(scratch)
     }
+
+    /// Fills the bits in two ways that differ in each of them, and compares what comes out.
+    fn holds_number(&self, index: usize, bits: u128) -> bool {
+        const EVERY_OTHER: u128 = u128::MAX / 3;
+        let Some(word) = self.word(index) else { return false };
+        let without_numbers = |filling: u128| {
+            let filled = Word(word.0 & !bits | filling & bits);
+            let mut instruction = self.table.decode(filled, ByteOffset(0))?;
+            for term in &mut instruction.terms {
+                if !matches!(term.value, Value::Register(_) | Value::Name(_)) {
+                    term.value = Value::Integer(0);
+                }
+            }
+            instruction.unprinted.clear();
+            Some(instruction)
+        };
+        without_numbers(EVERY_OTHER).is_some_and(|one| {
+            Some(one.row.mnemonic) == self.mnemonic(index)
+                && without_numbers(!EVERY_OTHER) == Some(one)
+        })
+    }
 }
 
 impl Code for Vec<Option<Instruction>> {
@@ -91,6 +117,10 @@ impl<C: Code + ?Sized> Code for &C {
         scratch: &'a mut Instruction,
     ) -> Option<&'a Instruction> {
         (**self).instruction(index, scratch)
+    }
+
+    fn holds_number(&self, index: usize, bits: u128) -> bool {
+        (**self).holds_number(index, bits)
     }
 }
 
@@ -158,6 +188,8 @@ pub struct Link<'a> {
     pub at: ByteOffset,
     /// Whose address it gets.
     pub to: Linked<'a>,
+    /// The bits of its word that are filled in.
+    pub bits: u128,
 }
 
 /// What a [`Link`] points to.

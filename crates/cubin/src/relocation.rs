@@ -21,6 +21,34 @@ impl RelocationKind {
             _ => None,
         }
     }
+
+    /// The bits of a 128-bit instruction that this kind fills in, unless it may store all of them.
+    pub fn instruction_bits(self) -> Option<u128> {
+        let bits = |first: u32, count: u32| ((1 << count) - 1) << first;
+        Some(match self.0 {
+            // Addresses and function descriptors, whole or in halves.
+            55..=57 | 61..=63 | 112 | 113 => bits(32, 32),
+            59 => bits(32, 16),
+            60 => bits(32, 24),
+            74 => bits(40, 24),
+            100 => bits(44, 20),
+            // The targets of calls.
+            58 => bits(34, 47),
+            75 => bits(16, 8) | bits(34, 47),
+            114 => bits(16, 8) | bits(34, 48),
+            // Places in constant banks.
+            64 => bits(40, 19),
+            65 => bits(40, 14),
+            66 => bits(38, 21),
+            115 => bits(37, 22),
+            // This pair lets a linker turn a YIELD into a NOP.
+            Self::YIELD_OPCODE => bits(0, 9),
+            69 => bits(87, 4),
+            _ => return None,
+        })
+    }
+
+    const YIELD_OPCODE: u32 = 68;
 }
 
 /// A place that gets a symbol's address at link or load time.
@@ -57,15 +85,10 @@ impl Relocation {
 
     /// Whether it fills in an operand of one 128-bit instruction. Other kinds store whole words.
     pub(crate) fn fills_operand(&self) -> bool {
-        let is_operand = match self.kind.0 {
-            // Addresses, function descriptors and offsets in constant banks.
-            55..=66 | 74 | 75 | 100 | 112..=115 => true,
-            // This pair lets a linker turn a YIELD into a NOP.
-            68 => self.symbol.0 == 0 && self.addend == Some(0x118),
-            69 => true,
-            _ => false,
-        };
-        is_operand && self.offset.is_multiple_of(ByteOffset::STEP.into())
+        let makes_nop = self.symbol.0 == 0 && self.addend == Some(0x118);
+        self.kind.instruction_bits().is_some()
+            && (self.kind.0 != RelocationKind::YIELD_OPCODE || makes_nop)
+            && self.offset.is_multiple_of(ByteOffset::STEP.into())
     }
 
     /// The addend, wherever it is kept. `data` is the section that is filled in.

@@ -45,7 +45,7 @@ fn link<'a>(source: sass_cubin::Function<'a>, relocation: &Relocation) -> Option
         Some((function, offset)) => Linked::Code { function: function.index(), offset },
         None => Linked::Symbol(cubin.symbol(relocation.symbol)?.name),
     };
-    Some(Link { at, to })
+    Some(Link { at, to, bits: relocation.kind.instruction_bits().unwrap_or(u128::MAX) })
 }
 
 /// Whether running code can read the section. Debug information names every function.

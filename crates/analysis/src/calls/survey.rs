@@ -7,7 +7,7 @@ use sass_isa::{
 };
 
 use crate::{
-    Cfg, Function, Obstacle,
+    Cfg, Function, Link, Obstacle,
     cfg::{Step, steers},
 };
 
@@ -65,12 +65,12 @@ impl Survey {
     }
 }
 
-/// An instruction that takes no address and yet has a link. The bits that are filled in at load time
-/// would be its scope, its operation or its special register.
+/// An instruction in which a link fills in more than a number: its scope, a register or its opcode.
 fn rewritten(function: &Function<'_>) -> Option<ByteOffset> {
-    let takes_none = Set::from([Kind::Fence, Kind::Cache, Kind::Special, Kind::Exit, Kind::Trap]);
-    function.links.iter().map(|link| link.at).find(|at| {
-        let semantics = function.code.mnemonic(at.index()).and_then(Semantics::of_mnemonic);
-        semantics.is_some_and(|it| it.kinds.intersects(takes_none))
-    })
+    let is_harmless = |link: &&Link<'_>| {
+        let index = link.at.index();
+        function.code.holds_number(index, link.bits)
+            || function.code.mnemonic(index).is_some_and(|it| it == "YIELD" || it == "NOP")
+    };
+    function.links.iter().find(|link| !is_harmless(link)).map(|link| link.at)
 }
