@@ -3,43 +3,99 @@
 use std::{
     fs::{self, File, Permissions},
     io::{self, Write},
-    os::unix::fs::PermissionsExt,
+    os::{fd::AsRawFd, unix::fs::PermissionsExt},
     path::{Path, PathBuf},
+    sync::LazyLock,
 };
 
+use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use tempfile::NamedTempFile;
+
+const DRAFT_PREFIX: &str = ".sass2mlir-draft-";
+const DRAFT_MODE: u32 = 0o666;
+/// The only way for an ordinary user to name a nameless file leads through here.
+const OPEN_FILES: &str = "/proc/self/fd";
 
 /// A file that takes its name only on [`commit`](Self::commit). Dropping it leaves nothing.
 #[derive(Debug)]
 pub struct AtomicFile {
-    draft: NamedTempFile,
+    draft: Draft,
     path: PathBuf,
 }
 
+#[derive(Debug)]
+enum Draft {
+    /// Not even a kill leaves anything of it.
+    Nameless(File),
+    /// For file systems that have no nameless files.
+    Hidden(NamedTempFile),
+}
+
 impl AtomicFile {
-    /// Starts a draft beside `path`, so that the final rename stays on one file system.
+    /// Starts a draft beside `path`, so that naming it stays on one file system.
     pub fn create(path: &Path) -> io::Result<Self> {
         // Renaming over a device or a pipe would replace it, not write to it.
         if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
             return Err(io::Error::other("it exists and is not a regular file"));
         }
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-        let draft = tempfile::Builder::new()
-            .prefix(".sass2mlir-draft-")
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(folder.unwrap_or(Path::new(".")))?;
+        let draft = match nameless_in(folder_of(path)) {
+            Some(file) => Draft::Nameless(file),
+            None => Draft::Hidden(hidden_in(folder_of(path))?),
+        };
         Ok(Self { draft, path: path.to_owned() })
     }
 
     /// The draft, for writing, seeking and setting permissions.
     pub fn file(&mut self) -> &mut File {
-        self.draft.as_file_mut()
+        match &mut self.draft {
+            Draft::Nameless(file) => file,
+            Draft::Hidden(file) => file.as_file_mut(),
+        }
     }
 
     /// Gives the draft its name, replacing any earlier file.
     pub fn commit(self) -> io::Result<()> {
-        self.draft.persist(&self.path).map(drop).map_err(|failure| failure.error)
+        let hidden = match self.draft {
+            Draft::Hidden(file) => file.into_temp_path(),
+            Draft::Nameless(file) => match link(&file, &self.path) {
+                // Only a rename replaces a file in one step.
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => drafts()
+                    .make_in(folder_of(&self.path), |name| link(&file, name))?
+                    .into_temp_path(),
+                outcome => return outcome,
+            },
+        };
+        hidden.persist(&self.path).map_err(|failure| failure.error)
     }
+}
+
+/// The folder that holds `path`.
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn drafts() -> tempfile::Builder<'static, 'static> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(DRAFT_PREFIX);
+    builder
+}
+
+fn nameless_in(folder: &Path) -> Option<File> {
+    static CAN_LINK: LazyLock<bool> = LazyLock::new(|| Path::new(OPEN_FILES).exists());
+    let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
+    let open = || rustix::fs::open(folder, flags, Mode::from_raw_mode(DRAFT_MODE)).ok();
+    CAN_LINK.then(open).flatten().map(File::from)
+}
+
+fn hidden_in(folder: &Path) -> io::Result<NamedTempFile> {
+    // The error's own text would name the draft, which means nothing to the user.
+    let draft = drafts().permissions(Permissions::from_mode(DRAFT_MODE)).tempfile_in(folder);
+    draft.map_err(|error| error.kind().into())
+}
+
+fn link(file: &File, name: &Path) -> io::Result<()> {
+    let open = format!("{OPEN_FILES}/{}", file.as_raw_fd());
+    Ok(rustix::fs::linkat(CWD, open, CWD, name, AtFlags::SYMLINK_FOLLOW)?)
 }
 
 /// Writes `bytes` to `path` through an [`AtomicFile`].
@@ -60,6 +116,21 @@ mod tests {
         write_atomically(&path, b"old").unwrap();
         AtomicFile::create(&path).unwrap().file().write_all(b"new").unwrap();
         assert_eq!(fs::read(&path).unwrap(), b"old");
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn either_kind_of_draft_replaces_the_old_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("out");
+        write_atomically(&path, b"first").unwrap();
+        write_atomically(&path, b"second").unwrap();
+        assert_eq!(fs::read(&path).unwrap(), b"second");
+        let draft = Draft::Hidden(hidden_in(folder.path()).unwrap());
+        let mut output = AtomicFile { draft, path: path.clone() };
+        output.file().write_all(b"third").unwrap();
+        output.commit().unwrap();
+        assert_eq!(fs::read(&path).unwrap(), b"third");
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
     }
 

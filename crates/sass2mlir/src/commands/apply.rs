@@ -1,7 +1,8 @@
 //! `sass2mlir apply`: passes over the cubins of a file, and a patched copy of it.
 
+mod spool;
+
 use std::{
-    fs,
     io::{self, Write},
     path::{Path, PathBuf},
     slice,
@@ -13,8 +14,8 @@ use sass_container::{Found, Image, ImageKind, Problem};
 use sass_cubin::Cubin;
 use sass_rewrite::{Environment, Event, EventKind, Kept, Pipeline};
 use sass_signatures::Rules;
-use tempfile::TempDir;
 
+use self::spool::Spool;
 use super::{harvest::files::Files, rules::RuleArgs};
 use crate::{
     inputs::{InputArgs, LimitArgs},
@@ -58,13 +59,13 @@ struct Run<'a> {
     session: &'a Session,
     pipeline: Pipeline,
     rules: Rules,
-    /// New cubins wait here, named by the hash of the old, since a library's may not fit in memory.
-    spool: Option<TempDir>,
+    spool: Option<Spool>,
 }
 
 pub fn run(args: Args, session: &Session) -> Result<Status> {
     let pipeline = Pipeline::new(&session::read_source(&args.config)?, args.passes.as_deref())?;
-    let spool = args.output.as_deref().map(spool_beside).transpose()?;
+    let beside = |output: &Path| Spool::beside(output).context(output.display().to_string());
+    let spool = args.output.as_deref().map(beside).transpose()?;
     let run = Run { args: &args, session, pipeline, rules: args.rules.load()?, spool };
     let mut status = run.visit_all()?;
     let summaries = run.pipeline.summaries()?;
@@ -76,19 +77,11 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
         ));
     }
     match (&args.output, &run.spool) {
-        (Some(output), Some(spool)) => status = status.max(run.write(output, spool.path())?),
+        (Some(output), Some(spool)) => status = status.max(run.write(output, spool)?),
         _ if run.pipeline.applies() => session::warn("nothing is written without -o"),
         _ => {}
     }
     Ok(status)
-}
-
-fn spool_beside(output: &Path) -> Result<TempDir> {
-    let folder = output.parent().filter(|folder| !folder.as_os_str().is_empty());
-    let spool = tempfile::Builder::new()
-        .prefix(".sass2mlir-draft-")
-        .tempdir_in(folder.unwrap_or(".".as_ref()));
-    spool.map_err(|error| anyhow!("{}: {}", output.display(), error.kind()))
 }
 
 /// Prints a line. A reader that has gone is no reason to leave the output unwritten.
@@ -183,7 +176,7 @@ impl Run<'_> {
             Environment { catalog: self.session.catalog, rules: &self.rules, memory: None, keep };
         let outcome = self.pipeline.run(bytes, &environment)?;
         if let (Some(spool), Some(cubin)) = (&self.spool, outcome.cubin) {
-            sass_common::write_atomically(&spooled(spool.path(), bytes), &cubin)?;
+            spool.insert(bytes, &cubin)?;
         }
         Ok(outcome.events)
     }
@@ -204,11 +197,8 @@ impl Run<'_> {
         Ok(status)
     }
 
-    fn write(&self, output: &Path, spool: &Path) -> Result<Status> {
-        let edit = |_: &Image, old: &[u8]| match fs::read(spooled(spool, old)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            new => new.map(Some).with_context(|| spool.display().to_string()),
-        };
+    fn write(&self, output: &Path, spool: &Spool) -> Result<Status> {
+        let edit = |_: &Image, old: &[u8]| spool.get(old).context(output.display().to_string());
         let patched =
             sass_container::patch(&self.args.input, output, self.args.limits.limits(), edit)?;
         for removed in patched.removed {
@@ -229,8 +219,4 @@ impl Run<'_> {
         ));
         Ok(Status::Incomplete)
     }
-}
-
-fn spooled(spool: &Path, old: &[u8]) -> PathBuf {
-    spool.join(blake3::hash(old).to_hex().as_str())
 }

@@ -1,10 +1,15 @@
 //! `sass2mlir generate`, for those who package it.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result};
-use clap::CommandFactory;
+use clap::{Command, CommandFactory};
 use clap_complete::Shell;
+use clap_mangen::Man;
+use sass_common::{folder_of, write_atomically};
 
 use crate::{Cli, session::Status};
 
@@ -23,16 +28,29 @@ pub struct Args {
 }
 
 pub fn run(Args { share }: Args) -> Result<Status> {
-    let write = || {
+    let write_all = || {
         for (shell, file) in COMPLETIONS {
-            let (path, mut script) = (share.join(file), Vec::new());
+            let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "sass2mlir", &mut script);
-            fs::create_dir_all(path.parent().unwrap_or(&share))?;
-            sass_common::write_atomically(&path, &script)?;
+            write(&share.join(file), &script)?;
         }
-        fs::create_dir_all(share.join("man/man1"))?;
-        clap_mangen::generate_to(Cli::command(), share.join("man/man1"))
+        let mut command = Cli::command().disable_help_subcommand(true);
+        command.build();
+        write_pages(&command, &share.join("man/man1"))
     };
-    write().with_context(|| share.display().to_string())?;
+    write_all().with_context(|| share.display().to_string())?;
     Ok(Status::Fine)
+}
+
+fn write_pages(command: &Command, folder: &Path) -> io::Result<()> {
+    let (page, mut text) = (Man::new(command.clone()), Vec::new());
+    page.render(&mut text)?;
+    write(&folder.join(page.get_filename()), &text)?;
+    let mut shown = command.get_subcommands().filter(|it| !it.is_hide_set());
+    shown.try_for_each(|it| write_pages(it, folder))
+}
+
+fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    fs::create_dir_all(folder_of(path))?;
+    write_atomically(path, bytes)
 }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use sass_common::printable;
+use sass_common::{folder_of, printable};
 
 use crate::session::{Session, Status};
 
@@ -73,11 +73,10 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
 }
 
 fn create(folder: &Path, name: &str) -> io::Result<()> {
-    let parent = folder.parent().filter(|parent| !parent.as_os_str().is_empty());
     let draft = tempfile::Builder::new()
         .prefix(".sass2mlir-draft-")
         .permissions(Permissions::from_mode(0o777))
-        .tempdir_in(parent.unwrap_or(Path::new(".")))?;
+        .tempdir_in(folder_of(folder))?;
     let fill = |text: &str| {
         text.replace("the-name", name).replace("the-version", env!("CARGO_PKG_VERSION"))
     };
