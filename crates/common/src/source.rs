@@ -7,6 +7,9 @@ use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, SeqAccess, Vi
 
 use crate::printable;
 
+/// Parsing TOML can take a hundred times the text's size in memory.
+const LONGEST_TOML: usize = 4 << 20;
+
 /// A config, rule or IR file, decoded to UTF-8 with Unix line ends.
 #[derive(Clone, Debug)]
 pub struct Source {
@@ -42,6 +45,10 @@ impl Source {
 
     /// Parses the text as TOML.
     pub fn toml<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
+        if self.text.len() > LONGEST_TOML {
+            let (name, limit) = (printable(&self.name), LONGEST_TOML >> 20);
+            return Err(Diagnostic(format!("{name}: over the limit of {limit} MiB of TOML")));
+        }
         toml::from_str(&self.text)
             .map_err(|error| self.error(error.span().unwrap_or(0..0), error.message().trim()))
     }

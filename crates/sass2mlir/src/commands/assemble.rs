@@ -40,7 +40,7 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     if identity(&args.output).is_some_and(|old| inputs.any(|input| identity(input) == Some(old))) {
         bail!("{output}: the output would replace an input");
     }
-    let image = fs::read(&args.into).context(into.clone())?;
+    let image = session::read_file(&args.into).context(into.clone())?;
     let cubin = Cubin::parse(&image).context(into.clone())?;
     let table = session.catalog.table(cubin.sm()).context(into.clone())?;
     let mut sections = Sections::new();

@@ -5,7 +5,7 @@ mod ptxas;
 use std::{
     ffi::OsStr,
     fs,
-    io::{self, BufWriter, Read, Write},
+    io::{self, BufWriter, Write},
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
 };
@@ -180,12 +180,11 @@ fn status(summary: &Summary) -> Status {
 }
 
 fn read_list(list: &Path) -> Result<Vec<PathBuf>> {
-    let mut bytes = Vec::new();
-    if list == Path::new("-") {
-        io::stdin().read_to_end(&mut bytes)?;
+    let mut bytes = if list == Path::new("-") {
+        session::read_all(io::stdin(), 0)?
     } else {
-        bytes = fs::read(list)?;
-    }
+        session::read_file(list)?
+    };
     // Paths need not be text, so only a byte-order mark makes us decode them.
     if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0xef, 0xbb, 0xbf, ..] = bytes[..] {
         bytes = Source::decode("the list", &bytes)?.text.into();

@@ -13,7 +13,7 @@ use sass_common::{Sm, printable};
 use sass_cubin::Cubin;
 use sass_signatures::{Example, Level, Rule, Rules, Verdict};
 
-use crate::session::{Session, Status, warn};
+use crate::session::{Session, Status, read_file, warn};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -97,7 +97,7 @@ fn compare(rule: &Rule, example: &Example, scanned: &Scanned, tally: &mut Tally)
 }
 
 fn scan(path: &Path, rules: &Rules, args: &Args, session: &Session) -> Result<Vec<Scanned>> {
-    let bytes = fs::read(path)?;
+    let bytes = read_file(path)?;
     if !path.extension().is_some_and(|extension| extension == "cu" || extension == "ptx") {
         return Ok(vec![scan_cubin(&bytes, rules, session)?]);
     }
