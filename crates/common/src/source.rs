@@ -3,7 +3,8 @@
 use std::{fmt, ops::Range};
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
-use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, SeqAccess, Visitor};
+use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, IntoDeserializer, SeqAccess, Visitor};
+use toml::de::DeTable;
 
 use crate::printable;
 
@@ -43,14 +44,26 @@ impl Source {
         Ok(Self { name, text })
     }
 
-    /// Parses the text as TOML.
-    pub fn toml<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
+    /// Parses the text as TOML. It may state the `version` of its format, which `T` does not see.
+    ///
+    /// That is checked first, so that a newer file is refused for its version and not for a new
+    /// key. `kind` is what the refusal calls such files.
+    pub fn toml<T: DeserializeOwned>(&self, kind: &str, version: u32) -> Result<T, Diagnostic> {
         if self.text.len() > LONGEST_TOML {
             let (name, limit) = (printable(&self.name), LONGEST_TOML >> 20);
             return Err(Diagnostic(format!("{name}: over the limit of {limit} MiB of TOML")));
         }
-        toml::from_str(&self.text)
-            .map_err(|error| self.error(error.span().unwrap_or(0..0), error.message().trim()))
+        let explain =
+            |error: toml::de::Error| self.error(error.span().unwrap_or(0..0), error.message().trim());
+        let mut table = DeTable::parse(&self.text).map_err(explain)?;
+        if let Some(stated) = table.get_mut().remove("version") {
+            let span = stated.span();
+            if u32::deserialize(stated.into_deserializer()).map_err(explain)? != version {
+                let cause = format!("this release reads {kind} of version {version} only");
+                return Err(self.error(span, cause));
+            }
+        }
+        T::deserialize(table.into_deserializer()).map_err(explain)
     }
 
     /// A message that underlines the bytes `span` of the text.
@@ -136,8 +149,8 @@ mod tests {
 
     #[test]
     fn a_lone_value_is_a_list_of_one() {
-        let source = Source::decode("f", b"a = 'x'\nb = 90\nc = ['x', 90]").unwrap();
-        let lists: BTreeMap<String, OneOrMany> = source.toml().unwrap();
+        let source = Source::decode("f", b"version = 1\na = 'x'\nb = 90\nc = ['x', 90]").unwrap();
+        let lists: BTreeMap<String, OneOrMany> = source.toml("lists", 1).unwrap();
         let lists: Vec<_> = lists.into_values().map(|list| list.0.join(" ")).collect();
         assert_eq!(lists, ["x", "90", "x 90"]);
     }
@@ -145,7 +158,7 @@ mod tests {
     #[test]
     fn a_mistake_is_named_by_file_line_and_column() {
         let source = Source::decode("f.toml", b"a = 'x'\nb = true").unwrap();
-        let message = source.toml::<BTreeMap<String, OneOrMany>>().unwrap_err().to_string();
+        let message = source.toml::<BTreeMap<String, OneOrMany>>("lists", 1).unwrap_err().to_string();
         assert!(message.contains("f.toml:2:5") && message.contains("^^^^"), "{message}");
     }
 }

@@ -6,7 +6,7 @@ use sass_common::{Diagnostic, NameGlobs, SmGlobs, Source, closest};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-const VERSION: i64 = 1;
+const VERSION: u32 = 1;
 /// The keys of a `[[pass]]` that are not the pass's own.
 pub const COMMON_KEYS: [&str; 4] = ["name", "sm", "fn", "mode"];
 
@@ -29,26 +29,14 @@ pub struct Setting {
 }
 
 #[derive(Deserialize)]
-struct Versioned {
-    version: Option<Spanned<i64>>,
-}
-
-#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
-    #[serde(rename = "version")]
-    _version: Option<i64>,
     #[serde(default)]
     pass: Vec<Spanned<BTreeMap<Spanned<String>, Spanned<Value>>>>,
 }
 
 pub fn parse(source: &Source) -> Result<Vec<Entry>, Diagnostic> {
-    if let Some(version) = source.toml::<Versioned>()?.version.filter(|it| *it.get_ref() != VERSION)
-    {
-        let cause = format!("this release reads configs of version {VERSION} only");
-        return Err(source.error(version.span(), cause));
-    }
-    let passes = source.toml::<File>()?.pass;
+    let passes = source.toml::<File>("configs", VERSION)?.pass;
     if passes.is_empty() {
         return Err(source.error(0..0, "there is no [[pass]] in this config"));
     }

@@ -17,15 +17,8 @@ pub struct AllowList {
 }
 
 #[derive(Deserialize)]
-struct Versioned {
-    version: Option<Spanned<u32>>,
-}
-
-#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
-    #[serde(rename = "version")]
-    _version: Option<u32>,
     #[serde(default)]
     allow: Vec<Entry>,
 }
@@ -43,14 +36,7 @@ impl AllowList {
     pub fn parse(sources: &[Source]) -> Result<Self, Diagnostic> {
         let mut list = Self::default();
         for source in sources {
-            // A newer file may have keys that we would call misspelt, so its version comes first.
-            if let Some(version) = source.toml::<Versioned>()?.version
-                && *version.get_ref() != VERSION
-            {
-                let message = format!("this release reads allow-lists of version {VERSION} only");
-                return Err(source.error(version.span(), message));
-            }
-            for Entry { rule, code_hash, reason } in source.toml::<File>()?.allow {
+            for Entry { rule, code_hash, reason } in source.toml::<File>("allow-lists", VERSION)?.allow {
                 if reason.get_ref().trim().is_empty() {
                     return Err(source.error(reason.span(), "say why this code is allowed"));
                 }

@@ -32,16 +32,7 @@ pub(super) fn file(
     rules: &mut Vec<Rule>,
     conditions: &mut Conditions,
 ) -> Result<()> {
-    let file = source.toml::<syntax::File>();
-    let version = match &file {
-        Ok(file) => file.version.clone(),
-        Err(_) => source.toml::<syntax::Versioned>()?.version,
-    };
-    if let Some(version) = version.filter(|version| *version.get_ref() != VERSION) {
-        let message = format!("this release reads rule files of version {VERSION}, not {version}");
-        return Err(source.error(version.span(), message));
-    }
-    let file = file?;
+    let file: syntax::File = source.toml("rule files", VERSION)?;
     if file.rule.is_empty() {
         return Err(source.error(0..0, "this file has no [[rule]]"));
     }

@@ -18,16 +18,9 @@ use crate::{
     condition::{Decision, Sameness, Threads},
 };
 
-/// What is read first, so that a newer file is refused for its version and not for a new key.
-#[derive(Deserialize)]
-pub(super) struct Versioned {
-    pub version: Option<Spanned<u32>>,
-}
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct File {
-    pub version: Option<Spanned<u32>>,
     #[serde(default)]
     pub define: BTreeMap<String, Condition>,
     #[serde(default)]
