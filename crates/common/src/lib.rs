@@ -10,8 +10,8 @@ mod sm;
 mod source;
 
 pub use globs::{GlobError, NameGlobs, SmGlobs};
-pub use names::{closest, demangle, printable};
+pub use names::{closest, counted, demangle, printable};
 pub use offset::ByteOffset;
-pub use output::{AtomicFile, folder_of, write_atomically};
+pub use output::{AtomicFile, ensure_apart, folder_of, write_atomically};
 pub use sm::{ParseSmError, Sm, Variant};
 pub use source::{Diagnostic, OneOrMany, Source};

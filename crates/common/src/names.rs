@@ -1,4 +1,4 @@
-//! Names as people should see them.
+//! Names and numbers as people should see them.
 
 use std::borrow::Cow;
 
@@ -44,6 +44,16 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     text.chars()
         .map(|c| if steers(c) { c.escape_default().collect() } else { c.to_string() })
         .collect()
+}
+
+/// A number and a regular noun that agrees with it, as in `1 match` and `2 matches`.
+pub fn counted(count: usize, noun: &str) -> String {
+    let ending = match count {
+        1 => "",
+        _ if noun.ends_with("ch") => "es",
+        _ => "s",
+    };
+    format!("{count} {noun}{ending}")
 }
 
 /// The candidate that `typed` is most likely a misspelling of.

@@ -3,7 +3,10 @@
 use std::{
     fs::{self, File, Permissions},
     io::{self, Write},
-    os::{fd::AsRawFd, unix::fs::PermissionsExt},
+    os::{
+        fd::AsRawFd,
+        unix::fs::{MetadataExt, PermissionsExt},
+    },
     path::{Path, PathBuf},
     sync::LazyLock,
 };
@@ -67,6 +70,19 @@ impl AtomicFile {
         };
         hidden.persist(&self.path).map_err(|failure| failure.error)
     }
+}
+
+/// Fails if `output` is one of `inputs`, under whatever name.
+pub fn ensure_apart(
+    output: &Path,
+    inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+) -> io::Result<()> {
+    let identity = |path: &Path| fs::metadata(path).map(|it| (it.dev(), it.ino())).ok();
+    let Some(old) = identity(output) else { return Ok(()) };
+    if inputs.into_iter().any(|input| identity(input.as_ref()) == Some(old)) {
+        return Err(io::Error::other("the output would replace an input"));
+    }
+    Ok(())
 }
 
 /// The folder that holds `path`.

@@ -3,7 +3,9 @@
 use std::{fmt, ops::Range};
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
-use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, IntoDeserializer, SeqAccess, Visitor};
+use serde::de::{
+    self, Deserialize, DeserializeOwned, Deserializer, IntoDeserializer, SeqAccess, Visitor,
+};
 use toml::de::DeTable;
 
 use crate::printable;
@@ -53,8 +55,9 @@ impl Source {
             let (name, limit) = (printable(&self.name), LONGEST_TOML >> 20);
             return Err(Diagnostic(format!("{name}: over the limit of {limit} MiB of TOML")));
         }
-        let explain =
-            |error: toml::de::Error| self.error(error.span().unwrap_or(0..0), error.message().trim());
+        let explain = |error: toml::de::Error| {
+            self.error(error.span().unwrap_or(0..0), error.message().trim())
+        };
         let mut table = DeTable::parse(&self.text).map_err(explain)?;
         if let Some(stated) = table.get_mut().remove("version") {
             let span = stated.span();
@@ -158,7 +161,8 @@ mod tests {
     #[test]
     fn a_mistake_is_named_by_file_line_and_column() {
         let source = Source::decode("f.toml", b"a = 'x'\nb = true").unwrap();
-        let message = source.toml::<BTreeMap<String, OneOrMany>>("lists", 1).unwrap_err().to_string();
+        let message =
+            source.toml::<BTreeMap<String, OneOrMany>>("lists", 1).unwrap_err().to_string();
         assert!(message.contains("f.toml:2:5") && message.contains("^^^^"), "{message}");
     }
 }

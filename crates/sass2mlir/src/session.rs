@@ -1,17 +1,23 @@
 //! What all commands share: global options, tables, messages and exit codes.
 
+mod reading;
+mod terminal;
+
 use std::{
-    fs::{self, File},
-    io::{self, Read, Write},
+    fs,
     num::NonZeroUsize,
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
-use sass_common::{Source, printable};
-use sass_container::Limits;
+use anyhow::{Context, Result, ensure};
+use sass_common::Source;
 use sass_isa::Catalog;
+
+pub use self::{
+    reading::{read_all, read_file, read_source},
+    terminal::{Stdout, report_error, warn},
+};
 
 /// Options that every command takes.
 #[derive(Debug, clap::Args)]
@@ -68,48 +74,6 @@ pub fn table_files(folder: &Path) -> Result<Vec<(String, String)>> {
     }
     files.sort();
     Ok(files)
-}
-
-/// Reads a text file that a person may have edited.
-pub fn read_source(path: &Path) -> Result<Source> {
-    let name = path.display().to_string();
-    let bytes = read_file(path).with_context(|| name.clone())?;
-    Ok(Source::decode(name, &bytes)?)
-}
-
-/// Reads a file that has to be in memory whole.
-pub fn read_file(path: &Path) -> Result<Vec<u8>> {
-    let file = File::open(path)?;
-    let size = file.metadata()?.len();
-    read_all(file, size)
-}
-
-/// Reads up to a limit, since a device or a pipe may never end. `size` is what to expect.
-pub fn read_all(input: impl Read, size: u64) -> Result<Vec<u8>> {
-    let too_long = || anyhow!("over the limit of {} MiB", Limits::IMAGE >> 20);
-    // A buffer that is filled to its last byte would be doubled.
-    let most = Limits::IMAGE - 1;
-    ensure!(size <= most, too_long());
-    let (mut input, mut bytes) = (input.take(most), Vec::with_capacity(size as usize));
-    input.read_to_end(&mut bytes)?;
-    ensure!(input.limit() > 0 || input.into_inner().read(&mut [0])? == 0, too_long());
-    Ok(bytes)
-}
-
-/// Prints `error` and its causes to standard error as one message.
-pub fn report_error(error: &anyhow::Error) {
-    say("error", &format!("{error:#}"));
-}
-
-/// Prints a warning to standard error.
-pub fn warn(message: impl std::fmt::Display) {
-    say("warning", &message.to_string());
-}
-
-fn say(level: &str, message: &str) {
-    let lines: Vec<_> = message.lines().map(printable).collect();
-    // With standard error closed there is nowhere left to complain.
-    let _ = writeln!(io::stderr(), "{level}: {}", lines.join("\n"));
 }
 
 /// How a command ended. Of several outcomes, the greatest stands.

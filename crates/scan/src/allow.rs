@@ -36,7 +36,9 @@ impl AllowList {
     pub fn parse(sources: &[Source]) -> Result<Self, Diagnostic> {
         let mut list = Self::default();
         for source in sources {
-            for Entry { rule, code_hash, reason } in source.toml::<File>("allow-lists", VERSION)?.allow {
+            for Entry { rule, code_hash, reason } in
+                source.toml::<File>("allow-lists", VERSION)?.allow
+            {
                 if reason.get_ref().trim().is_empty() {
                     return Err(source.error(reason.span(), "say why this code is allowed"));
                 }

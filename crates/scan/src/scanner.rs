@@ -97,6 +97,6 @@ fn whereabouts(gaps: &[Gap], cubin: &Cubin) -> Option<String> {
     let first = format!("{} at {}", function_name(cubin, *place), place.offset);
     Some(match others.len() {
         0 => first,
-        count => format!("{first}, and {}", crate::report::counted(count, "more function")),
+        count => format!("{first}, and {}", sass_common::counted(count, "more function")),
     })
 }

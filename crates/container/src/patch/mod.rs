@@ -17,7 +17,7 @@ use std::{
     path::Path,
 };
 
-use sass_common::{AtomicFile, printable};
+use sass_common::{AtomicFile, ensure_apart, printable};
 
 use self::{changes::Edits, rebuild::Rebuilder};
 use crate::{Image, Limits, Location, Unread, Walk, blob::Blob, node::Node};
@@ -106,12 +106,10 @@ pub fn patch<E: From<PatchError>>(
 
 fn open(input: &Path, output: &Path) -> io::Result<(Blob, Permissions)> {
     let metadata = fs::metadata(input)?;
-    let identity = |file: &fs::Metadata| (file.dev(), file.ino());
     if !metadata.is_file() {
         return Err(io::Error::other("it is not a regular file"));
-    } else if fs::metadata(output).is_ok_and(|old| identity(&old) == identity(&metadata)) {
-        return Err(io::Error::other("the output would replace the input"));
     }
+    ensure_apart(output, [input])?;
     // The copy may get another owner, so it must not keep a set-user-ID bit.
     Ok((Blob::from_file(File::open(input)?)?, Permissions::from_mode(metadata.mode() & 0o777)))
 }

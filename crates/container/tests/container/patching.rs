@@ -169,5 +169,5 @@ fn what_was_not_read_is_listed_and_an_untouched_file_is_copied() {
     assert_eq!((patched.replaced.len(), patched.unread.len()), (0, 1));
     assert!(fs::read(&output).unwrap() == bytes);
     let onto_itself = patch::<PatchError>(&output, &output, Limits::default(), |_, _| Ok(None));
-    assert_eq!(onto_itself.unwrap_err().cause, "the output would replace the input");
+    assert_eq!(onto_itself.unwrap_err().cause, "the output would replace an input");
 }

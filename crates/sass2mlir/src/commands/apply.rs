@@ -3,13 +3,12 @@
 mod spool;
 
 use std::{
-    io::{self, Write},
     path::{Path, PathBuf},
     slice,
 };
 
 use anyhow::{Context as _, Result, anyhow, bail};
-use sass_common::printable;
+use sass_common::{counted, ensure_apart};
 use sass_container::{Found, Image, ImageKind, Problem};
 use sass_cubin::Cubin;
 use sass_rewrite::{Environment, Event, EventKind, Kept, Pipeline};
@@ -19,7 +18,7 @@ use self::spool::Spool;
 use super::{harvest::files::Files, rules::RuleArgs};
 use crate::{
     inputs::{InputArgs, LimitArgs},
-    session::{self, Session, Status},
+    session::{self, Session, Status, Stdout},
 };
 
 #[derive(Debug, clap::Args)]
@@ -63,13 +62,17 @@ struct Run<'a> {
 }
 
 pub fn run(args: Args, session: &Session) -> Result<Status> {
+    if let Some(output) = &args.output {
+        let inputs = [&args.input, &args.config].into_iter().chain(args.rules.paths());
+        ensure_apart(output, inputs).context(output.display().to_string())?;
+    }
     let pipeline = Pipeline::new(&session::read_source(&args.config)?, args.passes.as_deref())?;
     let beside = |output: &Path| Spool::beside(output).context(output.display().to_string());
     let spool = args.output.as_deref().map(beside).transpose()?;
     let run = Run { args: &args, session, pipeline, rules: args.rules.load()?, spool };
     let mut status = run.visit_all()?;
     let summaries = run.pipeline.summaries()?;
-    summaries.iter().try_for_each(|line| say(line))?;
+    summaries.iter().try_for_each(Stdout::line)?;
     for pass in run.pipeline.idle_passes() {
         let (config, input) = (args.config.display(), args.input.display());
         session::warn(format_args!(
@@ -82,14 +85,6 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
         _ => {}
     }
     Ok(status)
-}
-
-/// Prints a line. A reader that has gone is no reason to leave the output unwritten.
-fn say(line: &str) -> io::Result<()> {
-    match writeln!(io::stdout(), "{}", printable(line)) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        other => other,
-    }
 }
 
 impl Run<'_> {
@@ -119,9 +114,9 @@ impl Run<'_> {
                 bail!("{}: not a cubin, and no cubin is inside", self.args.input.display())
             }
             (_, Some(gap)) => {
-                session::warn(format_args!(
-                    "{gap:#}; no pass has seen it, nor {more} more like it"
-                ));
+                let more =
+                    if more > 0 { format!(", nor {more} more like it") } else { String::new() };
+                session::warn(format_args!("{gap:#}; no pass has seen it{more}"));
                 Ok(Status::Incomplete)
             }
             (_, None) => Ok(status),
@@ -191,7 +186,7 @@ impl Run<'_> {
                     session::warn(format_args!("{event}{place}"));
                     status = Status::Incomplete;
                 }
-                _ => say(&format!("{event}{place}"))?,
+                _ => Stdout::line(format!("{event}{place}"))?,
             }
         }
         Ok(status)
@@ -202,20 +197,20 @@ impl Run<'_> {
         let patched =
             sass_container::patch(&self.args.input, output, self.args.limits.limits(), edit)?;
         for removed in patched.removed {
-            say(&format!(
+            Stdout::line(format!(
                 "patch: {} removed, since it would bring {} back",
                 removed.location, removed.function
             ))?;
         }
         if patched.replaced.is_empty() && !self.session.quiet {
-            say("patch: no function has changed, and the output is a plain copy")?;
+            Stdout::line("patch: no function has changed, and the output is a plain copy")?;
         }
         let Some(first) = patched.unread.first().filter(|_| !patched.replaced.is_empty()) else {
             return Ok(Status::Fine);
         };
-        let count = patched.unread.len();
+        let parts = counted(patched.unread.len(), "part");
         session::warn(format_args!(
-            "{count} parts were copied unread, and may hold a changed function; first {first}"
+            "{parts} copied unread, which may hold a changed function; first {first}"
         ));
         Ok(Status::Incomplete)
     }

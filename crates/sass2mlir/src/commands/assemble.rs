@@ -2,20 +2,17 @@
 
 use std::{
     collections::HashMap,
-    fs,
-    io::{self, Write},
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context as _, Result, bail, ensure};
 use rayon::prelude::*;
-use sass_common::write_atomically;
+use sass_common::{counted, ensure_apart, write_atomically};
 use sass_cubin::{Cubin, Editor, Function};
 use sass_ir::{Context, Module, Patch};
 use sass_isa::Table;
 
-use crate::session::{self, Session, Status};
+use crate::session::{self, Session, Status, Stdout};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -35,11 +32,7 @@ type Sections<'a> = HashMap<&'a str, Vec<Function<'a>>>;
 
 pub fn run(args: Args, session: &Session) -> Result<Status> {
     let (into, output) = (args.into.display().to_string(), args.output.display().to_string());
-    let identity = |path: &Path| fs::metadata(path).map(|it| (it.dev(), it.ino())).ok();
-    let mut inputs = args.sources.iter().chain([&args.into]);
-    if identity(&args.output).is_some_and(|old| inputs.any(|input| identity(input) == Some(old))) {
-        bail!("{output}: the output would replace an input");
-    }
+    ensure_apart(&args.output, args.sources.iter().chain([&args.into])).context(output.clone())?;
     let image = session::read_file(&args.into).context(into.clone())?;
     let cubin = Cubin::parse(&image).context(into.clone())?;
     let table = session.catalog.table(cubin.sm()).context(into.clone())?;
@@ -62,11 +55,9 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     write_atomically(&args.output, &patched).context(output)?;
     if !session.quiet {
         let instructions: usize = patches.iter().map(|(_, patch)| patch.instructions()).sum();
-        writeln!(
-            io::stdout(),
-            "assemble: {} functions, {instructions} instructions encoded",
-            patches.len()
-        )?;
+        let [functions, instructions] =
+            [counted(patches.len(), "function"), counted(instructions, "instruction")];
+        Stdout::line(format!("assemble: {functions}, {instructions} encoded"))?;
     }
     Ok(Status::Fine)
 }

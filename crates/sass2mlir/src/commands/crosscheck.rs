@@ -1,19 +1,16 @@
 //! `sass2mlir crosscheck`: does the IR encode to the bytes that it came from?
 
-use std::{
-    io::{self, Write},
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use rayon::prelude::*;
-use sass_common::{ByteOffset, printable};
+use sass_common::ByteOffset;
 use sass_ir::{Context, Function, Module};
 use sass_isa::{Table, Word};
 
 use crate::{
     inputs::{InputArgs, OpenCubin},
-    session::{self, Session, Status},
+    session::{self, Session, Status, Stdout},
 };
 
 /// How many mismatches are shown one by one.
@@ -94,15 +91,11 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     if instructions == 0 && status == Status::Failed {
         return Ok(status);
     }
-    let mut out = io::stdout().lock();
-    for line in shown {
-        writeln!(out, "crosscheck: {}", printable(&line))?;
-    }
+    shown.iter().try_for_each(|line| Stdout::line(format!("crosscheck: {line}")))?;
     let same = instructions - mismatches;
-    writeln!(
-        out,
+    Stdout::line(format!(
         "crosscheck: {same}/{instructions} instructions re-encode byte-identical ({mismatches} mismatches)"
-    )?;
+    ))?;
     if unknown > 0 {
         session::warn(format_args!("{unknown} of these are in no table, and only kept their bits"));
         status = status.max(Status::Incomplete);

@@ -2,17 +2,16 @@
 
 mod driver;
 
-use std::{
-    fmt,
-    io::{self, Write},
-};
+use std::{fmt, io::Write};
 
 use anyhow::Result;
 use sass_common::{Sm, printable};
 use serde::Serialize;
 
 use self::driver::{Attribute, Device, Driver};
-use crate::session::{Session, Status};
+use crate::session::{Session, Status, Stdout};
+
+const JSON_VERSION: u32 = 1;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Exits 3 if there is no GPU, or one is not supported.")]
@@ -30,6 +29,7 @@ enum Format {
 
 #[derive(Default, Serialize)]
 struct Report {
+    version: u32,
     driver: Option<DriverReport>,
     gpus: Vec<Gpu>,
     /// Why the driver or the GPUs could not be seen.
@@ -65,13 +65,14 @@ enum UnifiedMemory {
 }
 
 pub fn run(args: Args, session: &Session) -> Result<Status> {
-    let mut report = Report { targets: session.catalog.targets(), ..Report::default() };
+    let mut report =
+        Report { version: JSON_VERSION, targets: session.catalog.targets(), ..Report::default() };
     report.problem = report.examine(session).err().map(|error| format!("{error:#}"));
     let text = match args.format {
         Format::Text => report.to_string(),
         Format::Json => serde_json::to_string(&report)? + "\n",
     };
-    io::stdout().write_all(text.as_bytes())?;
+    Stdout.write_all(text.as_bytes())?;
     let is_fine = report.problem.is_none() && report.gpus.iter().all(|gpu| gpu.supported);
     Ok(if is_fine { Status::Fine } else { Status::Incomplete })
 }

@@ -1,11 +1,6 @@
 //! `sass2mlir extract`.
 
-use std::{
-    collections::HashSet,
-    fs,
-    io::{self, Write},
-    path::PathBuf,
-};
+use std::{collections::HashSet, fs, io::Write, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
 use sass_common::{printable, write_atomically};
@@ -13,7 +8,7 @@ use sass_container::{Bytes, Found, Image, Problem, Unread};
 
 use crate::{
     inputs::{self, InputArgs},
-    session::{self, Session, Status},
+    session::{self, Session, Status, Stdout},
 };
 
 /// Leaves room for a number, a target and an extension within a file system's 255 bytes.
@@ -54,7 +49,7 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
             }
         };
         count += 1;
-        Ok(progress.hidden(|| writeln!(io::stdout(), "{line}"))?)
+        Ok(progress.hidden(|| writeln!(Stdout, "{line}"))?)
     })?;
     if count == 0 && status == Status::Fine {
         let which = if args.inputs.narrows() {

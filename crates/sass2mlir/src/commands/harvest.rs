@@ -2,21 +2,18 @@
 
 pub mod files;
 
-use std::{
-    io::{self, Write},
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 use rayon::prelude::*;
-use sass_common::{NameGlobs, printable};
+use sass_common::{NameGlobs, counted};
 use sass_ir::{Context, Function};
 use sass_isa::Word;
 
 use self::files::Files;
 use crate::{
     inputs::{InputArgs, OpenCubin},
-    session::{self, Session, Status},
+    session::{self, Session, Status, Stdout},
 };
 
 #[derive(Debug, clap::Args)]
@@ -66,17 +63,14 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     if functions == 0 && status != Status::Failed {
         session::warn("no function is selected");
     } else if !session.quiet && functions > 0 {
-        let folder = args.output.to_string_lossy();
-        let folder = printable(&folder);
-        writeln!(
-            io::stdout(),
-            "harvest: {functions} functions, {instructions} instructions, in {folder}"
-        )?;
+        let [functions, instructions] =
+            [counted(functions, "function"), counted(instructions, "instruction")];
+        let folder = args.output.display();
+        Stdout::line(format!("harvest: {functions}, {instructions}, in {folder}"))?;
     }
     if unknown > 0 {
-        session::warn(format_args!(
-            "{unknown} words are in no table, and were lifted as sass.unknown"
-        ));
+        let words = counted(unknown, "word");
+        session::warn(format_args!("{words} in no table, lifted as sass.unknown"));
         return Ok(status.max(Status::Incomplete));
     }
     Ok(status)

@@ -2,7 +2,7 @@
 
 use std::{
     env, fs,
-    io::{self, Write},
+    io::Write,
     path::{Path, PathBuf},
 };
 
@@ -12,7 +12,7 @@ use sass_common::{Sm, write_atomically};
 use sass_isa::Table;
 use sass_probe::{Nvdisasm, Progress, Request};
 
-use crate::session::{Session, Status, table_files, warn};
+use crate::session::{Session, Status, Stdout, table_files, warn};
 
 /// How many of a check's disagreements are printed.
 const EXAMPLES: usize = 10;
@@ -60,15 +60,14 @@ fn check(
     session: &Session,
 ) -> Result<Status> {
     let comparison = sass_probe::compare(nvdisasm, sm, session.catalog.table(sm)?, words, seed)?;
-    let mut out = io::stdout().lock();
     for disagreement in comparison.disagreements.iter().take(EXAMPLES) {
-        writeln!(out, "{disagreement}")?;
+        writeln!(Stdout, "{disagreement}")?;
     }
     let (legal, rejected) = (comparison.legal, comparison.rejected);
     let misread = comparison.disagreements.iter().filter(|it| it.theirs.is_some()).count();
     let invented = comparison.disagreements.len() - misread;
     writeln!(
-        out,
+        Stdout,
         "probe: {sm}: {}/{legal} legal words agree; {invented} of {rejected} rejected words decode",
         legal - misread
     )?;
@@ -88,7 +87,7 @@ fn update_folder(nvdisasm: &Nvdisasm, sm: Sm, args: &Args, session: &Session) ->
         for (table, path) in &tables {
             if sass_probe::shares_encoding(nvdisasm, sm, table)? {
                 write_table(path, table, table.targets().iter().copied().chain([sm]))?;
-                return Ok(writeln!(io::stdout(), "probe: {sm} shares {}", path.display())?);
+                return Ok(writeln!(Stdout, "probe: {sm} shares {}", path.display())?);
             }
         }
     }
@@ -108,7 +107,7 @@ fn update_folder(nvdisasm: &Nvdisasm, sm: Sm, args: &Args, session: &Session) ->
     }
     let forms: usize = table.rows().iter().map(|row| table.vectors(row).count()).sum();
     Ok(writeln!(
-        io::stdout(),
+        Stdout,
         "probe: {sm}: {} rows with {forms} forms in {}",
         table.rows().len(),
         path.display()

@@ -9,10 +9,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use sass_common::{Source, printable};
+use sass_common::{Source, counted, printable};
 use sass_signatures::Rules;
 
-use crate::session::{Session, Status, read_source};
+use crate::session::{Session, Status, Stdout, read_source};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -53,6 +53,10 @@ impl RuleArgs {
     pub fn load(&self) -> Result<Rules> {
         Ok(Rules::load(&read_rule_files(&self.paths)?, &self.rulesets)?)
     }
+
+    pub fn paths(&self) -> &[PathBuf] {
+        &self.paths
+    }
 }
 
 pub fn run(args: Args, session: &Session) -> Result<Status> {
@@ -87,11 +91,7 @@ fn check(paths: &[PathBuf]) -> Result<Status> {
     builtin.retain(|ours| sources.iter().all(|theirs| theirs.text != ours.text));
     let all = Rules::parse(builtin.iter().chain(&sources))?;
     let count = all.rules().len() - Rules::parse(&builtin)?.rules().len();
-    writeln!(
-        io::stdout(),
-        "rules: no mistake in {count} {}",
-        if count == 1 { "rule" } else { "rules" }
-    )?;
+    Stdout::line(format!("rules: no mistake in {}", counted(count, "rule")))?;
     Ok(Status::Fine)
 }
 

@@ -4,14 +4,13 @@ mod ptxas;
 
 use std::{
     ffi::OsStr,
-    fs,
     io::{self, BufWriter, Write},
-    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
-use sass_common::{AtomicFile, Source};
+use sass_common::{AtomicFile, Source, ensure_apart, folder_of};
 use sass_container::Selection;
 use sass_scan::{AllowList, Ledger, PtxCompiler, Record, Report, Scanner, Summary, Survey};
 
@@ -19,7 +18,7 @@ use self::ptxas::Ptxas;
 use super::rules::RuleArgs;
 use crate::{
     inputs::{self, InputArgs},
-    session::{self, Session, Status},
+    session::{self, Session, Status, Stdout},
 };
 
 #[derive(Debug, clap::Args)]
@@ -84,21 +83,23 @@ impl ScannerArgs {
         let allowed = AllowList::parse(&lists.collect::<Result<Vec<_>>>()?)?;
         Ok(Scanner::new(session.catalog, self.rules.load()?, allowed))
     }
+
+    fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.rules.paths().iter().chain(&self.allow)
+    }
 }
 
 pub fn run(mut args: Args, session: &Session) -> Result<Status> {
     if let Some(list) = &args.files_from {
         args.paths.extend(read_list(list).with_context(|| list.display().to_string())?);
     }
-    let Some(path) = &args.output else { return scan(&args, session, Pipe(io::stdout())) };
+    let Some(path) = &args.output else { return scan(&args, session, Stdout) };
     let name = || path.display().to_string();
-    let identity = |path| fs::metadata(path).map(|file| (file.dev(), file.ino())).ok();
-    let is_input =
-        identity(path).is_some_and(|it| args.paths.iter().any(|p| identity(p) == Some(it)));
-    ensure!(!is_input, "{}: the report would replace an input", name());
-    // Until the scan is over the report has no name, or a folder that is scanned would hold it.
-    let mut draft = tempfile::tempfile()?;
+    let others = args.files_from.iter().chain(args.scanner.files());
+    ensure_apart(path, args.paths.iter().chain(others)).with_context(name)?;
     AtomicFile::create(path).with_context(name)?;
+    // Until the scan is over the report has no name, or a folder that is scanned would hold it.
+    let mut draft = tempfile::tempfile_in(folder_of(path)).with_context(name)?;
     let status = scan(&args, session, &mut draft)?;
     let mut output = AtomicFile::create(path).with_context(name)?;
     io::Seek::rewind(&mut draft)?;
@@ -195,24 +196,4 @@ fn read_list(list: &Path) -> Result<Vec<PathBuf>> {
         name => name,
     });
     Ok(names.filter(|name| !name.is_empty()).map(|name| OsStr::from_bytes(name).into()).collect())
-}
-
-/// Output whose reader may leave early. The scan goes on, so that its exit code stays true.
-struct Pipe<W>(W);
-
-fn unless_closed<T>(outcome: io::Result<T>, pretence: T) -> io::Result<T> {
-    match outcome {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(pretence),
-        outcome => outcome,
-    }
-}
-
-impl<W: Write> Write for Pipe<W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        unless_closed(self.0.write(bytes), bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        unless_closed(self.0.flush(), ())
-    }
 }

@@ -31,6 +31,7 @@ fn it_tells_the_models_of_unified_memory_apart() {
         let (text, code) = doctor(Rig::new().with("STAND_IN_MEMORY", attributes), "json");
         let report: Value = serde_json::from_str(&text).unwrap();
         assert_eq!((&report["gpus"][0]["unified_memory"], code), (&json!(model), Some(0)));
+        assert_eq!(report["version"], 1);
     }
 }
 

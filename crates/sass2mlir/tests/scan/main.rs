@@ -2,6 +2,7 @@
 
 mod extract;
 mod formats;
+mod interrupted;
 mod verdicts;
 mod wheel;
 
@@ -85,7 +86,12 @@ impl Desk {
     }
 
     fn run(&self, arguments: &str) -> Run {
-        let output = self.shell(&format!("sass2mlir {arguments}")).output().unwrap();
+        self.run_script(&format!("sass2mlir {arguments}"))
+    }
+
+    /// The shell outlives the script's last command, and so tells of a signal by its exit code.
+    fn run_script(&self, script: &str) -> Run {
+        let output = self.shell(&format!("{script}; exit")).output().unwrap();
         let [stdout, stderr] =
             [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
         Run { code: output.status.code().unwrap(), stdout, stderr }

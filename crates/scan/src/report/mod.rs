@@ -64,13 +64,3 @@ impl<'a, W: Write> Report<'a, W> {
         output.flush()
     }
 }
-
-/// `1 image`, or `2 images`.
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    let ending = match count {
-        1 => "",
-        _ if noun.ends_with("ch") => "es",
-        _ => "s",
-    };
-    format!("{count} {noun}{ending}")
-}

@@ -5,10 +5,9 @@ use std::{
     io::{self, Write},
 };
 
-use sass_common::printable;
+use sass_common::{counted, printable};
 use sass_container::Location;
 
-use super::counted;
 use crate::{Finding, Record, Summary, Unanalysed};
 
 /// Prints a finding at once. What is unanalysed waits in `held` until its file is done.

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs,
-    io::{self, Write},
+    io::Write,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -13,7 +13,7 @@ use sass_common::{Sm, printable};
 use sass_cubin::Cubin;
 use sass_signatures::{Example, Level, Rule, Rules, Verdict};
 
-use crate::session::{Session, Status, read_file, warn};
+use crate::session::{Session, Status, Stdout, read_file, warn};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -64,7 +64,7 @@ pub fn run(args: &Args, session: &Session) -> Result<Status> {
     }
     let Tally { right, wrong } = tally;
     ensure!(right + wrong > 0, "no example selects any function, so nothing was tested");
-    writeln!(io::stdout(), "rules: {right}/{} verdicts as expected", right + wrong)?;
+    writeln!(Stdout, "rules: {right}/{} verdicts as expected", right + wrong)?;
     Ok(if wrong == 0 { Status::Fine } else { Status::Found })
 }
 
@@ -85,11 +85,7 @@ fn compare(rule: &Rule, example: &Example, scanned: &Scanned, tally: &mut Tally)
             } else {
                 tally.wrong += 1;
                 let (name, expected) = (printable(name), say(expectation.level));
-                writeln!(
-                    io::stdout(),
-                    "{place}: {name} gives {}, expected {expected}",
-                    say(level)
-                )?;
+                writeln!(Stdout, "{place}: {name} gives {}, expected {expected}", say(level))?;
             }
         }
     }
