@@ -30,7 +30,9 @@ impl Joins {
         let merged = match frontiers(graph, &dominator, edges.len() * FRONTIER_ENTRIES_PER_EDGE) {
             Some(frontiers) => spread(&frontiers, writes),
             None => {
-                let all = writes.iter().fold(RegisterSet::default(), |all, &some| all | some);
+                // What a block with no dominator writes meets nothing below it.
+                let dominated = (0..count).filter(|&block| dominator[block].is_some());
+                let all = dominated.fold(RegisterSet::default(), |all, block| all | writes[block]);
                 let is_join = |block| graph.predecessors(block).len() > 1;
                 (0..count).map(|it| if is_join(it) { all } else { Default::default() }).collect()
             }
