@@ -29,6 +29,9 @@ pub struct Calls<'a> {
     spans: Vec<Range<usize>>,
     graph: Graph,
     profiles: Vec<Profile>,
+    /// The numbers of kernels and of instructions in the program.
+    pub(crate) kernels: usize,
+    pub(crate) size: usize,
 }
 
 /// What a call runs.
@@ -62,7 +65,9 @@ impl<'a> Calls<'a> {
         }
         routines.resize(routines.len() + spans.len() + 1, Routine::default());
         let (graph, profiles) = Default::default();
-        let mut calls = Self { program, surveys, routines, spans, graph, profiles };
+        let kernels = program.functions.iter().filter(|it| it.is_kernel).count();
+        let size = program.functions.iter().map(|it| it.code.count()).sum();
+        let mut calls = Self { program, surveys, routines, spans, graph, profiles, kernels, size };
         calls.graph = Graph::new(calls.routines.len(), &calls.edges());
         let own = calls.routines.iter().map(|routine| match routine.blocks.is_empty() {
             true => Profile::default(),

@@ -5,6 +5,9 @@ use crate::{Calls, Ending, Target};
 /// The instructions that may be spliced into any routine, and how many more for each of its own.
 const BASE_ROOM: usize = 4096;
 const ROOM_RATE: usize = 16;
+/// Past this many routines, the base shrinks to their share of the program's room. Thousands of
+/// tiny ones could otherwise each cost as much as a large one.
+const UNSHARED: usize = 256;
 const DEEPEST: usize = 64;
 
 /// The piece at which a body starts, and the one at which it ends. Neither has instructions.
@@ -47,7 +50,9 @@ impl<'a> Splicer<'a> {
             true => calls.program().functions[routine.function].code.count(),
             false => routine.size,
         };
-        let (room, pieces) = (BASE_ROOM + ROOM_RATE * size, vec![Piece::default(); 2]);
+        let sharers = if calls.is_kernel(root) { calls.kernels } else { calls.routines().len() };
+        let base = BASE_ROOM.min((UNSHARED * BASE_ROOM + ROOM_RATE * calls.size) / sharers);
+        let (room, pieces) = (base + ROOM_RATE * size, vec![Piece::default(); 2]);
         let mut splicer = Self { calls, instances: Vec::new(), room, pieces, edges: Vec::new() };
         let first = splicer.instantiate(root, None);
         splicer.edges.extend([(START, splicer.entry(first)), (first.returned, END)]);
