@@ -23,6 +23,11 @@ use crate::{
     mlir::{self, Block, Parts, Value},
 };
 
+/// The greatest [`Lifter::weight`], which takes about 2 GiB.
+const HEAVIEST: usize = 1 << 25;
+/// An op takes as much memory as this many values.
+const OP_WEIGHT: usize = 16;
+
 impl<'c> Function<'c> {
     /// Lifts a section of a cubin. A word that `table` does not explain becomes `sass.unknown`.
     pub fn lift(
@@ -48,7 +53,11 @@ impl<'c> Function<'c> {
         let mut view = sass_load::function(source, table);
         view.code = Box::new(sass_analysis::Encoded::new(table, code));
         let function = Self::empty(context, table, source.name(), source.cubin().sm());
-        Lifter::new(&function, source, &view).run();
+        let lifter = Lifter::new(&function, source, &view);
+        if lifter.weight() > HEAVIEST {
+            return Err(Error::new("it has too many instructions and live registers to be lifted"));
+        }
+        lifter.run();
         Ok(function)
     }
 }
@@ -126,6 +135,15 @@ impl<'a, 'c> Lifter<'a, 'c> {
             }
             self.end_block(node);
         }
+    }
+
+    /// The ops, and the values that edges and calls pass on, of which each may have hundreds.
+    fn weight(&self) -> usize {
+        let at_edges = (0..self.blocks.len()).map(|node| {
+            self.arguments(node).len() * (1 + self.flow.graph.predecessors(node).len())
+        });
+        let at_calls = self.handovers.iter().map(|it| it.reads.len() + it.writes.len());
+        OP_WEIGHT * self.view.code.count() + at_edges.chain(at_calls).sum::<usize>()
     }
 
     /// The registers for which `node` takes arguments.

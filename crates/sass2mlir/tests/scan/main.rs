@@ -1,5 +1,6 @@
 //! `scan` and `extract`, and `apply` on containers, as a user runs them.
 
+mod costly;
 mod extract;
 mod formats;
 mod interrupted;
