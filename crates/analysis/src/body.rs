@@ -6,7 +6,10 @@ mod walk;
 use std::{cell::OnceCell, collections::BTreeSet};
 
 use sass_common::ByteOffset;
-use sass_isa::{Guard, Instruction, Symbol, semantics::Semantics};
+use sass_isa::{
+    Guard, Instruction,
+    semantics::{MnemonicId, Mnemonics},
+};
 use splice::{END, Piece, START, Splicer};
 pub use walk::{Direction, Walk};
 
@@ -37,8 +40,9 @@ pub struct Body<'a> {
     loops: Loops,
     /// The first node of each block, and then the number of nodes.
     starts: Vec<usize>,
-    /// For each node, its block and what any form of its mnemonic does.
-    nodes: Vec<(usize, Option<&'static Semantics>)>,
+    /// The block of each node.
+    blocks: Vec<u32>,
+    mnemonics: Vec<Option<MnemonicId>>,
     tails: Vec<OnceCell<Option<Tail>>>,
 }
 
@@ -66,19 +70,17 @@ impl<'a> Body<'a> {
         });
         let pieces: Vec<_> = pieces.collect();
 
-        let (mut starts, mut nodes) = (vec![0], Vec::new());
-        for (number, piece) in pieces.iter().enumerate() {
+        let (mut starts, mut blocks, mut mnemonics) = (vec![0], Vec::new(), Vec::new());
+        for (piece, number) in pieces.iter().zip(0..) {
             if let Some((function, block)) = piece.source {
-                let code = &calls.program().functions[function].code;
                 let indices = calls.cfg(function).blocks()[block].instructions.clone();
-                nodes.extend(
-                    indices.map(|at| (number, code.mnemonic(at).and_then(Semantics::of_mnemonic))),
-                );
+                mnemonics.extend_from_slice(&calls.mnemonics(function)[indices]);
+                blocks.resize(mnemonics.len(), number);
             }
-            starts.push(nodes.len());
+            starts.push(blocks.len());
         }
         let (loops, tails) = (Loops::new(&graph, [0]), vec![OnceCell::new(); pieces.len()]);
-        Self { calls, root, pieces, graph, loops, starts, nodes, tails }
+        Self { calls, root, pieces, graph, loops, starts, blocks, mnemonics, tails }
     }
 
     /// Whether the body is a kernel's.
@@ -107,7 +109,17 @@ impl<'a> Body<'a> {
 
     /// Every instruction.
     pub fn nodes(&self) -> impl ExactSizeIterator<Item = Node> + use<> {
-        (0..self.nodes.len()).map(Node)
+        (0..self.blocks.len()).map(Node)
+    }
+
+    /// The instructions that have one of `mnemonics`, or one that is not understood.
+    pub fn nodes_among(&self, mnemonics: Mnemonics) -> impl Iterator<Item = Node> {
+        let is_among = move |it: &Option<_>| it.is_none_or(|it| mnemonics.contains(it));
+        self.mnemonics
+            .iter()
+            .enumerate()
+            .filter(move |(_, it)| is_among(it))
+            .map(|(at, _)| Node(at))
     }
 
     /// The instructions of `block`.
@@ -121,8 +133,9 @@ impl<'a> Body<'a> {
     }
 
     /// The block that holds `node`.
+    #[inline]
     pub fn block(&self, node: Node) -> usize {
-        self.nodes[node.0].0
+        self.blocks[node.0] as usize
     }
 
     /// Where in the program `node` is.
@@ -134,15 +147,10 @@ impl<'a> Body<'a> {
         Place { function, offset: ByteOffset::of_index(first + node.0 - self.starts[number]) }
     }
 
-    /// What any form of the mnemonic at `node` does, if it is understood. Nothing is decoded.
-    pub fn any_form(&self, node: Node) -> Option<&'static Semantics> {
-        self.nodes[node.0].1
-    }
-
-    /// The mnemonic at `node`, or `None` for an unknown word.
-    pub fn mnemonic(&self, node: Node) -> Option<Symbol> {
-        let Place { function, offset } = self.place(node);
-        self.calls.program().functions[function].code.mnemonic(offset.index())
+    /// The mnemonic at `node`, if it is understood. Nothing is decoded.
+    #[inline]
+    pub fn mnemonic(&self, node: Node) -> Option<MnemonicId> {
+        self.mnemonics[node.0]
     }
 
     /// The instruction at `node`, or `None` for an unknown word. It may be built in `scratch`.
@@ -162,6 +170,7 @@ impl<'a> Body<'a> {
     }
 
     /// What `node` calls, if it is a call whose callee is not in the body.
+    #[inline]
     pub fn call(&self, node: Node) -> Option<Target> {
         let block = self.block(node);
         self.pieces[block].call.filter(|_| node.0 + 1 == self.starts[block + 1])

@@ -17,6 +17,7 @@ impl Budget {
     }
 
     /// Takes `steps` off the budget, or returns `None` once it is used up.
+    #[inline]
     #[must_use]
     pub fn spend(&self, steps: usize) -> Option<()> {
         let left = self.0.get().checked_sub(steps);

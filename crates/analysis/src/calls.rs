@@ -9,6 +9,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 pub use routine::Routine;
 use sass_common::ByteOffset;
+use sass_isa::semantics::MnemonicId;
 pub use summary::{Summaries, Summary};
 pub use survey::Profile;
 use survey::Survey;
@@ -87,6 +88,11 @@ impl<'a> Calls<'a> {
         &self.surveys[function].cfg
     }
 
+    /// The mnemonic of each instruction of a function, where it is understood.
+    pub(crate) fn mnemonics(&self, function: usize) -> &[Option<MnemonicId>] {
+        &self.surveys[function].mnemonics
+    }
+
     /// Every routine.
     pub fn routines(&self) -> &[Routine] {
         &self.routines
@@ -122,6 +128,7 @@ impl<'a> Calls<'a> {
     }
 
     /// What the call at the end of `block` runs, if a call ends it.
+    #[inline]
     pub fn target(&self, function: usize, block: usize) -> Option<Target> {
         let block = &self.cfg(function).blocks()[block];
         let Ending::Call(callee) = block.ending else { return None };

@@ -1,10 +1,12 @@
 //! Basic blocks, and the edges between them.
 
+mod starts;
 mod step;
 
 use std::ops::Range;
 
 use sass_common::ByteOffset;
+use starts::Starts;
 pub(crate) use step::{Step, steers};
 
 use crate::{Function, Graph, Loops};
@@ -95,10 +97,11 @@ impl Cfg {
 
     pub(crate) fn from_steps(function: &Function<'_>, steps: &[Step]) -> Self {
         let mut entries = entry_points(function, steps);
-        let starts = block_starts(function, steps, &entries);
-        let block_at = |index: usize| starts.partition_point(|&start| start < index);
+        let set = block_starts(function, steps, &entries);
+        let (starts, block_at) = (set.to_vec(), |index| set.count_below(index));
         let mut steps = steps.iter().filter(|step| step.ends_block).peekable();
-        let (mut blocks, mut edges) = (Vec::new(), Vec::new());
+        let mut blocks = Vec::with_capacity(starts.len());
+        let (mut edges, mut targets) = (Vec::with_capacity(2 * starts.len()), Vec::new());
         for (number, range) in starts.windows(2).enumerate() {
             let step = steps.next_if(|step| step.index + 1 == range[1]);
             let ending = match step.map_or(Ending::FallThrough, |step| step.ending) {
@@ -108,17 +111,17 @@ impl Cfg {
             };
             let is_conditional = step.is_some_and(|step| step.is_conditional);
             let block = Block { instructions: range[0]..range[1], ending, is_conditional };
-            let mut targets = match ending {
-                Ending::Jump(target) => vec![target],
-                Ending::IndirectJump => table(function, block.last()).map(block_at).collect(),
-                _ => Vec::new(),
-            };
+            match ending {
+                Ending::Jump(target) => targets.push(target),
+                Ending::IndirectJump => targets.extend(table(function, block.last()).map(block_at)),
+                _ => {}
+            }
             if block.falls_through() && range[1] < function.code.count() {
                 targets.push(number + 1);
             }
             targets.sort_unstable();
             targets.dedup();
-            edges.extend(targets.into_iter().map(|target| (number, target)));
+            edges.extend(targets.drain(..).map(|target| (number, target)));
             blocks.push(block);
         }
         entries.iter_mut().for_each(|entry| *entry = block_at(*entry));
@@ -172,16 +175,14 @@ fn entry_points(function: &Function<'_>, steps: &[Step]) -> Vec<usize> {
 }
 
 /// The index at which each block starts, and then the number of instructions.
-fn block_starts(function: &Function<'_>, steps: &[Step], entries: &[usize]) -> Vec<usize> {
-    let mut starts = [entries, &[function.code.count()]].concat();
-    for step in steps {
-        starts.extend(step.names);
-        starts.extend(step.ends_block.then_some(step.index + 1));
-        if step.ending == Ending::IndirectJump {
-            starts.extend(table(function, ByteOffset::of_index(step.index)));
-        }
-    }
-    starts.sort_unstable();
-    starts.dedup();
-    starts
+fn block_starts(function: &Function<'_>, steps: &[Step], entries: &[usize]) -> Starts {
+    let named = steps.iter().filter_map(|step| step.names);
+    let following = steps.iter().filter(|step| step.ends_block).map(|step| step.index + 1);
+    let indirect = steps.iter().filter(|step| step.ending == Ending::IndirectJump);
+    let listed = indirect.flat_map(|step| table(function, ByteOffset::of_index(step.index)));
+    let count = function.code.count();
+    Starts::new(
+        count,
+        entries.iter().copied().chain(named).chain(following).chain(listed).chain([count]),
+    )
 }

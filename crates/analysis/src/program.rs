@@ -3,7 +3,7 @@
 use std::fmt;
 
 use sass_common::{ByteOffset, Sm};
-use sass_isa::{Instruction, Symbol, Table, Value, Word};
+use sass_isa::{Instruction, Symbol, Table, Value, Word, semantics::MnemonicId};
 
 /// The instructions of one section, by index.
 ///
@@ -12,9 +12,14 @@ pub trait Code: Send + Sync {
     /// The number of instructions.
     fn count(&self) -> usize;
 
-    /// The mnemonic at `index`, or `None` for an unknown word. Analyses ask for every mnemonic and
-    /// for few whole instructions, so this should be fast.
+    /// The mnemonic at `index`, or `None` for an unknown word.
     fn mnemonic(&self, index: usize) -> Option<Symbol>;
+
+    /// The mnemonic of each instruction, where it is understood. Analyses ask for this and for few
+    /// whole instructions, so it should be fast.
+    fn mnemonics(&self) -> Vec<Option<MnemonicId>> {
+        (0..self.count()).map(|index| self.mnemonic(index).and_then(MnemonicId::of)).collect()
+    }
 
     /// The instruction at `index`, or `None` for an unknown word. It may be built in `scratch`.
     fn instruction<'a>(
@@ -55,6 +60,12 @@ impl Code for Encoded<'_> {
     fn mnemonic(&self, index: usize) -> Option<Symbol> {
         let row = self.table.recognize(self.word(index)?)?;
         Some(self.table.rows()[row].id.mnemonic)
+    }
+
+    fn mnemonics(&self) -> Vec<Option<MnemonicId>> {
+        let mut mnemonics = self.table.mnemonics(self.bytes);
+        mnemonics.resize(self.count(), None);
+        mnemonics
     }
 
     fn instruction<'a>(
@@ -109,6 +120,10 @@ impl<C: Code + ?Sized> Code for &C {
 
     fn mnemonic(&self, index: usize) -> Option<Symbol> {
         (**self).mnemonic(index)
+    }
+
+    fn mnemonics(&self) -> Vec<Option<MnemonicId>> {
+        (**self).mnemonics()
     }
 
     fn instruction<'a>(

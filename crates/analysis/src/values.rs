@@ -5,6 +5,7 @@
 
 mod builder;
 mod operands;
+mod phis;
 mod translate;
 
 use std::ops::Range;

@@ -1,6 +1,6 @@
 //! Floating-point immediates, and how NVIDIA writes them.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
 use half::{bf16, f16};
 
@@ -172,8 +172,11 @@ fn write_finite(f: &mut fmt::Formatter<'_>, number: f64) -> fmt::Result {
     if exponent < -4 {
         return write!(f, "{}e{exponent:+03}", &mantissa[..trimmed(mantissa)]);
     }
-    let mut fixed = String::new();
-    write!(fixed, "{number:.*}", (DIGITS as i32 - 1 - exponent) as usize)?;
+    let (sign, digits) = (if number < 0.0 { "-" } else { "" }, mantissa.replace(['-', '.'], ""));
+    let fixed = match usize::try_from(exponent) {
+        Ok(last) => [sign, &digits[..=last], ".", &digits[last + 1..]].concat(),
+        Err(_) => [sign, &"0.000"[..1 + exponent.unsigned_abs() as usize], &digits].concat(),
+    };
     f.write_str(&fixed[..trimmed(&fixed)])
 }
 
@@ -194,6 +197,7 @@ mod tests {
             (999_999_936.0, "999999936"),
             (1e9, "1.00000000000000000000e+09"),
             (0.1, "0.10000000149011611938"),
+            (-0.0003, "-0.00030000001424923539162"),
             (123_456.79, "123456.7890625"),
             (1e-4, "9.9999997473787516356e-05"),
             (1e-42, "1.0005271035279193886e-42"),

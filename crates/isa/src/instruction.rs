@@ -143,6 +143,7 @@ impl Instruction {
     }
 
     /// Whether `name`, written without its dot, is among the modifiers.
+    #[inline]
     pub fn has_modifier(&self, name: &str) -> bool {
         self.modifiers.iter().any(|modifier| modifier.as_str() == name)
     }

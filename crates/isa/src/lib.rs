@@ -26,6 +26,7 @@ mod operand;
 mod print;
 mod register;
 pub mod semantics;
+mod symbol;
 mod syntax;
 mod table;
 mod word;
@@ -37,9 +38,7 @@ pub use float::{Float, FloatFormat};
 pub use instruction::{Guard, Instruction, Joint, Term, Unprinted, Value};
 pub use operand::{Address, Constant, Operand, OperandKind};
 pub use register::{Register, RegisterFile};
+pub use symbol::Symbol;
 pub use syntax::{SyntaxError, parse_terms};
 pub use table::{EncodeError, Row, RowId, Table, Vector};
 pub use word::{Opcode, Word};
-
-/// Interned text: as cheap to copy, compare and hash as a pointer.
-pub type Symbol = ustr::Ustr;

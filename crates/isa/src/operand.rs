@@ -58,9 +58,10 @@ pub struct Address<'a> {
 
 impl<'a> Operand<'a> {
     /// What the operand is.
+    #[inline]
     pub fn kind(self) -> OperandKind<'a> {
         let first = &self.terms[0];
-        let Some((space, _)) = first.prefix.as_str().split_once('[') else {
+        let Some(bracket) = first.prefix.bytes().position(|mark| mark == b'[') else {
             return match first.value {
                 Value::Register(register) => OperandKind::Register(register),
                 Value::Integer(integer) => OperandKind::Integer(integer),
@@ -70,7 +71,7 @@ impl<'a> Operand<'a> {
                 Value::Name(name) => OperandKind::Name(name.as_str()),
             };
         };
-        let space = space.trim_start_matches(['-', '|', '~', '!']);
+        let space = first.prefix.as_str()[..bracket].trim_start_matches(['-', '|', '~', '!']);
         let inner = self.terms.iter().rposition(|term| term.joint == Joint::Bracket).unwrap_or(0);
         let sum = &self.terms[inner..];
         let in_file =
@@ -106,6 +107,7 @@ impl<'a> Operand<'a> {
 
 impl Term {
     /// The register that the term names, if it names one.
+    #[inline]
     pub fn register(&self) -> Option<Register> {
         match self.value {
             Value::Register(register) => Some(register),

@@ -1,33 +1,55 @@
 //! Instructions as NVIDIA's disassembler writes them.
 
+mod buffer;
+
 use std::fmt::{self, Write};
 
-use crate::{Guard, Instruction, Joint, Register, Term, Value};
+use self::buffer::Buffer;
+use crate::{Guard, Instruction, Joint, Symbol, Term, Value};
 
 impl Instruction {
     /// Appends what [`Display`](fmt::Display) prints, faster.
     pub fn print(&self, text: &mut String) {
-        if !self.guard.is_always() {
-            self.guard.print(text);
-            text.push(' ');
+        let (modifiers, terms) = (self.modifiers.iter().copied(), self.terms.iter().copied());
+        print_parts(self.guard, self.row.mnemonic, modifiers, terms, text);
+    }
+}
+
+/// Appends the instruction that has these parts.
+#[inline(always)]
+pub(crate) fn print_parts(
+    guard: Guard,
+    mnemonic: Symbol,
+    modifiers: impl Iterator<Item = Symbol>,
+    terms: impl Iterator<Item = Term>,
+    text: &mut String,
+) {
+    let mut buffer = Buffer::new(text);
+    if !guard.is_always() {
+        if guard.negated {
+            buffer.marks(b"@!")
+        } else {
+            buffer.marks(b"@")
         }
-        text.push_str(&self.row.mnemonic);
-        for modifier in &self.modifiers {
-            text.push('.');
-            text.push_str(modifier);
+        buffer.register(guard.predicate);
+        buffer.marks(b" ");
+    }
+    buffer.symbol(mnemonic);
+    modifiers.for_each(|modifier| {
+        buffer.marks(b".");
+        buffer.symbol(modifier);
+    });
+    for (index, term) in terms.enumerate() {
+        match term.joint {
+            Joint::Comma if index > 0 => buffer.marks(b", "),
+            Joint::Comma | Joint::Space => buffer.marks(b" "),
+            Joint::Plus => buffer.marks(b"+"),
+            Joint::Bracket => {}
         }
-        for (index, term) in self.terms.iter().enumerate() {
-            match term.joint {
-                Joint::Comma if index > 0 => text.push_str(", "),
-                Joint::Comma | Joint::Space => text.push(' '),
-                Joint::Plus => text.push('+'),
-                Joint::Bracket => {}
-            }
-            term.print(text);
-        }
-        if text.ends_with(' ') {
-            text.pop();
-        }
+        term.print(&mut buffer);
+    }
+    if buffer.flush().ends_with(' ') {
+        text.pop();
     }
 }
 
@@ -39,47 +61,41 @@ impl fmt::Display for Instruction {
     }
 }
 
-impl Guard {
-    fn print(self, text: &mut String) {
-        text.push('@');
-        if self.negated {
-            text.push('!');
-        }
-        print_register(self.predicate, text);
-    }
-}
-
 impl Term {
-    fn print(&self, text: &mut String) {
-        // Most terms have no marks, and copying nothing still costs a call.
-        if !self.prefix.is_empty() {
-            text.push_str(&self.prefix);
-        }
-        self.value.print(text);
+    #[inline(always)]
+    fn print(&self, buffer: &mut Buffer<'_>) {
+        buffer.symbol(self.prefix);
+        self.value.print(buffer);
         if matches!(self.value, Value::Float(float) if float.is_spelt_out()) {
-            text.push(' ');
+            buffer.marks(b" ");
         }
         match self.reuse.and_then(|at| self.suffix.split_at_checked(at.into())) {
-            Some((before, after)) => text.extend([before, ".reuse", after]),
-            None if self.suffix.is_empty() => {}
-            None => text.push_str(&self.suffix),
+            None => buffer.symbol(self.suffix),
+            Some((_, "")) => {
+                buffer.symbol(self.suffix);
+                buffer.marks(b".reuse");
+            }
+            Some((before, after)) => buffer.flush().extend([before, ".reuse", after]),
         }
     }
 }
 
 impl Value {
-    fn print(self, text: &mut String) {
+    #[inline(always)]
+    fn print(self, buffer: &mut Buffer<'_>) {
         match self {
-            Self::Register(register) => print_register(register, text),
+            Self::Register(register) => buffer.register(register),
             Self::Integer(integer) | Self::Target(integer) => {
                 if integer < 0 {
-                    text.push('-');
+                    buffer.marks(b"-");
                 }
-                print_hex(integer.unsigned_abs(), text);
+                buffer.hex(integer.unsigned_abs());
             }
-            Self::Wide(bits) => print_hex(bits, text),
-            Self::Float(float) => write!(text, "{float}").expect("a string takes any text"),
-            Self::Name(name) => text.push_str(&name),
+            Self::Wide(bits) => buffer.hex(bits),
+            Self::Float(float) => {
+                write!(buffer.flush(), "{float}").expect("a string takes any text")
+            }
+            Self::Name(name) => buffer.symbol(name),
         }
     }
 }
@@ -92,31 +108,8 @@ impl fmt::Display for Value {
             return float.fmt(f);
         }
         let mut text = String::new();
-        self.print(&mut text);
-        f.write_str(&text)
-    }
-}
-
-// `core::fmt` would take most of a listing's time, so the two commonest values bypass it.
-
-fn print_register(register: Register, text: &mut String) {
-    if register.file.is_uniform() {
-        text.push('U');
-    }
-    text.push(if register.file.is_predicate() { 'P' } else { 'R' });
-    if register.is_constant() {
-        return text.push(if register.file.is_predicate() { 'T' } else { 'Z' });
-    }
-    for unit in [100, 10, 1] {
-        if register.index >= unit || unit == 1 {
-            text.push(char::from(b'0' + register.index / unit % 10));
-        }
-    }
-}
-
-fn print_hex(number: u64, text: &mut String) {
-    text.push_str("0x");
-    for digit in (0..=(number | 1).ilog2() / 4).rev() {
-        text.push(char::from(b"0123456789abcdef"[(number >> (4 * digit)) as usize & 0xf] & 0x7f));
+        let mut buffer = Buffer::new(&mut text);
+        self.print(&mut buffer);
+        f.write_str(buffer.flush())
     }
 }

@@ -3,12 +3,14 @@
 //! The facts are in `opcode-tables/semantics.toml`, by mnemonic, for all architectures at once.
 
 mod kinds;
+mod mnemonics;
 
 use std::{collections::HashMap, sync::LazyLock};
 
 pub use kinds::{Kind, Scope, Set, Space};
+pub use mnemonics::{MnemonicId, Mnemonics};
+use rustc_hash::FxHashMap;
 use serde::Deserialize;
-use ustr::UstrMap;
 
 use crate::{Instruction, Symbol, Value};
 
@@ -30,54 +32,15 @@ pub struct Semantics {
     pub variable_latency: bool,
     /// Whether some of the mnemonic's kinds depend on its modifiers or operands.
     pub has_forms: bool,
-    /// The mnemonic's place in the table.
-    number: u16,
-}
-
-/// A set of mnemonics, each given by its [`Semantics`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Mnemonics([u64; 8]);
-
-impl Mnemonics {
-    /// Adds the mnemonic that `semantics` came from.
-    pub fn insert(&mut self, semantics: &Semantics) {
-        self.0[usize::from(semantics.number / 64)] |= 1 << (semantics.number % 64);
-    }
-
-    /// Whether the mnemonic that `semantics` came from is a member.
-    pub fn contains(&self, semantics: &Semantics) -> bool {
-        self.0[usize::from(semantics.number / 64)] >> (semantics.number % 64) & 1 == 1
-    }
-
-    /// Whether the two sets share a member.
-    pub fn intersects(&self, other: &Self) -> bool {
-        self.0.iter().zip(other.0).any(|(ours, theirs)| ours & theirs != 0)
-    }
-
-    /// The members of either set.
-    pub fn union(&self, other: &Self) -> Self {
-        Self(std::array::from_fn(|index| self.0[index] | other.0[index]))
-    }
-
-    /// The members of both sets.
-    pub fn intersection(&self, other: &Self) -> Self {
-        Self(std::array::from_fn(|index| self.0[index] & other.0[index]))
-    }
-}
-
-impl<'a> FromIterator<&'a Semantics> for Mnemonics {
-    fn from_iter<I: IntoIterator<Item = &'a Semantics>>(members: I) -> Self {
-        let mut set = Self::default();
-        members.into_iter().for_each(|member| set.insert(member));
-        set
-    }
+    /// The mnemonic that it came from.
+    pub id: MnemonicId,
 }
 
 impl Semantics {
     /// What `instruction` does, or `None` where its mnemonic is not understood.
     pub fn of(instruction: &Instruction) -> Option<Self> {
         let table = &*TABLE;
-        let entry = table.entries.get(&instruction.row.mnemonic)?;
+        let entry = &table.entries[MnemonicId::of(instruction.row.mnemonic)?.index()];
         let mut semantics = entry.plain;
         for (names, kinds) in &entry.forms {
             let operands = instruction.terms.iter().filter_map(|term| match &term.value {
@@ -102,41 +65,46 @@ impl Semantics {
     /// As [`of`](Self::of), with every kind that any form of `mnemonic` has. Scope and strength
     /// are those of a form with no modifier.
     pub fn of_mnemonic(mnemonic: Symbol) -> Option<&'static Self> {
-        TABLE.entries.get(&mnemonic).map(|entry| &entry.any_form)
+        MnemonicId::of(mnemonic).map(MnemonicId::any_form)
     }
 
     /// Every mnemonic that is understood, in no particular order.
     pub fn all() -> impl Iterator<Item = (Symbol, &'static Self)> {
-        TABLE.entries.iter().map(|(&mnemonic, entry)| (mnemonic, &entry.any_form))
+        TABLE.entries.iter().map(|entry| (entry.name, &entry.any_form))
     }
 
-    /// The mnemonic that it came from.
+    /// The name of its mnemonic.
     pub fn mnemonic(&self) -> Symbol {
-        TABLE.names[usize::from(self.number)]
+        self.id.name()
     }
 
     /// Whether `kind` is among the things that it does.
+    #[inline]
     pub fn is(&self, kind: Kind) -> bool {
         self.kinds.contains(kind)
     }
 
     /// The memories that it reads or writes.
+    #[inline]
     pub fn spaces(&self) -> Set<Space> {
         self.reads.union(self.writes)
     }
 
     /// Whether it reads or writes any memory.
+    #[inline]
     pub fn accesses_memory(&self) -> bool {
         !self.spaces().is_empty()
     }
 
     /// Whether the next instruction to run may be another than the one that follows.
+    #[inline]
     pub fn transfers_control(&self) -> bool {
         self.kinds
             .intersects([Kind::Branch, Kind::Call, Kind::Return, Kind::Exit, Kind::Trap].into())
     }
 
     /// Whether it only computes its results from its own thread's sources and from constants.
+    #[inline]
     pub fn is_pure(&self) -> bool {
         let pure = [Kind::Move, Kind::Add, Kind::Multiply, Kind::Compare, Kind::Constant];
         self.kinds.without(pure.into()).is_empty()
@@ -171,6 +139,7 @@ struct Form {
 }
 
 struct Entry {
+    name: Symbol,
     plain: Semantics,
     any_form: Semantics,
     /// The kinds that each list of modifiers or operands adds.
@@ -178,44 +147,35 @@ struct Entry {
 }
 
 struct Table {
-    entries: UstrMap<Entry>,
-    names: Vec<Symbol>,
-    scopes: UstrMap<Scope>,
+    entries: Vec<Entry>,
+    ids: FxHashMap<Symbol, MnemonicId>,
+    scopes: FxHashMap<Symbol, Scope>,
     strong: [Symbol; 2],
 }
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
     let text = include_str!("../../../opcode-tables/semantics.toml");
     let file: File = toml::from_str(text).expect("the built-in semantics parse");
-    let (mut entries, mut names) = (UstrMap::default(), Vec::new());
+    let (mut entries, mut ids) = (Vec::new(), FxHashMap::default());
     for Group { mnemonics, kinds, reads, writes, scope, strong, variable_latency } in file.group {
-        for mnemonic in symbols(&mnemonics) {
-            let (has_forms, number) = (false, names.len() as u16);
-            names.push(mnemonic);
-            let plain = Semantics {
-                kinds,
-                reads,
-                writes,
-                scope,
-                strong,
-                variable_latency,
-                has_forms,
-                number,
-            };
-            let earlier = entries.insert(mnemonic, Entry { plain, any_form: plain, forms: vec![] });
-            assert!(earlier.is_none(), "{mnemonic} is in two groups");
+        for name in symbols(&mnemonics) {
+            let (has_forms, id) = (false, MnemonicId::at(entries.len()));
+            let plain =
+                Semantics { kinds, reads, writes, scope, strong, variable_latency, has_forms, id };
+            entries.push(Entry { name, plain, any_form: plain, forms: Vec::new() });
+            assert!(ids.insert(name, id).is_none(), "{name} is in two groups");
         }
     }
     for form in file.form {
         for mnemonic in symbols(&form.mnemonics) {
-            let entry = entries.get_mut(&mnemonic).expect("a form's mnemonic is in a group");
+            let entry = &mut entries[ids.get(&mnemonic).expect("it is in a group").index()];
             entry.any_form.kinds = entry.any_form.kinds.union(form.kinds);
             (entry.plain.has_forms, entry.any_form.has_forms) = (true, true);
             entry.forms.push((symbols(&form.names).collect(), form.kinds));
         }
     }
     let scopes = file.scopes.into_iter().map(|(name, scope)| (name.into(), scope)).collect();
-    Table { entries, names, scopes, strong: ["STRONG".into(), "MMIO".into()] }
+    Table { entries, ids, scopes, strong: ["STRONG".into(), "MMIO".into()] }
 });
 
 fn symbols(list: &str) -> impl Iterator<Item = Symbol> {

@@ -80,9 +80,11 @@ pub(crate) fn random_words(table: &Table, seed: u64) -> impl Iterator<Item = Wor
 pub(crate) fn disagreement(table: &Table, word: Word, line: Option<&Line>) -> Option<Disagreement> {
     let offset = line.map(|line| line.offset).unwrap_or_default();
     let theirs = line.map(|line| &*line.text);
+    let mut printed = String::new();
     let ours = match table.decode(word, offset) {
         None => theirs.map(|_| "unknown".to_owned())?,
         Some(instruction) if Some(&*instruction.to_string()) != theirs => instruction.to_string(),
+        Some(_) if !table.print(word, offset, &mut printed) || Some(&*printed) != theirs => printed,
         Some(instruction) => match table.encode(&instruction, offset) {
             Ok(encoded) if encoded == word => return None,
             Ok(encoded) => format!("encodes as {encoded}"),

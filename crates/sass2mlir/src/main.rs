@@ -13,6 +13,10 @@ use crate::{
     session::{Session, Status},
 };
 
+// With the C library's allocator, page faults and `malloc` take a third of a short scan.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Reads, scans, rewrites and intercepts NVIDIA GPU machine code (SASS).
 #[derive(Debug, Parser)]
 #[command(

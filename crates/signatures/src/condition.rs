@@ -1,9 +1,11 @@
 //! Conditions on an instruction, as the matcher reads them.
 
+use std::sync::LazyLock;
+
 use sass_analysis::{Profile, Timing};
 use sass_isa::{
     Symbol,
-    semantics::{Kind, Mnemonics, Scope, Semantics, Set, Space},
+    semantics::{Kind, MnemonicId, Mnemonics, Scope, Semantics, Set, Space},
 };
 use serde::Deserialize;
 
@@ -80,7 +82,7 @@ impl Trait {
     /// Whether some form of a mnemonic may have the trait.
     fn admits(self, any_form: &Semantics) -> bool {
         match self {
-            Self::Mnemonic(mnemonics) => mnemonics.contains(any_form),
+            Self::Mnemonic(mnemonics) => mnemonics.contains(any_form.id),
             Self::Kind(kinds) => any_form.kinds.intersects(kinds),
             Self::Scope(_) => any_form.accesses_memory() || any_form.is(Kind::Fence),
             Self::Strong => any_form.accesses_memory(),
@@ -101,6 +103,8 @@ struct Entry {
     condition: Condition,
     /// The only mnemonics that it can hold for, unless it can hold for any.
     mnemonics: Option<Mnemonics>,
+    /// Those, and the calls behind which such an instruction may be.
+    candidates: Mnemonics,
     /// For each of these sets, the code must have an instruction of one of its kinds.
     kinds: Vec<Set<Kind>>,
     /// Whether it asks about the loop around the instruction.
@@ -123,7 +127,10 @@ impl Conditions {
             }
             _ => false,
         };
-        self.entries.push(Entry { condition, mnemonics, kinds, is_about_loop });
+        static CALLS: LazyLock<Mnemonics> =
+            LazyLock::new(|| Mnemonics::all_where(|it| it.is(Kind::Call)));
+        let candidates = mnemonics.map_or(Mnemonics::ALL, |own| own.union(&CALLS));
+        self.entries.push(Entry { condition, mnemonics, candidates, kinds, is_about_loop });
         self.entries.len() - 1
     }
 
@@ -136,9 +143,14 @@ impl Conditions {
         self.entries[id].is_about_loop
     }
 
+    /// The mnemonics of the instructions that are worth asking about the condition.
+    pub fn candidates(&self, id: ConditionId) -> &Mnemonics {
+        &self.entries[id].candidates
+    }
+
     /// Whether the condition can hold for some form of a mnemonic.
-    pub fn admits(&self, id: ConditionId, any_form: &Semantics) -> bool {
-        self.entries[id].mnemonics.as_ref().is_none_or(|only| only.contains(any_form))
+    pub fn admits(&self, id: ConditionId, mnemonic: MnemonicId) -> bool {
+        self.entries[id].mnemonics.as_ref().is_none_or(|only| only.contains(mnemonic))
     }
 
     /// Whether the condition can hold anywhere in code with this profile.
@@ -156,9 +168,7 @@ impl Conditions {
                 parts.iter().try_fold(Mnemonics::default(), |sum, part| Some(sum.union(&of(part)?)))
             }
             Condition::Run { of: first, .. } => of(first),
-            Condition::Is(it) => {
-                Some(Semantics::all().map(|(_, it)| it).filter(|form| it.admits(form)).collect())
-            }
+            Condition::Is(it) => Some(Mnemonics::all_where(|form| it.admits(form))),
             _ => None,
         }
     }

@@ -44,10 +44,11 @@ pub(crate) struct Matcher<'a> {
     body: &'a Body<'a>,
     summaries: &'a Summaries,
     dataflow: OnceCell<Option<Dataflow<'a>>>,
+    clocked_blocks: OnceCell<Vec<bool>>,
     uses_dataflow: Cell<bool>,
     budget: RefCell<Budget>,
     /// What each instruction does, once it has been decoded. One that never runs does nothing.
-    decoded: Vec<OnceCell<Option<Subject>>>,
+    decoded: RefCell<FxHashMap<Node, Option<Subject>>>,
     scratch: RefCell<Instruction>,
     searches: RefCell<Searches>,
     witnesses: RefCell<Vec<Witness>>,
@@ -60,9 +61,10 @@ impl<'a> Matcher<'a> {
             body,
             summaries,
             dataflow: OnceCell::new(),
+            clocked_blocks: OnceCell::new(),
             uses_dataflow: Cell::new(false),
             budget: RefCell::new(Budget::new(0)),
-            decoded: vec![OnceCell::new(); body.nodes().len()],
+            decoded: RefCell::default(),
             scratch: RefCell::default(),
             searches: RefCell::default(),
             witnesses: RefCell::default(),
@@ -73,7 +75,7 @@ impl<'a> Matcher<'a> {
     pub fn best(&self, condition: ConditionId) -> Option<Hit> {
         self.budget.replace(Budget::new(self.body.nodes().len()));
         let mut best = None;
-        for node in self.body.nodes() {
+        for node in self.body.nodes_among(*self.conditions.candidates(condition)) {
             // A callee is also judged on its own, so only what this body's loop adds is left for here.
             let repeats = |it: Summary| {
                 it.is_outside_loops
@@ -109,11 +111,10 @@ impl<'a> Matcher<'a> {
     /// The instruction at `node` and those that it calls outside the body, as far as `condition`
     /// can hold for their mnemonics.
     fn subjects(&self, node: Node, condition: ConditionId) -> impl Iterator<Item = Subject> {
-        let admits =
-            move |it: Option<&Semantics>| it.is_none_or(|it| self.conditions.admits(condition, it));
-        let own = admits(self.body.any_form(node)).then(|| self.subject(node)).flatten();
+        let admits = move |it: Option<_>| it.is_none_or(|it| self.conditions.admits(condition, it));
+        let own = admits(self.body.mnemonic(node)).then(|| self.subject(node)).flatten();
         let remote = self.body.call(node).into_iter().flat_map(|target| self.summaries.of(target));
-        let remote = remote.filter(move |summary| admits(summary.semantics.as_ref()));
+        let remote = remote.filter(move |summary| admits(summary.semantics.map(|it| it.id)));
         own.into_iter().chain(remote.map(move |it| Subject {
             node,
             semantics: it.semantics,
@@ -122,7 +123,7 @@ impl<'a> Matcher<'a> {
     }
 
     fn subject(&self, node: Node) -> Option<Subject> {
-        *self.decoded[node.index()].get_or_init(|| {
+        *self.decoded.borrow_mut().entry(node).or_insert_with(|| {
             let mut scratch = self.scratch.borrow_mut();
             let instruction = self.body.instruction(node, &mut scratch);
             let subject =
@@ -132,7 +133,15 @@ impl<'a> Matcher<'a> {
     }
 
     /// Whether `condition` holds for the instruction at `node`, or for any that it calls.
+    #[inline]
     fn holds_at(&self, condition: ConditionId, node: Node) -> Truth {
+        if self
+            .body
+            .mnemonic(node)
+            .is_some_and(|it| !self.conditions.candidates(condition).contains(it))
+        {
+            return Truth::No;
+        }
         Truth::any(
             self.subjects(node, condition).map(|it| self.holds(condition, it).min(it.presence())),
         )
@@ -140,7 +149,7 @@ impl<'a> Matcher<'a> {
 
     fn holds(&self, id: ConditionId, subject: Subject) -> Truth {
         let Some(semantics) = subject.semantics else { return Truth::Unknown };
-        if !self.conditions.admits(id, &semantics) {
+        if !self.conditions.admits(id, semantics.id) {
             return Truth::No;
         }
         if self.spend(1).is_none() {
@@ -210,7 +219,7 @@ impl<'a> Matcher<'a> {
 
     fn has_trait(&self, wanted: Trait, subject: Subject, semantics: &Semantics) -> Truth {
         match wanted {
-            Trait::Mnemonic(mnemonics) => mnemonics.contains(semantics).into(),
+            Trait::Mnemonic(mnemonics) => mnemonics.contains(semantics.id).into(),
             Trait::Kind(kinds) => semantics.kinds.intersects(kinds).into(),
             Trait::Scope(scopes) => semantics.scope.is_some_and(|it| scopes.contains(it)).into(),
             Trait::Strong => semantics.strong.into(),

@@ -1,5 +1,7 @@
 //! Copies callees into their callers, as far as a budget allows.
 
+use smallvec::{SmallVec, smallvec};
+
 use crate::{Calls, Ending, Target};
 
 /// The instructions that may be spliced into any routine, and how many more for each of its own.
@@ -78,7 +80,9 @@ impl<'a> Splicer<'a> {
 
     fn piece(&self, instance: Instance, block: usize) -> usize {
         let blocks = &self.calls.routines()[instance.routine].blocks;
-        instance.returned + 1 + blocks.partition_point(|&other| other < block)
+        // Most routines are one stretch of blocks, which needs no search.
+        let guess = Some(block - blocks[0]).filter(|&at| blocks.get(at) == Some(&block));
+        instance.returned + 1 + guess.unwrap_or_else(|| blocks.partition_point(|&it| it < block))
     }
 
     fn entry(&self, instance: Instance) -> usize {
@@ -93,13 +97,19 @@ impl<'a> Splicer<'a> {
         let source = &cfg.blocks()[block];
         let next =
             if block + 1 < cfg.blocks().len() { self.piece(instance, block + 1) } else { END };
-        let mut targets = match (source.ending, self.calls.target(function, block)) {
-            (_, Some(_)) if self.calls.never_returns(function, block) => vec![END],
-            (_, Some(target)) => vec![self.call(number, from, target, next)],
-            (Ending::Return, _) => vec![instance.returned],
-            (Ending::Exit | Ending::Trap | Ending::Lost, _) => vec![END],
-            _ => cfg.graph().successors(block).iter().map(|&to| self.piece(instance, to)).collect(),
-        };
+        let mut targets: SmallVec<[_; 4]> =
+            match (source.ending, self.calls.target(function, block)) {
+                (_, Some(_)) if self.calls.never_returns(function, block) => smallvec![END],
+                (_, Some(target)) => smallvec![self.call(number, from, target, next)],
+                (Ending::Return, _) => smallvec![instance.returned],
+                (Ending::Exit | Ending::Trap | Ending::Lost, _) => smallvec![END],
+                _ => cfg
+                    .graph()
+                    .successors(block)
+                    .iter()
+                    .map(|&to| self.piece(instance, to))
+                    .collect(),
+            };
         if source.is_conditional {
             self.pieces[from].skipped = Some(next);
             targets.push(next);

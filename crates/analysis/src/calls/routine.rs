@@ -44,7 +44,14 @@ pub(super) fn routines(function: usize, cfg: &Cfg) -> Option<Vec<Routine>> {
                 .extend(successors.iter().filter(|&&to| last_owner[to].replace(nth) != Some(nth)));
             next += 1;
         }
-        blocks.sort_unstable();
+        // Most routines are one stretch of blocks, which needs no sorting.
+        let (first, last) =
+            blocks.iter().fold((entry, entry), |(min, max), &it| (min.min(it), max.max(it)));
+        if last - first + 1 == blocks.len() {
+            blocks.iter_mut().zip(first..).for_each(|(slot, block)| *slot = block);
+        } else {
+            blocks.sort_unstable();
+        }
         let size = blocks.iter().map(|&block| cfg.blocks()[block].instructions.len()).sum();
         routines.push(Routine { function, entry, blocks, size });
     }

@@ -2,7 +2,10 @@
 
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
-use sass_isa::{Instruction, semantics::Semantics};
+use sass_isa::{
+    Instruction,
+    semantics::{Mnemonics, Semantics},
+};
 
 use crate::{Calls, Graph, Loops, Target};
 
@@ -125,17 +128,17 @@ impl Own {
         let routine = &calls.routines[routine];
         let code = &calls.program.functions[routine.function].code;
         let (mut own, mut scratch) = (Self::default(), Instruction::default());
+        let (mnemonics, mut pure) = (calls.mnemonics(routine.function), [Mnemonics::default(); 2]);
         for &block in &routine.blocks {
             let is_outside = loops.innermost(block).is_none();
             for index in calls.cfg(routine.function).blocks()[block].instructions.clone() {
-                let sort = match code.mnemonic(index).and_then(Semantics::of_mnemonic) {
-                    Some(pure) if pure.is_pure() => Some(*pure),
+                match mnemonics[index] {
+                    Some(id) if id.any_form().is_pure() => pure[usize::from(is_outside)].insert(id),
                     _ => match code.instruction(index, &mut scratch) {
-                        Some(instruction) if instruction.guard.is_never() => continue,
-                        instruction => instruction.and_then(Semantics::of),
+                        Some(instruction) if instruction.guard.is_never() => {}
+                        found => own.sorts.extend([(found.and_then(Semantics::of), is_outside)]),
                     },
-                };
-                own.sorts.insert((sort, is_outside));
+                }
             }
             if let Some(target) = calls.target(routine.function, block) {
                 own.targets.push((target, is_outside));
@@ -143,6 +146,9 @@ impl Own {
                     own.sorts.insert((None, is_outside));
                 }
             }
+        }
+        for (pure, is_outside) in pure.into_iter().zip([false, true]) {
+            own.sorts.extend(pure.iter().map(|id| (Some(*id.any_form()), is_outside)));
         }
         own
     }

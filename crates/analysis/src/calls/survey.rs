@@ -3,7 +3,7 @@
 use sass_common::ByteOffset;
 use sass_isa::{
     Instruction,
-    semantics::{Kind, Mnemonics, Semantics, Set},
+    semantics::{Kind, MnemonicId, Mnemonics, Semantics, Set},
 };
 
 use crate::{
@@ -32,6 +32,7 @@ impl Profile {
 
 #[derive(Debug)]
 pub(super) struct Survey {
+    pub mnemonics: Vec<Option<MnemonicId>>,
     pub cfg: Cfg,
     pub profile: Profile,
     pub obstacle: Option<(ByteOffset, Obstacle)>,
@@ -39,29 +40,37 @@ pub(super) struct Survey {
 
 impl Survey {
     pub fn new(function: &Function<'_>) -> Self {
+        let (mnemonics, mut scratch) = (function.code.mnemonics(), Instruction::default());
         let (mut profile, mut obstacle, mut steps) = (Profile::default(), None, Vec::new());
-        let mut scratch = Instruction::default();
-        for index in 0..function.code.count() {
-            let mnemonic = function.code.mnemonic(index);
-            let Some(any_form) = mnemonic.and_then(Semantics::of_mnemonic) else {
-                let cause = mnemonic.map_or(Obstacle::UnknownWord, Obstacle::UnknownMnemonic);
-                obstacle.get_or_insert((ByteOffset::of_index(index), cause));
-                continue;
+        // The mnemonics of which one instruction says as much as all do.
+        let mut settled = Mnemonics::default();
+        for (index, &mnemonic) in mnemonics.iter().enumerate() {
+            let any_form = match mnemonic {
+                Some(mnemonic) if settled.contains(mnemonic) => continue,
+                Some(mnemonic) => mnemonic.any_form(),
+                None => {
+                    let name = function.code.mnemonic(index);
+                    let cause = name.map_or(Obstacle::UnknownWord, Obstacle::UnknownMnemonic);
+                    obstacle.get_or_insert((ByteOffset::of_index(index), cause));
+                    continue;
+                }
             };
-            profile.mnemonics.insert(any_form);
-            let mut kinds = any_form.kinds;
-            if (any_form.has_forms || steers(any_form))
-                && let Some(instruction) = function.code.instruction(index, &mut scratch)
-            {
-                kinds = Semantics::of(instruction).map_or(kinds, |exact| exact.kinds);
+            let mut semantics = *any_form;
+            if !any_form.has_forms && !steers(any_form) {
+                settled.insert(any_form.id);
+            } else if let Some(instruction) = function.code.instruction(index, &mut scratch) {
+                if any_form.has_forms {
+                    semantics = Semantics::of(instruction).unwrap_or(semantics);
+                }
                 if steers(any_form) {
-                    steps.extend(Step::of(function, index, instruction));
+                    steps.push(Step::of(function, index, instruction, &semantics));
                 }
             }
-            profile.kinds = profile.kinds.union(kinds);
+            profile.mnemonics.insert(any_form.id);
+            profile.kinds = profile.kinds.union(semantics.kinds);
         }
         let obstacle = obstacle.or_else(|| Some((rewritten(function)?, Obstacle::Relocated)));
-        Self { cfg: Cfg::from_steps(function, &steps), profile, obstacle }
+        Self { mnemonics, cfg: Cfg::from_steps(function, &steps), profile, obstacle }
     }
 }
 

@@ -31,16 +31,21 @@ pub(crate) fn steers(semantics: &Semantics) -> bool {
 impl Step {
     pub fn all(function: &Function<'_>) -> Vec<Self> {
         let (code, mut scratch) = (&function.code, Instruction::default());
-        (0..code.count())
-            .filter(|&index| {
-                code.mnemonic(index).and_then(Semantics::of_mnemonic).is_some_and(steers)
-            })
-            .filter_map(|index| Self::of(function, index, code.instruction(index, &mut scratch)?))
-            .collect()
+        let mnemonics = code.mnemonics().into_iter().enumerate();
+        let steering = mnemonics.filter(|(_, it)| it.is_some_and(|it| steers(it.any_form())));
+        let step = |(index, _)| {
+            let instruction = code.instruction(index, &mut scratch)?;
+            Some(Self::of(function, index, instruction, &Semantics::of(instruction)?))
+        };
+        steering.filter_map(step).collect()
     }
 
-    pub fn of(function: &Function<'_>, index: usize, instruction: &Instruction) -> Option<Self> {
-        let semantics = Semantics::of(instruction)?;
+    pub fn of(
+        function: &Function<'_>,
+        index: usize,
+        instruction: &Instruction,
+        semantics: &Semantics,
+    ) -> Self {
         let (mut is_conditional, mut is_never, mut is_indirect) =
             (!instruction.guard.is_always(), instruction.guard.is_never(), false);
         // Divergence tests take a mask of threads in a register, which is no address.
@@ -83,13 +88,7 @@ impl Step {
                 .unwrap_or(Ending::FallThrough)
         };
         is_conditional &= ending != Ending::FallThrough;
-        Some(Self {
-            index,
-            ending,
-            is_conditional,
-            ends_block: semantics.transfers_control(),
-            names,
-        })
+        Self { index, ending, is_conditional, ends_block: semantics.transfers_control(), names }
     }
 }
 

@@ -216,7 +216,7 @@ impl Dataflow<'_> {
     }
 
     fn may_permute(&self, node: Node) -> bool {
-        self.body.mnemonic(node).is_some_and(|name| name.ends_with("PRMT"))
+        self.body.mnemonic(node).is_some_and(|it| it.name().ends_with("PRMT"))
     }
 
     fn carries_pointer(&self, user: ValueId, input: Input) -> bool {
@@ -235,7 +235,8 @@ impl Dataflow<'_> {
                 self.values.inputs(value).iter().filter(|input| input.role == Role::Data);
             let selects = || {
                 let node = self.values.get(value).node;
-                node.and_then(|node| self.body.mnemonic(node)).is_some_and(|it| it.ends_with("SEL"))
+                node.and_then(|node| self.body.mnemonic(node))
+                    .is_some_and(|it| it.name().ends_with("SEL"))
             };
             perhaps[value]
                 && (matches!(self.values.get(value).op, Op::Phi | Op::Choice) || selects())

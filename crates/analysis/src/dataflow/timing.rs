@@ -6,10 +6,13 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sass_isa::semantics::Kind;
+use sass_isa::{
+    Instruction,
+    semantics::{Kind, Mnemonics, Semantics},
+};
 
 use crate::{
-    Dataflow, Direction, LoopId, Node, Walk,
+    Body, Dataflow, Direction, LoopId, Node, Walk,
     values::{Input, Op, Role, ValueId},
 };
 
@@ -46,6 +49,29 @@ struct Reading {
 }
 
 type Readings = BTreeMap<ValueId, Vec<Reading>>;
+
+impl Body<'_> {
+    /// For each block, whether its nest of loops reads a clock. Elsewhere there is no [`Window`],
+    /// which this shows without following any value.
+    pub fn clocked_blocks(&self) -> Vec<bool> {
+        let (clocks, mut scratch) =
+            (Mnemonics::all_where(|it| it.is(Kind::Clock)), Instruction::default());
+        let mut is_clock = |node| {
+            self.mnemonic(node).is_some_and(|it| clocks.contains(it))
+                && self
+                    .instruction(node, &mut scratch)
+                    .and_then(Semantics::of)
+                    .is_some_and(|it| it.is(Kind::Clock))
+        };
+        let (loops, mut is_clocked) = (self.loops(), vec![false; self.graph().len()]);
+        for nest in loops.all().filter(|&id| loops.parent(id).is_none()) {
+            if self.nodes_in(nest).any(&mut is_clock) {
+                loops.nodes(nest).iter().for_each(|&block| is_clocked[block] = true);
+            }
+        }
+        is_clocked
+    }
+}
 
 impl Dataflow<'_> {
     /// The clock reads between which `node` lies, if their readings are used as `timing` says.

@@ -1,12 +1,14 @@
 //! Puts values into SSA form.
 //!
 //! Blocks are translated once, in order. A read of something that the block has not written makes a
-//! phi with no inputs yet. Filling those in makes more in the blocks before, and in the end every
-//! phi with a single distinct input gives way to it.
+//! phi with no inputs yet. Each of those then gets its inputs, or gives way to the one value that
+//! reaches it.
+
+use std::mem::{replace, take};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Input, Op, Role, Site, Value, ValueId, Values};
+use super::{Input, Op, Role, Site, Value, ValueId, Values, phis};
 use crate::{
     Body, Budget, Node,
     control::Control,
@@ -22,6 +24,14 @@ const MOST_ROUNDS: usize = 16;
 /// A register by its number, or a word of the stack from [`REGISTERS`] up.
 pub(super) type Location = usize;
 
+/// What a location holds at the start or the end of a block.
+#[derive(Clone, Copy)]
+pub(super) struct Held {
+    pub block: usize,
+    pub location: Location,
+    pub value: ValueId,
+}
+
 pub(super) struct Builder<'a> {
     pub body: &'a Body<'a>,
     pub block: usize,
@@ -30,11 +40,11 @@ pub(super) struct Builder<'a> {
     pub values: Vec<Value>,
     inputs: Vec<Input>,
     pub sites: Vec<Option<Site>>,
-    /// What each location holds, and the block for which that is true.
-    current: Vec<(usize, ValueId)>,
-    touched: Vec<Location>,
-    at_end: FxHashMap<(usize, Location), ValueId>,
-    phis: Vec<(ValueId, Location)>,
+    /// What each location holds, the block for which that is true, and whether that block wrote it.
+    current: Vec<(usize, ValueId, bool)>,
+    written: Vec<Location>,
+    first_reads: Vec<Held>,
+    last_writes: Vec<Held>,
     constants: FxHashMap<(u8, u32), ValueId>,
     /// The stack pointer at the end of each block, in bytes from where it began.
     pub stack_depths: Vec<i64>,
@@ -49,13 +59,13 @@ impl<'a> Builder<'a> {
             body,
             block: 0,
             link: None,
-            values: Vec::new(),
-            inputs: Vec::new(),
+            values: Vec::with_capacity((2 * body.nodes().len()).min(MOST_ITEMS)),
+            inputs: Vec::with_capacity((4 * body.nodes().len()).min(MOST_ITEMS)),
             sites: vec![None; body.nodes().len()],
-            current: vec![(usize::MAX, 0); REGISTERS],
-            touched: Vec::new(),
-            at_end: FxHashMap::default(),
-            phis: Vec::new(),
+            current: vec![(usize::MAX, 0, false); REGISTERS],
+            written: Vec::new(),
+            first_reads: Vec::new(),
+            last_writes: Vec::new(),
             constants: FxHashMap::default(),
             stack_depths: vec![0; body.graph().len()],
             slots: FxHashMap::default(),
@@ -74,6 +84,12 @@ impl<'a> Builder<'a> {
         let inputs = start..self.inputs.len() as u32;
         self.values.push(Value { op, is_predicate: false, block: self.block, node: None, inputs });
         self.values.len() - 1
+    }
+
+    pub fn set_inputs(&mut self, value: ValueId, inputs: &[Input]) {
+        let start = self.inputs.len() as u32;
+        self.inputs.extend(inputs);
+        self.values[value].inputs = start..self.inputs.len() as u32;
     }
 
     pub fn inputs(&self, value: ValueId) -> &[Input] {
@@ -95,30 +111,43 @@ impl<'a> Builder<'a> {
     pub fn slot(&mut self, offset: i64) -> Location {
         let address = self.stack_depths[self.block].wrapping_add(offset);
         let slot = *self.slots.entry(address).or_insert(self.current.len());
-        self.current.resize(self.current.len().max(slot + 1), (usize::MAX, 0));
+        self.current.resize(self.current.len().max(slot + 1), (usize::MAX, 0, false));
         slot
+    }
+
+    /// How many locations there are so far.
+    pub fn locations(&self) -> usize {
+        self.current.len()
     }
 
     pub fn read(&mut self, location: Location) -> ValueId {
         if self.current[location].0 != self.block {
-            let phi = self.phi(self.block, location);
-            self.write(location, phi);
+            let (block, value) = (self.block, self.phi(self.block, location));
+            self.first_reads.push(Held { block, location, value });
+            self.current[location] = (block, value, false);
         }
         self.current[location].1
     }
 
     pub fn write(&mut self, location: Location, value: ValueId) {
-        if std::mem::replace(&mut self.current[location], (self.block, value)).0 != self.block {
-            self.touched.push(location);
+        let (block, _, is_written) =
+            replace(&mut self.current[location], (self.block, value, true));
+        if block != self.block || !is_written {
+            self.written.push(location);
         }
     }
 
     pub fn end_block(&mut self) {
-        let ends = self.touched.drain(..).map(|at| ((self.block, at), self.current[at].1));
-        self.at_end.extend(ends);
+        let held = |location: Location| Held {
+            block: self.block,
+            location,
+            value: self.current[location].1,
+        };
+        self.last_writes.extend(self.written.drain(..).map(held));
     }
 
-    fn phi(&mut self, block: usize, location: Location) -> ValueId {
+    /// A value for what `location` holds at the start of `block`.
+    pub fn phi(&mut self, block: usize, location: Location) -> ValueId {
         let register = (location < REGISTERS).then(|| registers::register(location));
         let op = match block {
             0 if register == Some(super::translate::STACK_POINTER) => Op::StackPointer,
@@ -128,14 +157,16 @@ impl<'a> Builder<'a> {
         let value = self.add(op, &[]);
         self.values[value].block = block;
         self.values[value].is_predicate = register.is_some_and(|it| it.file.is_predicate());
-        self.phis.extend((op == Op::Phi).then_some((value, location)));
         value
     }
 
     pub fn finish(mut self, control: &Control, budget: &Budget) -> Option<Values> {
-        self.fill_phis(budget)?;
-        let mut same = self.find_needless_phis();
-        let paths = self.add_paths(&mut same, control, budget)?;
+        let (reads, writes) = (take(&mut self.first_reads), take(&mut self.last_writes));
+        let mut placed = phis::place(&mut self, (&reads, &writes), &control.dominators, budget)?;
+        let mut same = UnionFind::new(self.values.len());
+        placed.reads.into_iter().for_each(|(read, value)| same.merge(read, value));
+        self.merge_needless_phis(&mut placed.phis, &mut same);
+        let paths = self.add_paths(&placed.phis, &mut same, control, budget)?;
         for &(node, slot) in &self.spills {
             self.sites[node.0]
                 .iter_mut()
@@ -144,35 +175,13 @@ impl<'a> Builder<'a> {
         Some(self.compact(same, &paths))
     }
 
-    fn fill_phis(&mut self, budget: &Budget) -> Option<()> {
-        let mut next = 0;
-        while let Some(&(phi, location)) = self.phis.get(next) {
-            let start = self.inputs.len() as u32;
-            for &before in self.body.graph().predecessors(self.values[phi].block) {
-                let value = self.at_end.get(&(before, location)).copied().unwrap_or_else(|| {
-                    let phi = self.phi(before, location);
-                    self.at_end.insert((before, location), phi);
-                    phi
-                });
-                self.inputs.push(Input::new(value, Role::Data));
-                budget.spend(1)?;
-            }
-            self.values[phi].inputs = start..self.inputs.len() as u32;
-            self.check_size()?;
-            next += 1;
-        }
-        self.at_end = FxHashMap::default();
-        Some(())
-    }
-
-    /// Merges each phi that has one distinct input into it, and keeps the others in `self.phis`.
-    fn find_needless_phis(&mut self) -> UnionFind {
-        let mut same = UnionFind::new(self.values.len());
-        let mut phis = std::mem::take(&mut self.phis);
-        phis.sort_unstable_by_key(|&(phi, _)| self.values[phi].block);
+    /// Merges each phi that has one distinct input into it, as copies leave many, and keeps the
+    /// others in `phis`, by block.
+    fn merge_needless_phis(&self, phis: &mut Vec<ValueId>, same: &mut UnionFind) {
+        phis.sort_by_cached_key(|&phi| self.values[phi].block);
         for _ in 0..MOST_ROUNDS {
             let before = phis.len();
-            phis.retain(|&(phi, _)| {
+            phis.retain(|&phi| {
                 let mut others =
                     self.inputs(phi).iter().map(|it| same.find(it.value)).filter(|&it| it != phi);
                 let only = others.next().filter(|&first| others.all(|other| other == first));
@@ -182,18 +191,17 @@ impl<'a> Builder<'a> {
                 break;
             }
         }
-        self.phis = phis;
-        same
     }
 
     /// Adds an [`Op::Path`] for each block that has a phi.
     fn add_paths(
         &mut self,
+        phis: &[ValueId],
         same: &mut UnionFind,
         control: &Control,
         budget: &Budget,
     ) -> Option<FxHashMap<usize, ValueId>> {
-        let mut joins: Vec<_> = self.phis.iter().map(|&(phi, _)| self.values[phi].block).collect();
+        let mut joins: Vec<_> = phis.iter().map(|&phi| self.values[phi].block).collect();
         joins.dedup();
         let mut paths = FxHashMap::default();
         for join in joins {
@@ -211,17 +219,19 @@ impl<'a> Builder<'a> {
 
     /// Drops the merged phis, and numbers the rest so that phis and other sources come first.
     fn compact(mut self, mut same: UnionFind, paths: &FxHashMap<usize, ValueId>) -> Values {
-        let mut kept: Vec<_> = (0..self.values.len()).filter(|&it| same.find(it) == it).collect();
-        kept.sort_by_key(|&it| {
-            !matches!(self.values[it].op, Op::Phi | Op::Entry | Op::StackPointer)
-        });
+        let is_source =
+            |&it: &ValueId| matches!(self.values[it].op, Op::Phi | Op::Entry | Op::StackPointer);
+        let (mut kept, others): (Vec<_>, Vec<_>) =
+            (0..self.values.len()).filter(|&it| same.find(it) == it).partition(is_source);
+        kept.extend(others);
         let mut numbers = vec![0; self.values.len()];
         kept.iter().enumerate().for_each(|(number, &old)| numbers[old] = number);
         let mut renumber = |old| numbers[same.find(old)];
-        let (mut values, mut inputs) = (Vec::with_capacity(kept.len()), Vec::new());
+        let (mut values, mut inputs) =
+            (Vec::with_capacity(kept.len()), Vec::with_capacity(self.inputs.len()));
         for old in kept {
             let (value, start) = (&self.values[old], inputs.len() as u32);
-            let path = paths.get(&value.block).filter(|_| value.op == Op::Phi);
+            let path = (value.op == Op::Phi).then(|| paths.get(&value.block)).flatten();
             let all = self
                 .inputs(old)
                 .iter()

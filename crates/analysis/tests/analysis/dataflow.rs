@@ -10,8 +10,11 @@ fn stored(code: &str) -> Vec<u32> {
     let program = listing.program();
     let calls = Calls::new(&program);
     let body = Body::new(&calls, 0);
-    let store =
-        body.nodes().filter(|&node| body.mnemonic(node) == Some("STS".into())).last().unwrap();
+    let store = body
+        .nodes()
+        .filter(|&node| body.mnemonic(node).is_some_and(|it| it.name() == "STS"))
+        .last()
+        .unwrap();
     let definitions = Dataflow::new(&body).unwrap().definitions(store).unwrap();
     definitions.into_iter().map(|node| body.place(node).offset.0).collect()
 }

@@ -9,21 +9,34 @@ use crate::Word;
 /// Up to 64 bits of a word, least significant first. It reads as `16-23,34-81`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Bits {
-    runs: SmallVec<[Run; 4]>,
+    /// Most numbers are one run, which is then read with no loop.
+    lowest: Run,
+    higher: Vec<Run>,
     width: u8,
+    largest: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// Neighbouring bits in one half of a word.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 struct Run {
-    first: u8,
-    width: u8,
-    /// Where the run starts in the number.
-    place: u8,
+    /// Its bits in the number.
+    mask: u64,
+    is_in_upper_half: bool,
+    /// How far its half turns right to bring it to those bits.
+    turn: u8,
 }
 
 impl Run {
-    fn ones(self) -> u64 {
-        u64::MAX >> (64 - self.width)
+    #[inline]
+    fn gather(self, word: Word) -> u64 {
+        let half = if self.is_in_upper_half { (word.0 >> 64) as u64 } else { word.0 as u64 };
+        half.rotate_right(self.turn.into()) & self.mask
+    }
+
+    #[inline]
+    fn scatter(self, number: u64) -> u128 {
+        let half = u128::from((number & self.mask).rotate_left(self.turn.into()));
+        if self.is_in_upper_half { half << 64 } else { half }
     }
 }
 
@@ -37,11 +50,14 @@ impl Bits {
                 return None;
             }
             seen |= bit;
-            match bits.runs.last_mut() {
-                Some(run) if run.first + run.width == position => run.width += 1,
-                _ => bits.runs.push(Run { first: position, width: 1, place: bits.width }),
+            let turn = position.wrapping_sub(bits.width) % 64;
+            let new = Run { mask: 1 << bits.width, is_in_upper_half: position >= 64, turn };
+            match bits.higher.last_mut().unwrap_or(&mut bits.lowest) {
+                last if last.mask == 0 => *last = new,
+                last if Run { mask: new.mask, ..*last } == new => last.mask |= new.mask,
+                _ => bits.higher.push(new),
             }
-            bits.width += 1;
+            (bits.width, bits.largest) = (bits.width + 1, bits.largest | new.mask);
         }
         Some(bits)
     }
@@ -52,16 +68,19 @@ impl Bits {
     }
 
     /// The number of bits.
+    #[inline]
     pub fn width(&self) -> u32 {
         self.width.into()
     }
 
     /// The greatest number that the bits can hold.
+    #[inline]
     pub fn largest(&self) -> u64 {
-        u64::MAX.unbounded_shr(64 - self.width())
+        self.largest
     }
 
     /// A word with just these bits set.
+    #[inline]
     pub fn mask(&self) -> u128 {
         self.scatter(u64::MAX)
     }
@@ -69,15 +88,13 @@ impl Bits {
     /// The number that `word` holds in these bits.
     #[inline]
     pub fn gather(&self, word: Word) -> u64 {
-        let part = |run: &Run| ((word.0 >> (run.first & 127)) as u64 & run.ones()) << run.place;
-        self.runs.iter().fold(0, |number, run| number | part(run))
+        self.higher.iter().fold(self.lowest.gather(word), |number, run| number | run.gather(word))
     }
 
     /// A word that holds `number` in these bits, and nothing else.
     #[inline]
     pub fn scatter(&self, number: u64) -> u128 {
-        let part = |run: &Run| u128::from(number >> run.place & run.ones()) << (run.first & 127);
-        self.runs.iter().fold(0, |word, run| word | part(run))
+        self.higher.iter().fold(self.lowest.scatter(number), |word, run| word | run.scatter(number))
     }
 
     /// `word` with `number` in these bits.
@@ -88,10 +105,12 @@ impl Bits {
 
 impl fmt::Display for Bits {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, run) in self.runs.iter().enumerate() {
-            write!(f, "{}{}", if index > 0 { "," } else { "" }, run.first)?;
-            if run.width > 1 {
-                write!(f, "-{}", run.first + run.width - 1)?;
+        let position = |place: u8| self.scatter(1 << place).trailing_zeros();
+        let positions: Vec<_> = (0..self.width).map(position).collect();
+        for (index, run) in positions.chunk_by(|bit, next| bit + 1 == *next).enumerate() {
+            write!(f, "{}{}", if index > 0 { "," } else { "" }, run[0])?;
+            if let [_, .., last] = run {
+                write!(f, "-{last}")?;
             }
         }
         Ok(())
@@ -103,10 +122,10 @@ impl FromStr for Bits {
 
     fn from_str(text: &str) -> Result<Self, ()> {
         let run = |run: &str| {
-            let (first, last) = run.split_once('-').unwrap_or((run, run));
+            let (first, last) = run.split_once(['-']).unwrap_or((run, run));
             Some(first.parse::<u8>().ok()?..=last.parse().ok()?).filter(|run| !run.is_empty())
         };
-        let runs: Option<SmallVec<[_; 4]>> = text.split(',').map(run).collect();
+        let runs: Option<SmallVec<[_; 4]>> = text.split([',']).map(run).collect();
         runs.and_then(|runs| Self::new(runs.into_iter().flatten())).ok_or(())
     }
 }

@@ -60,7 +60,7 @@ pub struct Field {
 
 impl Field {
     /// The value in `word`, which stands at `offset`.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, word: Word, offset: ByteOffset) -> Value {
         let stored = self.bits.gather(word) ^ self.flip;
         let number = (stored << self.shift).cast_signed().wrapping_add(self.bias);

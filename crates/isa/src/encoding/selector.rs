@@ -45,13 +45,17 @@ impl Selector {
     }
 
     /// The index that `word` selects.
-    #[inline]
+    #[inline(always)]
     pub fn index(&self, word: Word) -> usize {
-        self.classes(word) << self.bits.width() | self.bits.gather(word) as usize
+        let plain = self.bits.gather(word) as usize;
+        if self.classifiers.is_empty() {
+            plain
+        } else {
+            self.classes(word) << self.bits.width() | plain
+        }
     }
 
     /// The part of the index that the classifiers give, before it is moved above the plain bits.
-    #[inline]
     pub(crate) fn classes(&self, word: Word) -> usize {
         let classifiers = self.classifiers.iter().rev();
         classifiers.fold(0, |index, it| index * (it.classes.len() + 1) + it.class(word))

@@ -4,18 +4,24 @@ use sass_common::ByteOffset;
 
 use super::{
     Row, Table,
-    form::{Form, Source},
+    form::{Form, Source, TermForm},
 };
 use crate::{
-    Access, Control, Effect, Guard, Instruction, Origin, Register, RegisterFile, Term, Unprinted,
-    Value, Word, encoding::Bits,
+    Access, Control, Effect, Guard, Instruction, Origin, Register, RegisterFile, Symbol, Term,
+    Unprinted, Value, Word, encoding::Bits, print::print_parts, semantics::MnemonicId,
 };
 
 impl Table {
     /// The index in [`rows`](Self::rows) of the row that explains `word`. It builds nothing, so
     /// it is many times faster than [`decode`](Self::decode), and fails for the same words.
     pub fn recognize(&self, word: Word) -> Option<usize> {
-        self.find(word).map(|(index, _)| index)
+        self.find(word).map(|(row, _)| row.index.into())
+    }
+
+    /// The mnemonic of each word of `code`, where it is known and understood. It is the quickest way to
+    /// look at every word.
+    pub fn mnemonics(&self, code: &[u8]) -> Vec<Option<MnemonicId>> {
+        Word::all(code).map(|word| self.find(word)?.0.mnemonic).collect()
     }
 
     /// The instruction that `word` stands for at `offset`, or `None` where no row explains it.
@@ -32,8 +38,8 @@ impl Table {
         offset: ByteOffset,
         instruction: &mut Instruction,
     ) -> bool {
-        let Some((index, form)) = self.find(word) else { return false };
-        let row = &self.rows[index];
+        let Some((row, form)) = self.find(word) else { return false };
+        let form = &self.forms(row)[form];
         instruction.row = row.id;
         form.read_text(word, offset, instruction);
         form.read_unprinted(word, offset, instruction);
@@ -43,17 +49,33 @@ impl Table {
         true
     }
 
-    /// A word with those bits set that make no difference to the text of `word`, control aside.
-    pub fn spare_bits(&self, word: Word) -> Option<Word> {
-        self.find(word).map(|(_, form)| Word(form.spare_mask))
+    /// Appends the text of `word` at `offset`, and returns whether a row explains it. It gives
+    /// what decoding and printing would, in half the time.
+    #[must_use]
+    pub fn print(&self, word: Word, offset: ByteOffset, text: &mut String) -> bool {
+        let Some((row, form)) = self.find(word) else { return false };
+        let form = &self.forms(row)[form];
+        let terms = form.terms.iter().map(|term| term.read(word, offset, Access::default()));
+        print_parts(form.read_guard(word), row.id.mnemonic, form.read_modifiers(word), terms, text);
+        true
     }
 
-    #[inline]
-    fn find(&self, word: Word) -> Option<(usize, &Form)> {
-        self.rows_of(word.opcode()).find_map(|index| {
-            let forms = self.forms(&self.rows[index]);
-            forms.iter().find(|form| form.accepts(word)).map(|form| (index, form))
-        })
+    /// A word with those bits set that make no difference to the text of `word`, control aside.
+    pub fn spare_bits(&self, word: Word) -> Option<Word> {
+        self.find(word).map(|(row, form)| Word(self.forms(row)[form].spare_mask))
+    }
+
+    /// The row of `word`, and the index of its form.
+    #[inline(always)]
+    fn find(&self, word: Word) -> Option<(&Row, usize)> {
+        for row in self.rows_of(word.opcode()) {
+            for (form, gate) in self.gates(row).iter().enumerate() {
+                if gate.admits(word) {
+                    return Some((row, form));
+                }
+            }
+        }
+        None
     }
 
     /// Where several words print alike, names single bits until the encoder picks `word`.
@@ -83,25 +105,40 @@ impl Table {
     }
 }
 
+impl TermForm {
+    #[inline(always)]
+    fn read(&self, word: Word, offset: ByteOffset, access: Access) -> Term {
+        let (prefix, (suffix, reuse)) = (*self.prefix.get(word), *self.suffix.get(word));
+        let value = match &self.value {
+            Source::Field(field) => field.read(word, offset),
+            Source::List(values) => *values.get(word),
+        };
+        Term { joint: self.joint, prefix, value, suffix, reuse, access }
+    }
+}
+
 impl Form {
     #[inline]
+    fn read_guard(&self, word: Word) -> Guard {
+        self.guard.map_or(Guard::ALWAYS, |file| Guard::of(word, file))
+    }
+
+    #[inline]
+    fn read_modifiers(&self, word: Word) -> impl Iterator<Item = Symbol> {
+        self.modifiers.iter().flat_map(move |lookup| lookup.get(word)).copied()
+    }
+
+    #[inline]
     fn read_text(&self, word: Word, offset: ByteOffset, instruction: &mut Instruction) {
-        instruction.guard = self.guard.map_or(Guard::ALWAYS, |file| Guard::of(word, file));
+        instruction.guard = self.read_guard(word);
         instruction.control = Control::of(word);
         instruction.modifiers.clear();
-        for &modifier in self.modifiers.iter().flat_map(|lookup| lookup.get(word)) {
-            instruction.modifiers.push(modifier);
-        }
+        self.read_modifiers(word).for_each(|modifier| instruction.modifiers.push(modifier));
         instruction.terms.clear();
         instruction.terms.reserve_exact(self.terms.len());
-        instruction.terms.extend(self.terms.iter().map(|term| {
-            let value = match &term.value {
-                Source::Field(field) => field.read(word, offset),
-                Source::List(values) => *values.get(word),
-            };
-            let (prefix, (suffix, reuse)) = (*term.prefix.get(word), *term.suffix.get(word));
-            Term { joint: term.joint, prefix, value, suffix, reuse, access: *term.access.get(word) }
-        }));
+        for term in &self.terms {
+            instruction.terms.push(term.read(word, offset, *term.access.get(word)));
+        }
     }
 
     #[inline]

@@ -23,8 +23,7 @@ impl Table {
         instruction: &Instruction,
         offset: ByteOffset,
     ) -> Result<Word, EncodeError> {
-        let mut rows = self.rows_of(instruction.row.opcode).map(|index| &self.rows[index]);
-        let row = rows.find(|row| row.id == instruction.row);
+        let row = self.rows_of(instruction.row.opcode).iter().find(|row| row.id == instruction.row);
         let row = row
             .ok_or_else(|| EncodeError(format!("{} has no row {}", self.name, instruction.row)))?;
         self.encode_in(&[row], instruction, offset)

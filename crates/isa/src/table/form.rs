@@ -1,7 +1,5 @@
 //! One way in which a row lays out its operands.
 
-use smallvec::SmallVec;
-
 use crate::{
     Access, Joint, RegisterFile, Symbol, Value, Word,
     encoding::{Bits, Field, Selector},
@@ -37,7 +35,7 @@ pub(super) struct Form {
 }
 
 /// The modifiers that one lookup contributes: mostly one or none.
-pub(super) type Modifiers = SmallVec<[Symbol; 2]>;
+pub(super) type Modifiers = Box<[Symbol]>;
 
 #[derive(Debug)]
 pub(super) struct TermForm {
@@ -71,7 +69,7 @@ pub(super) enum Lookup<T> {
 }
 
 impl<T> Lookup<T> {
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, word: Word) -> &T {
         match self {
             Self::Always(entry) => entry,
@@ -86,11 +84,10 @@ impl<T> Lookup<T> {
             Self::Selected(list) => list.0.bits.mask(),
         }
     }
-}
 
-impl Form {
-    #[inline]
-    pub fn accepts(&self, word: Word) -> bool {
-        word.0 & self.fixed_mask == self.fixed_bits && self.allowed.iter().all(|it| *it.get(word))
+    /// All bits that the entry depends on.
+    pub fn mask(&self) -> u128 {
+        let Self::Selected(list) = self else { return 0 };
+        list.0.classifiers.iter().fold(self.plain_mask(), |mask, it| mask | it.bits.mask())
     }
 }

@@ -3,10 +3,17 @@
 mod decode;
 mod encode;
 mod form;
+mod gate;
 mod parse;
 mod solver;
 
-use std::{borrow::Cow, fmt, ops::Range, str::FromStr, sync::OnceLock};
+use std::{
+    borrow::Cow,
+    fmt,
+    ops::Range,
+    str::FromStr,
+    sync::{Mutex, OnceLock, PoisonError},
+};
 
 use memchr::memmem;
 use sass_common::{ByteOffset, Sm, printable};
@@ -14,9 +21,13 @@ use sass_common::{ByteOffset, Sm, printable};
 pub use self::encode::EncodeError;
 use self::{
     form::Form,
-    parse::{BadLine, Lists, parse_forms},
+    gate::Gate,
+    parse::{BadLine, Lists, Tests, parse_forms, parse_gates},
 };
-use crate::{CatalogError, Opcode, RegisterFile, Symbol, Word, encoding::FORMAT_VERSION};
+use crate::{
+    CatalogError, Opcode, RegisterFile, Symbol, Word, encoding::FORMAT_VERSION,
+    semantics::MnemonicId,
+};
 
 /// The name of a table row. It displays and parses as `IADD3_0x810`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -48,8 +59,11 @@ impl FromStr for RowId {
 pub struct Row {
     /// Its name.
     pub id: RowId,
+    index: u16,
     /// Where its forms stand in the table's text.
     span: Range<usize>,
+    mnemonic: Option<MnemonicId>,
+    gates: OnceLock<Vec<Gate>>,
     forms: OnceLock<Vec<Form>>,
 }
 
@@ -76,9 +90,10 @@ pub struct Table {
     text: Cow<'static, str>,
     header: Header,
     lists: Lists,
+    tests: Mutex<Tests>,
     rows: Vec<Row>,
-    /// For each opcode, and for one past the last, the index of its first row.
-    first_row: Box<[u16]>,
+    /// For each opcode, the indices of its first row and of the one after its last.
+    by_opcode: Box<[[u16; 2]; Opcode::COUNT]>,
 }
 
 /// What a table says before its lists and rows.
@@ -137,11 +152,22 @@ impl Table {
             let id = line["row ".len()..].parse().ok().filter(in_order);
             let id = id.filter(|_| index < u16::MAX.into());
             let id = id.ok_or_else(|| bad_line(name, &text, BadLine(line)))?;
-            rows.push(Row { id, span: start + line.len()..end, forms: OnceLock::new() });
+            let (span, mnemonic) = (start + line.len()..end, MnemonicId::of(id.mnemonic));
+            rows.push(Row {
+                id,
+                index: index as u16,
+                span,
+                mnemonic,
+                gates: OnceLock::new(),
+                forms: OnceLock::new(),
+            });
         }
-        let before = |opcode| rows.partition_point(|row| row.id.opcode.index() < opcode) as u16;
-        let first_row = (0..=Opcode::COUNT).map(before).collect();
-        Ok(Self { name: printable(name).into_owned(), text, header, lists, rows, first_row })
+        let mut by_opcode = Box::new([[0; 2]; _]);
+        for same in rows.chunk_by(|row, next| row.id.opcode == next.id.opcode) {
+            by_opcode[same[0].id.opcode.index()] = [same[0].index, same[same.len() - 1].index + 1];
+        }
+        let (name, tests) = (printable(name).into_owned(), Mutex::default());
+        Ok(Self { name, text, header, lists, tests, rows, by_opcode })
     }
 
     /// The architectures that it serves, without the letters of their variants.
@@ -177,13 +203,24 @@ impl Table {
     }
 
     #[inline]
-    fn rows_of(&self, opcode: Opcode) -> Range<usize> {
-        self.first_row[opcode.index()].into()..self.first_row[opcode.index() + 1].into()
+    fn rows_of(&self, opcode: Opcode) -> &[Row] {
+        let [first, end] = self.by_opcode[opcode.index()];
+        &self.rows[first.into()..end.into()]
     }
 
     #[inline]
     fn forms<'a>(&self, row: &'a Row) -> &'a [Form] {
         row.forms.get_or_init(|| self.parse_row(row).expect("the tests parse every built-in row"))
+    }
+
+    #[inline]
+    fn gates<'a>(&self, row: &'a Row) -> &'a [Gate] {
+        row.gates.get_or_init(|| {
+            let list = |name: &str| self.lists.get(&self.text, name);
+            let mut known = self.tests.lock().unwrap_or_else(PoisonError::into_inner);
+            parse_gates(&self.text[row.span.clone()], row.id.opcode, &list, &mut known)
+                .expect("the whole row has parsed, here or in the tests")
+        })
     }
 
     fn parse_row(&self, row: &Row) -> Result<Vec<Form>, CatalogError> {

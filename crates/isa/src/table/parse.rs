@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::form::{Form, Lookup, Modifiers, Source, Spare, TermForm};
+use super::{
+    form::{Form, Lookup, Modifiers, Source, Spare, TermForm},
+    gate::{Gate, Pattern, Test},
+};
 use crate::{
     Access, Control, Guard, Joint, Opcode, RegisterFile, Symbol, Value,
     encoding::{Bits, Selector, parse_number},
@@ -17,7 +20,7 @@ pub(super) struct Lists(FxHashMap<Box<str>, Range<usize>>);
 
 impl Lists {
     pub fn find(text: &str) -> Self {
-        let named = text.lines().filter_map(|line| line.strip_prefix("list ")?.split_once(' '));
+        let named = lines(text).filter_map(|line| line.strip_prefix("list ")?.split_once(' '));
         let span = |entries: &str| {
             let start = entries.as_ptr().addr() - text.as_ptr().addr();
             start..start + entries.len()
@@ -43,7 +46,7 @@ pub(super) fn parse_forms<'a>(
     list: FindList<'_>,
 ) -> Result<Vec<Form>, BadLine<'a>> {
     let mut forms = Vec::new();
-    for line in text.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+    for line in lines(text).filter(|line| !line.is_empty() && !line.starts_with('#')) {
         if line.starts_with("form ") {
             forms.push(Form {
                 fixed_mask: Opcode::MASK,
@@ -63,6 +66,42 @@ pub(super) fn parse_forms<'a>(
         }
     }
     Ok(forms)
+}
+
+/// The tests that have been parsed, by their text.
+pub(super) type Tests = FxHashMap<Box<str>, Test>;
+
+/// The gate of each form that [`parse_forms`] gives.
+pub(super) fn parse_gates(
+    text: &str,
+    opcode: Opcode,
+    list: FindList<'_>,
+    known: &mut Tests,
+) -> Option<Vec<Gate>> {
+    let mut gates = Vec::new();
+    for line in lines(text) {
+        if line.starts_with("form ") {
+            gates.push(Gate::open(opcode));
+        }
+        let mut words = Words { rest: line, list };
+        let Some(key @ ("fixed" | "allow")) = words.next() else { continue };
+        while let Some(word) = words.next() {
+            if !known.contains_key(word) {
+                known.insert(word.into(), words.test(key, word)?);
+            }
+            gates.last_mut()?.add(&known[word]);
+        }
+    }
+    Some(gates)
+}
+
+/// As [`str::lines`], which would take a tenth of a short scan.
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    let mut start = 0;
+    memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]).map(move |end| {
+        let line = &text[std::mem::replace(&mut start, end + 1)..end];
+        line.strip_suffix('\r').unwrap_or(line)
+    })
 }
 
 fn has_same_fields(first: &Form, second: &Form) -> bool {
@@ -106,7 +145,7 @@ impl<'a> Iterator for Words<'a, '_> {
     type Item = &'a str;
 
     fn next(&mut self) -> Option<&'a str> {
-        let text = self.rest.trim_start();
+        let text = self.rest.trim_ascii_start();
         let mut quoted = false;
         let end = text.bytes().position(|byte| {
             quoted ^= byte == b'"';
@@ -157,6 +196,14 @@ impl Words<'_, '_> {
         self.next().is_none().then_some(())
     }
 
+    fn test(&self, key: &str, word: &str) -> Option<Test> {
+        if key == "allow" {
+            return self.lookup(word, parse_flag).map(Test::from);
+        }
+        let (bits, value) = parse_assignment(word)?;
+        Some(Test::Fixed(Pattern { mask: bits.mask(), bits: bits.scatter(value) }))
+    }
+
     fn term(&mut self, joint: Joint) -> Option<TermForm> {
         let value = self.next()?;
         let value = match value.parse() {
@@ -201,7 +248,7 @@ impl Words<'_, '_> {
         let (selector, list) = word.split_once(':')?;
         let selector: Selector = selector.parse().ok()?;
         let list = unquote(list).or_else(|| (self.list)(list))?;
-        let entries: Box<[T]> = list.split(';').map(entry).collect::<Option<_>>()?;
+        let entries: Box<[T]> = list.split([';']).map(entry).collect::<Option<_>>()?;
         (selector.choices()? == entries.len())
             .then(|| Lookup::Selected(Box::new((selector, entries))))
     }
@@ -218,7 +265,7 @@ fn parse_flag(text: &str) -> Option<bool> {
 }
 
 fn parse_modifiers(text: &str) -> Option<Modifiers> {
-    let mut words = text.split('.');
+    let mut words = text.split(['.']);
     words.next().filter(|before_first_dot| before_first_dot.is_empty())?;
     Some(words.map(Symbol::from).collect())
 }

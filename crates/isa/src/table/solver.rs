@@ -152,7 +152,7 @@ impl<'a> Solver<'a> {
             return wanted.is_empty().then(|| self.allowed_from(0, word))?;
         };
         self.choose(lookup, word, |modifiers, word| {
-            self.modifiers_from(index + 1, wanted.strip_prefix(modifiers.as_slice())?, word)
+            self.modifiers_from(index + 1, wanted.strip_prefix(&**modifiers)?, word)
         })
     }
 

@@ -16,6 +16,12 @@ impl Matcher<'_> {
             {
                 false
             }
+            Fact::Timed(_)
+                if !self.clocked_blocks.get_or_init(|| self.body.clocked_blocks())
+                    [self.body.block(node)] =>
+            {
+                false
+            }
             // Which threads call a device function, and with what, is up to its callers.
             Fact::RunBy(_) if !self.body.is_kernel() => false,
             Fact::Decides(Decision::LoopExit) => self.dataflow()?.decides_exit(node)?,

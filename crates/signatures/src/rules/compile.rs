@@ -6,7 +6,7 @@ use sass_analysis::Timing;
 use sass_common::{Diagnostic, OneOrMany, SmGlobs, Source, closest};
 use sass_isa::{
     Symbol,
-    semantics::{Mnemonics, Semantics},
+    semantics::{MnemonicId, Mnemonics, Semantics},
 };
 use toml::Spanned;
 
@@ -258,7 +258,7 @@ impl Compiler<'_> {
     fn mnemonics(&self, names: &Spanned<Many<String>>) -> Result<Mnemonics> {
         let known = |name: &String| {
             let upper = name.to_ascii_uppercase();
-            Semantics::of_mnemonic(Symbol::from(&upper)).ok_or_else(|| {
+            MnemonicId::of(upper.as_str().into()).ok_or_else(|| {
                 let hint = match name.contains('.') {
                     true => "; what follows a dot goes under `modifier`".to_owned(),
                     false => suggestion(&upper, Semantics::all().map(|(known, _)| known.as_str())),

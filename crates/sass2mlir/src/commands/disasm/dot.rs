@@ -29,18 +29,15 @@ impl Layout for Dot {
         let is_first = line.offset == block.start();
         if is_first {
             write!(out, "  bb{number} [label=\"bb{number}")?;
-            if let Ok(entered) =
-                listing.subroutines.binary_search_by_key(&line.offset, |it| it.offset)
-            {
-                write!(out, ": {}", escaped(listing.subroutines[entered].name))?;
+            if let Some(entered) = line.entered.first() {
+                write!(out, ": {}", escaped(entered.name))?;
             }
             out.push_str("\\l");
         }
         if let Some(source) = line.source.filter(|_| is_first || line.starts_source) {
             write!(out, "// {}:{}\\l", escaped(source.file), source.line)?;
         }
-        let mut text = format!("{:04x}  ", line.offset.0);
-        line.print(&mut text)?;
+        let mut text = format!("{:04x}  {}", line.offset.0, line.text);
         if self.0.control {
             write!(text, "  // {}", Control::of(line.word))?;
         }

@@ -16,6 +16,8 @@ const VERSION: u32 = 1;
 pub struct Json(pub Details);
 
 impl Layout for Json {
+    const NEEDS_STRUCTURE: bool = true;
+
     fn start_function(&self, listing: &Listing, out: &mut String) -> fmt::Result {
         let (function, path) = (listing.function, listing.open.image.location.to_string());
         write!(out, r#"{{"version":{VERSION},"function":{}"#, Quoted(function.name()))?;
@@ -37,12 +39,7 @@ impl Layout for Json {
     fn line(&self, _: &Listing, line: &Line, out: &mut String) -> fmt::Result {
         let comma = if line.offset.0 == 0 { "" } else { "," };
         write!(out, r#"{comma}{{"offset":{},"text":""#, line.offset.0)?;
-        let start = out.len();
-        line.print(out)?;
-        if !out[start..].chars().all(stands_for_itself) {
-            let text = out.split_off(start);
-            escape(&text, out)?;
-        }
+        escape(line.text, out)?;
         out.push('"');
         match line.instruction {
             Some(instruction) => registers(instruction, out)?,

@@ -21,6 +21,9 @@ const JOBS_PER_THREAD: usize = 16;
 
 /// A way to print functions. A long function is printed in pieces, on several threads.
 pub trait Layout: Sync {
+    /// Whether it looks at [`Line::instruction`]. The text alone is twice as quick to make.
+    const NEEDS_STRUCTURE: bool = false;
+
     fn start_cubin(&self, _open: OpenCubin, _out: &mut String) -> fmt::Result {
         Ok(())
     }
@@ -48,22 +51,14 @@ pub struct Line<'a> {
     pub offset: ByteOffset,
     /// Its bits. A word that its section cuts short is filled up with zeros.
     pub word: Word,
-    /// What it means, unless it is unknown or cut short.
+    pub text: &'a str,
+    /// What it means, if the layout needs that, unless it is unknown or cut short.
     pub instruction: Option<&'a Instruction>,
+    /// The subroutines that start with it.
+    pub entered: &'a [Subroutine<'a>],
     pub source: Option<SourceLocation<'a>>,
     /// Whether the word before it came from another line of source.
     pub starts_source: bool,
-}
-
-impl Line<'_> {
-    /// Appends the instruction's text.
-    pub fn print(&self, out: &mut String) -> fmt::Result {
-        match self.instruction {
-            Some(instruction) => instruction.print(out),
-            None => write!(out, "UNKNOWN {}", self.word)?,
-        }
-        Ok(())
-    }
 }
 
 /// The first word that no table row explains, and how many there are.
@@ -134,6 +129,7 @@ fn pieces<'a>(open: OpenCubin<'a>, function: Function<'a>) -> impl Iterator<Item
 struct Job<'a> {
     pieces: Vec<Piece<'a>>,
     instruction: Instruction,
+    line: String,
     text: String,
     unknown: Option<Unknown<'a>>,
 }
@@ -165,30 +161,42 @@ impl<'a> Job<'a> {
         Ok(())
     }
 
-    fn render_words(
+    fn render_words<L: Layout>(
         &mut self,
-        layout: &impl Layout,
+        layout: &L,
         listing: &Listing<'a>,
         words: Range<usize>,
     ) -> fmt::Result {
         let function = listing.function;
-        let code = function.code();
+        let (code, table) = (function.code(), listing.open.table);
         let source_at = |index| function.source_location(ByteOffset::of_index(index));
         let mut previous = words.start.checked_sub(1).and_then(source_at);
+        let start = ByteOffset::of_index(words.start);
+        let mut later =
+            &listing.subroutines[listing.subroutines.partition_point(|it| it.offset < start)..];
         for index in words {
             let (offset, source) = (ByteOffset::of_index(index), source_at(index));
             let rest = &code[offset.0 as usize..];
             let whole = Word::all(rest).next();
-            let is_known = whole.is_some_and(|it| {
-                listing.open.table.decode_into(it, offset, &mut self.instruction)
-            });
+            let word = whole.unwrap_or_else(|| cut_short(rest));
+            self.line.clear();
+            let is_known = whole.is_some() && table.print(word, offset, &mut self.line);
             if !is_known {
+                write!(self.line, "UNKNOWN {word}")?;
                 merge(&mut self.unknown, Some(Unknown { function, offset, count: 1 }));
             }
+            let is_decoded = L::NEEDS_STRUCTURE
+                && is_known
+                && table.decode_into(word, offset, &mut self.instruction);
+            let entered;
+            (entered, later) =
+                later.split_at(later.iter().take_while(|it| it.offset < offset.next()).count());
             let line = Line {
                 offset,
-                word: whole.unwrap_or_else(|| cut_short(rest)),
-                instruction: is_known.then_some(&self.instruction),
+                word,
+                text: &self.line,
+                instruction: is_decoded.then_some(&self.instruction),
+                entered,
                 source,
                 starts_source: source != previous,
             };

@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use sass_common::{ByteOffset, demangle, printable};
 use sass_cubin::FunctionKind;
-use sass_isa::{Control, Guard};
+use sass_isa::Control;
 
 use super::{
     Details,
@@ -66,10 +66,8 @@ impl Layout for Text {
         writeln!(out)
     }
 
-    fn line(&self, listing: &Listing, line: &Line, out: &mut String) -> fmt::Result {
-        let later = listing.subroutines.partition_point(|it| it.offset < line.offset);
-        for entered in listing.subroutines[later..].iter().take_while(|it| it.offset == line.offset)
-        {
+    fn line(&self, _: &Listing, line: &Line, out: &mut String) -> fmt::Result {
+        for entered in line.entered {
             self.describe(entered.kind, entered.name, out)?;
             out.push('\n');
         }
@@ -79,10 +77,10 @@ impl Layout for Text {
         let start = out.len();
         out.push_str("        /*");
         push_offset(line.offset, out);
-        out.push_str("*/");
-        let guard = line.instruction.map_or(0, |instruction| width(instruction.guard));
-        pad(out, start + MNEMONIC_COLUMN - guard);
-        line.print(out)?;
+        // A copy of fixed size and a cut are quicker than a copy of the right size.
+        out.push_str("*/                   ");
+        out.truncate(start + MNEMONIC_COLUMN - guard_width(line.text));
+        out.push_str(line.text);
         out.push_str(" ;");
         if self.0.control || self.0.encoding {
             self.comments(line, start, out)?;
@@ -102,17 +100,18 @@ fn pad(out: &mut String, len: usize) {
 }
 
 /// The columns that `@!P0 ` takes before the mnemonic.
-fn width(guard: Guard) -> usize {
-    match guard.is_always() {
-        true => 0,
-        false => "@0 ".len() + usize::from(guard.negated) + guard.predicate.file.prefix().len(),
-    }
+fn guard_width(text: &str) -> usize {
+    let guard = text.strip_prefix('@').and_then(|rest| rest.bytes().position(|it| it == b' '));
+    guard.map_or(0, |width| width + "@ ".len())
 }
 
 /// As `{:04x}`, without the cost of a formatter on every line.
 fn push_offset(ByteOffset(offset): ByteOffset, out: &mut String) {
-    let digits = (offset | 0xffff).ilog2() / 4 + 1;
-    for digit in (0..digits).rev() {
-        out.push(char::from(b"0123456789abcdef"[(offset >> (4 * digit)) as usize & 0xf] & 0x7f));
+    let mut push = |nth: u32| {
+        out.push(char::from(b"0123456789abcdef"[(offset >> (4 * nth)) as usize & 0xf] & 0x7f))
+    };
+    (4..(offset | 1).ilog2() / 4 + 1).rev().for_each(&mut push);
+    for nth in [3, 2, 1, 0] {
+        push(nth);
     }
 }

@@ -1,0 +1,120 @@
+//! Which form a word belongs to, without the rest of what the forms say.
+//!
+//! A scan asks this of every word and decodes few. So the `fixed` and `allow` lines are parsed apart
+//! from the others, and turned into masks wherever they can be.
+
+use std::sync::Arc;
+
+use super::form::Lookup;
+use crate::{Opcode, Word};
+
+/// The bits that nearly every form restricts: stall and yield, and the reuse flags.
+const SCHEDULE_MASK: u128 = 0x1f << 105 | 0xf << 122;
+/// A lookup that rejects more settings than this is quicker as a lookup.
+const MOST_EXCLUDED: usize = 3;
+
+/// The words that have these bits under this mask.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Pattern {
+    pub mask: u128,
+    pub bits: u128,
+}
+
+impl Pattern {
+    #[inline]
+    fn matches(&self, word: Word) -> bool {
+        word.0 & self.mask == self.bits
+    }
+
+    fn and(self, other: Self) -> Self {
+        Self { mask: self.mask | other.mask, bits: self.bits | other.bits }
+    }
+}
+
+/// For each setting of the reuse flags, one bit for each setting of stall and yield.
+type Schedules = [u32; 16];
+
+/// One item of a `fixed` or an `allow` line. A table repeats a few dozen of them throughout.
+#[derive(Debug)]
+pub(super) enum Test {
+    Fixed(Pattern),
+    Scheduled(Schedules),
+    Excluding(Vec<Pattern>),
+    Other(Arc<Lookup<bool>>),
+}
+
+impl From<Lookup<bool>> for Test {
+    fn from(lookup: Lookup<bool>) -> Self {
+        if lookup.mask() & !SCHEDULE_MASK != 0 {
+            return excluded(&lookup).map_or_else(|| Self::Other(lookup.into()), Self::Excluding);
+        }
+        Self::Scheduled(std::array::from_fn(|reuse| {
+            let word = |pace: u32| Word(u128::from(pace) << 105 | (reuse as u128) << 122);
+            (0..32).filter(|&pace| *lookup.get(word(pace))).fold(0, |set, pace| set | 1 << pace)
+        }))
+    }
+}
+
+/// The words that `lookup` rejects, where a few patterns describe them.
+fn excluded(lookup: &Lookup<bool>) -> Option<Vec<Pattern>> {
+    let Lookup::Selected(list) = lookup else { return None };
+    let (selector, entries) = &**list;
+    let pattern = |index: usize| {
+        let (plain, mut rest) = (&selector.bits, index >> selector.bits.width());
+        let mut pattern = Pattern { mask: plain.mask(), bits: plain.scatter(index as u64) };
+        for classifier in &selector.classifiers {
+            let (bits, [class]) = (&classifier.bits, &classifier.classes[..]) else { return None };
+            let &[number] = &class[..] else { return None };
+            if rest % 2 == 0 || number > bits.largest() || bits.mask() & pattern.mask != 0 {
+                return None;
+            }
+            pattern = pattern.and(Pattern { mask: bits.mask(), bits: bits.scatter(number) });
+            rest /= 2;
+        }
+        Some(pattern)
+    };
+    let rejected = || (0..entries.len()).filter(|&index| !entries[index]);
+    (rejected().count() <= MOST_EXCLUDED).then(|| rejected().map(pattern).collect())?
+}
+
+/// What the words of one form have in common.
+#[derive(Debug)]
+pub(super) struct Gate {
+    fixed: Pattern,
+    excluded: Vec<Pattern>,
+    schedules: Schedules,
+    others: Vec<Arc<Lookup<bool>>>,
+}
+
+impl Gate {
+    /// The gate that every word with `opcode` passes.
+    pub fn open(opcode: Opcode) -> Self {
+        let fixed = Pattern { mask: Opcode::MASK, bits: opcode.word().0 };
+        Self { fixed, excluded: Vec::new(), schedules: [u32::MAX; _], others: Vec::new() }
+    }
+
+    pub fn add(&mut self, test: &Test) {
+        match test {
+            Test::Fixed(pattern) => self.fixed = self.fixed.and(*pattern),
+            Test::Scheduled(allowed) => {
+                self.schedules.iter_mut().zip(allowed).for_each(|(own, allowed)| *own &= allowed);
+            }
+            Test::Excluding(patterns) => self.excluded.extend(patterns),
+            Test::Other(lookup) => self.others.push(lookup.clone()),
+        }
+    }
+
+    #[inline(always)]
+    pub fn admits(&self, word: Word) -> bool {
+        let (pace, reuse) = ((word.0 >> 105) as u32 & 0x1f, (word.0 >> 122) as usize & 0xf);
+        self.fixed.matches(word)
+            && !self.excluded.iter().any(|pattern| pattern.matches(word))
+            && self.schedules[reuse] >> pace & 1 == 1
+            && (self.others.is_empty() || self.others_admit(word))
+    }
+
+    #[inline(never)]
+    fn others_admit(&self, word: Word) -> bool {
+        self.others.iter().all(|lookup| *lookup.get(word))
+    }
+}
