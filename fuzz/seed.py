@@ -4,6 +4,7 @@
 Run it from the repository's root, with nvcc on PATH.
 """
 
+import re
 import shlex
 import shutil
 import subprocess
@@ -18,6 +19,18 @@ SOURCES = {
     "adds.cu": "__global__ void k(int *x, int n) { while (n--) x[n] += 3; }",
     "small-1.dist-info/RECORD": "small.so,,\n",
 }
+SAMPLE = """__global__ void k(volatile int *x, int n) {
+  _Pragma("unroll 1") while (n--) { int t = clock(); x[0] += x[n] + clock() - t; __threadfence(); }
+  _Pragma("unroll 1") for (int i = x[1]; i; i--) __threadfence();
+}"""
+ALLOW_LIST = f'[[allow]]\nrule = "membar-loop"\ncode_hash = "{"ab" * 32}"\nreason = "a probe"'
+PASSES = [
+    'name = "blacklist"\nsm = ["sm_9*"]\nfn = "*"',
+    'name = "count"',
+    'name = "pad"\nevery = 3',
+    'name = "replace"\npattern = "IADD3 {a}, {b}, {c}, {d}"\nwith = "IADD3 {a}, {c}, {b}, {d}"',
+    'name = "replace"\npattern = "MEMBAR.SC.GPU"\nwith = ["NOP", "@P0 MEMBAR.SC.CTA"]',
+]
 CUBINS = {
     "table": (KERNELS / "jump_table.ptx", "-arch=sm_90"),
     "second-copy": (KERNELS / "jump_table.ptx", "-arch=sm_100"),
@@ -42,6 +55,13 @@ def seed(target: str, files: Iterable[Path]) -> None:
         shutil.copy(file, folder)
 
 
+def seed_pieces(target: str, pieces: Iterable[str | bytes]) -> None:
+    seed(target, [])
+    for number, piece in enumerate(pieces):
+        data = piece.encode() if isinstance(piece, str) else piece
+        (ROOT / "fuzz/corpus" / target / f"seed-{number}").write_bytes(data)
+
+
 def run(work: Path, command: str, *files: Path) -> None:
     subprocess.run([*shlex.split(command), *files], cwd=work, check=True)
 
@@ -63,6 +83,35 @@ def seed_binaries(work: Path) -> None:
     seed("container", [*work.glob("*.fatbin"), *(work / name for name in CONTAINERS)])
 
 
+def seed_code(work: Path) -> None:
+    (work / "sample.cu").write_text(SAMPLE)
+    run(work, "nvcc -cubin -arch=sm_90 sample.cu -o", ROOT / "fuzz/corpus/sample.cubin")
+    run(work, "nvcc -cubin -arch=sm_90 -o signatures.cubin", KERNELS / "signatures.cu")
+    listing = subprocess.check_output(["cuobjdump", "-sass", work / "signatures.cubin"], text=True)
+    halves = [re.findall(r"/\* 0x(\w{16}) \*/", it) for it in listing.split("Function :")[1:]]
+    code = [b"".join(bytes.fromhex(half)[::-1] for half in it) for it in halves]
+    # The last byte is the place of sm_90 among the architectures.
+    seed_pieces("decoder", (it + b"\x06" for it in code if len(it) <= 2048))
+
+
+def seed_texts() -> None:
+    head, *rows = (ROOT / "opcode-tables/sm_90.table").read_text().split("\nrow ")
+    lists = {line.split()[1]: line for line in head.splitlines() if line.startswith("list ")}
+    start = head.split("\nlist ")[0]
+    tables = (
+        "\n".join([start, *(lists[it] for it in set(re.findall(r"@\w+", row)) & lists.keys())])
+        + f"\nrow {row}"
+        for row in rows
+    )
+    seed_pieces("table", (it for it in tables if len(it) <= 2048))
+    texts = (it.read_text() for it in ROOT.glob("crates/sass2mlir/tests/rewrite/ir/*.mlir"))
+    seed_pieces("ir", (piece for text in texts for piece in text.split("// -----\n")))
+    seed_pieces("rules", [ALLOW_LIST, *map(Path.read_text, ROOT.glob("signatures/**/*.toml"))])
+    seed_pieces("config", (f'version = 1\n[[pass]]\n{it}\nmode = "apply"\n' for it in PASSES))
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         seed_binaries(Path(folder))
+        seed_code(Path(folder))
+    seed_texts()
