@@ -2,7 +2,7 @@
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
-use crate::{Sm, demangle, sm::without_prefix};
+use crate::{Sm, demangle, sm::bare_name};
 
 /// A pattern that is no glob, or that could never name an architecture.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -35,7 +35,7 @@ impl SmGlobs {
     pub fn new(patterns: &[impl AsRef<str>]) -> Result<Self, GlobError> {
         let mut bare = Vec::new();
         for pattern in patterns {
-            let text = without_prefix(pattern.as_ref());
+            let text = bare_name(pattern.as_ref());
             if text.is_empty() || text.contains(|c: char| c.is_alphabetic() && !"af".contains(c)) {
                 return Err(GlobError::NoArchitecture(pattern.as_ref().to_owned()));
             }
@@ -50,7 +50,7 @@ impl SmGlobs {
 
     /// Whether `sm` is selected.
     pub fn matches(&self, sm: Sm) -> bool {
-        self.0.as_ref().is_none_or(|set| set.is_match(without_prefix(&sm.to_string())))
+        self.0.as_ref().is_none_or(|set| set.is_match(bare_name(&sm.to_string())))
     }
 }
 
@@ -86,7 +86,7 @@ mod tests {
 
     #[test]
     fn architecture_globs_ignore_case_and_prefix() {
-        let globs = SmGlobs::new(&["SM_90*", "87"]).unwrap();
+        let globs = SmGlobs::new(&["SM_90*", "8.7"]).unwrap();
         let selected = |name: &str| globs.matches(name.parse().unwrap());
         assert!(selected("sm_90") && selected("sm_90a") && selected("sm_87"));
         assert!(!selected("sm_80"));

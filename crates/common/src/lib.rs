@@ -12,6 +12,6 @@ mod source;
 pub use globs::{GlobError, NameGlobs, SmGlobs};
 pub use names::{closest, counted, demangle, printable};
 pub use offset::ByteOffset;
-pub use output::{AtomicFile, ensure_apart, folder_of, write_atomically};
+pub use output::{AtomicFile, ensure_apart, folder_of, is_stream, write_atomically};
 pub use sm::{ParseSmError, Sm, Variant};
 pub use source::{Diagnostic, OneOrMany, Source};

@@ -37,13 +37,16 @@ enum Draft {
 impl AtomicFile {
     /// Starts a draft beside `path`, so that naming it stays on one file system.
     pub fn create(path: &Path) -> io::Result<Self> {
-        // Renaming over a device or a pipe would replace it, not write to it.
-        if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
+        // Renaming over a stream would replace it, not write to it.
+        if path.is_dir() || is_stream(path) {
             return Err(io::Error::other("it exists and is not a regular file"));
         }
         let draft = match nameless_in(folder_of(path)) {
-            Some(file) => Draft::Nameless(file),
-            None => Draft::Hidden(hidden_in(folder_of(path))?),
+            Ok(file) => Draft::Nameless(file),
+            // The second error would name a draft, which means nothing to the user.
+            Err(first) => Draft::Hidden(hidden_in(folder_of(path)).map_err(|second| {
+                if second.kind() == first.kind() { first } else { second.kind().into() }
+            })?),
         };
         Ok(Self { draft, path: path.to_owned() })
     }
@@ -72,6 +75,12 @@ impl AtomicFile {
     }
 }
 
+/// Whether `path` is a device, a pipe or, as `/dev/stdout` is, a name for an open file.
+pub fn is_stream(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|it| !it.is_file() && !it.is_dir())
+        || fs::read_link(path).is_ok_and(|target| target.starts_with(OPEN_FILES))
+}
+
 /// Fails if `output` is one of `inputs`, under whatever name.
 pub fn ensure_apart(
     output: &Path,
@@ -96,17 +105,15 @@ fn drafts() -> tempfile::Builder<'static, 'static> {
     builder
 }
 
-fn nameless_in(folder: &Path) -> Option<File> {
+fn nameless_in(folder: &Path) -> io::Result<File> {
     static CAN_LINK: LazyLock<bool> = LazyLock::new(|| Path::new(OPEN_FILES).exists());
     let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
-    let open = || rustix::fs::open(folder, flags, Mode::from_raw_mode(DRAFT_MODE)).ok();
-    CAN_LINK.then(open).flatten().map(File::from)
+    let file = rustix::fs::open(folder, flags, Mode::from_raw_mode(DRAFT_MODE))?;
+    if *CAN_LINK { Ok(file.into()) } else { Err(io::ErrorKind::Unsupported.into()) }
 }
 
 fn hidden_in(folder: &Path) -> io::Result<NamedTempFile> {
-    // The error's own text would name the draft, which means nothing to the user.
-    let draft = drafts().permissions(Permissions::from_mode(DRAFT_MODE)).tempfile_in(folder);
-    draft.map_err(|error| error.kind().into())
+    drafts().permissions(Permissions::from_mode(DRAFT_MODE)).tempfile_in(folder)
 }
 
 fn link(file: &File, name: &Path) -> io::Result<()> {
@@ -154,5 +161,13 @@ mod tests {
     fn only_regular_files_are_replaced() {
         let folder = tempfile::tempdir().unwrap();
         assert!(write_atomically(folder.path(), b"").is_err());
+    }
+
+    #[test]
+    fn a_name_for_an_open_file_is_not_replaced() {
+        let (folder, open) = (tempfile::tempdir().unwrap(), tempfile::tempfile().unwrap());
+        let name = folder.path().join("stdout");
+        std::os::unix::fs::symlink(format!("{OPEN_FILES}/{}", open.as_raw_fd()), &name).unwrap();
+        assert!(write_atomically(&name, b"text").is_err() && name.is_symlink());
     }
 }

@@ -52,18 +52,20 @@ impl fmt::Display for Sm {
 #[error("{0:?} is not an architecture; write one as sm_90 or sm_90a")]
 pub struct ParseSmError(String);
 
-/// Lower-cases `text` and drops the `sm_` or `sm` that people may or may not write.
-pub(crate) fn without_prefix(text: &str) -> String {
+/// `text` in lower case, without the prefix or the point of a compute capability that people may
+/// or may not write.
+pub(crate) fn bare_name(text: &str) -> String {
     let lower = text.trim().to_ascii_lowercase();
-    lower.strip_prefix("sm_").or_else(|| lower.strip_prefix("sm")).unwrap_or(&lower).to_owned()
+    let rest = ["sm_", "sm", "compute_"].iter().find_map(|prefix| lower.strip_prefix(prefix));
+    rest.unwrap_or(&lower).replacen('.', "", 1)
 }
 
 impl FromStr for Sm {
     type Err = ParseSmError;
 
-    /// Accepts `sm_90a`, `SM_90A`, `sm90a` and `90a`.
+    /// Accepts `sm_90a`, `SM_90A`, `sm90a`, `compute_90a`, `9.0a` and `90a`.
     fn from_str(text: &str) -> Result<Self, ParseSmError> {
-        let bare = without_prefix(text);
+        let bare = bare_name(text);
         let (digits, variant) = match bare.as_bytes().last() {
             Some(b'a') => (&bare[..bare.len() - 1], Variant::Specific),
             Some(b'f') => (&bare[..bare.len() - 1], Variant::Family),
@@ -92,7 +94,7 @@ mod tests {
 
     #[test]
     fn reads_each_usual_spelling() {
-        for text in ["sm_90a", "SM_90A", "sm90a", "90a", " sm_90a "] {
+        for text in ["sm_90a", "SM_90A", "sm90a", "90a", " sm_90a ", "compute_90a", "9.0a"] {
             assert_eq!(text.parse(), Ok(Sm::new(90).with(Variant::Specific)), "{text}");
         }
         assert_eq!("100f".parse::<Sm>().unwrap().to_string(), "sm_100f");

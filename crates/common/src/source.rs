@@ -72,7 +72,12 @@ impl Source {
     /// A message that underlines the bytes `span` of the text.
     pub fn error(&self, span: Range<usize>, message: impl fmt::Display) -> Diagnostic {
         let [start, end] = [span.start, span.end].map(|at| self.text.floor_char_boundary(at));
-        let message = message.to_string();
+        let mut message = message.to_string();
+        let near = self.text.floor_char_boundary(start.saturating_sub(1))
+            ..self.text.ceil_char_boundary(end.max(start) + 1);
+        if let Some((code, like)) = self.text[near].chars().find_map(lookalike) {
+            message += &format!("; U+{code:04X} is here, which is no plain {like}");
+        }
         let snippet = Snippet::source(&self.text)
             .path(printable(&self.name))
             .annotation(AnnotationKind::Primary.span(start..end.max(start)));
@@ -80,6 +85,18 @@ impl Source {
         let rendered = Renderer::plain().render(&report);
         Diagnostic(rendered.lines().map(printable).collect::<Vec<_>>().join("\n"))
     }
+}
+
+/// The code of a character that comes with text copied from a web page, and what it passes for.
+fn lookalike(character: char) -> Option<(u32, &'static str)> {
+    let like = match character {
+        '\u{2018}' | '\u{2019}' | '\u{201c}' | '\u{201d}' => "quote",
+        '\u{2010}'..='\u{2015}' | '\u{2212}' => "hyphen",
+        '\u{200b}' | '\u{feff}' => "space",
+        _ if character.is_whitespace() && !character.is_ascii() => "space",
+        _ => return None,
+    };
+    Some((character.into(), like))
 }
 
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, String> {
@@ -113,6 +130,10 @@ impl<'de> Visitor<'de> for OneOrManyVisitor {
 
     fn visit_i64<E: de::Error>(self, number: i64) -> Result<OneOrMany, E> {
         Ok(OneOrMany(vec![number.to_string()]))
+    }
+
+    fn visit_f64<E: de::Error>(self, number: f64) -> Result<OneOrMany, E> {
+        Ok(OneOrMany(vec![format!("{number:?}")]))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<OneOrMany, A::Error> {
@@ -152,10 +173,19 @@ mod tests {
 
     #[test]
     fn a_lone_value_is_a_list_of_one() {
-        let source = Source::decode("f", b"version = 1\na = 'x'\nb = 90\nc = ['x', 90]").unwrap();
+        let source = Source::decode("f", b"version = 1\na = 'x'\nb = 90\nc = ['x', 9.0]").unwrap();
         let lists: BTreeMap<String, OneOrMany> = source.toml("lists", 1).unwrap();
         let lists: Vec<_> = lists.into_values().map(|list| list.0.join(" ")).collect();
-        assert_eq!(lists, ["x", "90", "x 90"]);
+        assert_eq!(lists, ["x", "90", "x 9.0"]);
+    }
+
+    #[test]
+    fn characters_that_only_look_right_are_named() {
+        for (text, code) in [("a =\u{a0}'x'", "U+00A0"), ("a = \u{201c}x\u{201d}", "U+201C")] {
+            let source = Source::decode("f", text.as_bytes()).unwrap();
+            let message = source.toml::<toml::Table>("tables", 1).unwrap_err().to_string();
+            assert!(message.contains(code), "{message}");
+        }
     }
 
     #[test]

@@ -3,7 +3,11 @@
 mod cubins;
 mod progress;
 
-use std::{fs::File, io::Read, path::PathBuf};
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result};
 use sass_common::{Sm, SmGlobs, printable};
@@ -78,9 +82,10 @@ impl InputArgs {
     ) -> Result<()> {
         let (inputs, threads) = match lone_cubin(paths).as_ref().and_then(map) {
             Some(bytes) => (vec![Input::Bytes(Location::of_file(&paths[0]), bytes)], 1),
-            None => {
-                (paths.iter().cloned().map(Input::Path).collect(), rayon::current_num_threads())
-            }
+            None => (
+                paths.iter().map(|path| Input::Path(resolve(path).into())).collect(),
+                rayon::current_num_threads(),
+            ),
         };
         let progress = Progress::new(session);
         self.walk()?.run(inputs, threads, work, |result, done| {
@@ -100,9 +105,14 @@ impl InputArgs {
     }
 }
 
+fn resolve(path: &Path) -> &Path {
+    if path.as_os_str() == "-" { Path::new("/dev/stdin") } else { path }
+}
+
 /// The one input, if it is a bare cubin.
 pub fn lone_cubin(paths: &[PathBuf]) -> Option<File> {
     let [path] = paths else { return None };
+    let path = resolve(path);
     // Looking into a pipe would use it up.
     path.metadata().ok().filter(|it| it.is_file() && it.len() <= Limits::IMAGE)?;
     let (mut file, mut head) = (File::open(path).ok()?, [0; 64]);

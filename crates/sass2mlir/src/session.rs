@@ -4,20 +4,23 @@ mod reading;
 mod terminal;
 
 use std::{
-    fs,
     num::NonZeroUsize,
     path::{Path, PathBuf},
     process::ExitCode,
+    thread,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use sass_common::Source;
 use sass_isa::Catalog;
 
 pub use self::{
-    reading::{read_all, read_file, read_source},
+    reading::{expand_folders, files_in, read_all, read_file, read_source},
     terminal::{Stdout, report_error, warn},
 };
+
+/// Idle threads look for work in each other, so thousands of them get nothing done.
+const MOST_THREADS_PER_CORE: usize = 8;
 
 /// Options that every command takes.
 #[derive(Debug, clap::Args)]
@@ -46,7 +49,9 @@ pub struct Session {
 impl Session {
     pub fn start(options: Options) -> Result<Self> {
         if let Some(jobs) = options.jobs {
-            rayon::ThreadPoolBuilder::new().num_threads(jobs.get()).build_global()?;
+            let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
+            let threads = jobs.get().min(cores * MOST_THREADS_PER_CORE);
+            rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
         }
         let catalog = match options.tables {
             Some(folder) => Box::leak(Box::new(read_tables(&folder)?)),
@@ -64,16 +69,8 @@ fn read_tables(folder: &Path) -> Result<Catalog> {
 
 /// The path and the text of each table in `folder`.
 pub fn table_files(folder: &Path) -> Result<Vec<(String, String)>> {
-    let mut files = Vec::new();
-    for entry in fs::read_dir(folder).with_context(|| folder.display().to_string())? {
-        let path = entry?.path();
-        if path.extension().is_some_and(|extension| extension == "table") {
-            let Source { name, text } = read_source(&path)?;
-            files.push((name, text));
-        }
-    }
-    files.sort();
-    Ok(files)
+    let read = |path: &PathBuf| read_source(path).map(|Source { name, text }| (name, text));
+    files_in(folder, "table")?.iter().map(read).collect()
 }
 
 /// How a command ended. Of several outcomes, the greatest stands.

@@ -7,8 +7,8 @@ use std::{
     slice,
 };
 
-use anyhow::{Context as _, Result, anyhow, bail};
-use sass_common::{counted, ensure_apart};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use sass_common::{AtomicFile, counted, ensure_apart};
 use sass_container::{Found, Image, ImageKind, Problem};
 use sass_cubin::Cubin;
 use sass_rewrite::{Environment, Event, EventKind, Kept, Pipeline};
@@ -62,13 +62,9 @@ struct Run<'a> {
 }
 
 pub fn run(args: Args, session: &Session) -> Result<Status> {
-    if let Some(output) = &args.output {
-        let inputs = [&args.input, &args.config].into_iter().chain(args.rules.paths());
-        ensure_apart(output, inputs).context(output.display().to_string())?;
-    }
     let pipeline = Pipeline::new(&session::read_source(&args.config)?, args.passes.as_deref())?;
-    let beside = |output: &Path| Spool::beside(output).context(output.display().to_string());
-    let spool = args.output.as_deref().map(beside).transpose()?;
+    let prepare = |output: &Path| prepare(output, &args).context(output.display().to_string());
+    let spool = args.output.as_deref().map(prepare).transpose()?;
     let run = Run { args: &args, session, pipeline, rules: args.rules.load()?, spool };
     let mut status = run.visit_all()?;
     let summaries = run.pipeline.summaries()?;
@@ -85,6 +81,15 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
         _ => {}
     }
     Ok(status)
+}
+
+/// Finds out whether `output` can be written, before the passes take their time.
+fn prepare(output: &Path, args: &Args) -> Result<Spool> {
+    let input = &args.input;
+    ensure!(input.is_file() || !input.exists(), "{} is no regular file to copy", input.display());
+    ensure_apart(output, [input, &args.config].into_iter().chain(args.rules.paths()))?;
+    AtomicFile::create(output)?;
+    Ok(Spool::beside(output)?)
 }
 
 impl Run<'_> {

@@ -16,7 +16,7 @@ use crate::session::{self, Session, Status, Stdout};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Functions, as `harvest` writes them
+    /// Functions as `harvest` writes them, or folders of them
     #[arg(required = true, value_name = "FILE.mlir")]
     sources: Vec<PathBuf>,
     /// The cubin that has a section for each of them
@@ -32,7 +32,8 @@ type Sections<'a> = HashMap<&'a str, Vec<Function<'a>>>;
 
 pub fn run(args: Args, session: &Session) -> Result<Status> {
     let (into, output) = (args.into.display().to_string(), args.output.display().to_string());
-    ensure_apart(&args.output, args.sources.iter().chain([&args.into])).context(output.clone())?;
+    let sources = session::expand_folders(&args.sources, "mlir")?;
+    ensure_apart(&args.output, sources.iter().chain([&args.into])).context(output.clone())?;
     let image = session::read_file(&args.into).context(into.clone())?;
     let cubin = Cubin::parse(&image).context(into.clone())?;
     let table = session.catalog.table(cubin.sm()).context(into.clone())?;
@@ -40,10 +41,13 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     cubin.functions().for_each(|it| sections.entry(it.name()).or_default().push(it));
 
     let lower = |path: &PathBuf| lower_file(path, &sections, table, &into, session);
-    let lowered: Vec<_> = args.sources.par_iter().with_max_len(1).map(lower).collect();
-    let (mut editor, mut patches) = (Editor::new(&cubin), Vec::new());
-    for (path, lowered) in args.sources.iter().zip(lowered) {
+    let lowered: Vec<_> = sources.par_iter().with_max_len(1).map(lower).collect();
+    let (mut editor, mut patches, mut origins) = (Editor::new(&cubin), Vec::new(), HashMap::new());
+    for (path, lowered) in sources.iter().zip(lowered) {
         for (source, patch) in lowered? {
+            if let Some(first) = origins.insert(source.index(), path) {
+                bail!("{}: {} is in {} too", path.display(), source.name(), first.display());
+            }
             patch
                 .store(&mut editor, source)
                 .with_context(|| format!("{}: {}", path.display(), source.name()))?;

@@ -18,7 +18,7 @@ const MOST_SHOWN: usize = 20;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// .mlir files, which are compared with their references; or cubins and what holds them
+    /// .mlir files or folders of them, to compare with their references; or cubins and what holds them
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     #[command(flatten)]
@@ -74,9 +74,7 @@ fn describe(table: &Table, word: Option<Word>, offset: ByteOffset) -> String {
 }
 
 pub fn run(args: Args, session: &Session) -> Result<Status> {
-    let is_text =
-        |path: &PathBuf| path.extension().is_some_and(|it| it.eq_ignore_ascii_case("mlir"));
-    let (texts, binaries): (Vec<_>, Vec<_>) = args.paths.into_iter().partition(is_text);
+    let (texts, binaries) = sort_out(args.paths)?;
     let tallies: Vec<_> = texts.par_iter().map(|path| check_text(path, session)).collect();
     let mut total =
         tallies.into_iter().try_fold(Tally::default(), |sum, it| it.map(|it| sum.plus(it)))?;
@@ -101,6 +99,22 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
         status = status.max(Status::Incomplete);
     }
     Ok(if mismatches > 0 { Status::Found } else { status })
+}
+
+/// The `.mlir` files, with those of folders, and then all else.
+fn sort_out(paths: Vec<PathBuf>) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+    let (mut texts, mut binaries) = (Vec::new(), Vec::new());
+    for path in paths {
+        let inside = if path.is_dir() { session::files_in(&path, "mlir")? } else { Vec::new() };
+        if !inside.is_empty() {
+            texts.extend(inside);
+        } else if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("mlir")) {
+            texts.push(path);
+        } else {
+            binaries.push(path);
+        }
+    }
+    Ok((texts, binaries))
 }
 
 fn check_text(path: &Path, session: &Session) -> Result<Tally> {

@@ -4,7 +4,7 @@ pub mod files;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use rayon::prelude::*;
 use sass_common::{NameGlobs, counted};
 use sass_ir::{Context, Function};
@@ -12,7 +12,7 @@ use sass_isa::Word;
 
 use self::files::Files;
 use crate::{
-    inputs::{InputArgs, OpenCubin},
+    inputs::{self, InputArgs, OpenCubin},
     session::{self, Session, Status, Stdout},
 };
 
@@ -60,9 +60,13 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
         Ok(())
     })?;
     let Tally { functions, instructions, unknown } = total;
-    if functions == 0 && status != Status::Failed {
-        session::warn("no function is selected");
-    } else if !session.quiet && functions > 0 {
+    ensure!(
+        functions > 0 || args.functions.is_empty() || status == Status::Failed,
+        "{}: no function matches --fn {}",
+        inputs::describe(&args.paths),
+        args.functions.join(" or "),
+    );
+    if !session.quiet && (functions > 0 || status != Status::Failed) {
         let [functions, instructions] =
             [counted(functions, "function"), counted(instructions, "instruction")];
         let folder = args.output.display();

@@ -73,6 +73,7 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
 }
 
 fn create(folder: &Path, name: &str) -> io::Result<()> {
+    fs::create_dir_all(folder_of(folder))?;
     let draft = tempfile::Builder::new()
         .prefix(".sass2mlir-draft-")
         .permissions(Permissions::from_mode(0o777))

@@ -3,16 +3,15 @@
 mod test;
 
 use std::{
-    fs,
     io::{self, Write},
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use sass_common::{Source, counted, printable};
 use sass_signatures::Rules;
 
-use crate::session::{Session, Status, Stdout, read_source};
+use crate::session::{Session, Status, Stdout, expand_folders, read_source, warn};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -51,7 +50,14 @@ pub struct RuleArgs {
 impl RuleArgs {
     /// The built-in rules and the user's, of the default set and those asked for.
     pub fn load(&self) -> Result<Rules> {
-        Ok(Rules::load(&read_rule_files(&self.paths)?, &self.rulesets)?)
+        let sources = read_rule_files(&self.paths)?;
+        let rules = Rules::load(&sources, &self.rulesets)?;
+        for Source { name, .. } in &sources {
+            if rules.rules().iter().all(|rule| rule.source != *name) {
+                warn(format_args!("{name}: its rules stay off until --ruleset names their set"));
+            }
+        }
+        Ok(rules)
     }
 
     pub fn paths(&self) -> &[PathBuf] {
@@ -96,22 +102,5 @@ fn check(paths: &[PathBuf]) -> Result<Status> {
 }
 
 fn read_rule_files(paths: &[PathBuf]) -> Result<Vec<Source>> {
-    let mut sources = Vec::new();
-    for path in paths {
-        let files = if path.is_dir() { rule_files_in(path)? } else { vec![path.clone()] };
-        for file in files {
-            sources.push(read_source(&file)?);
-        }
-    }
-    Ok(sources)
-}
-
-fn rule_files_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let entries =
-        fs::read_dir(folder).and_then(|entries| entries.map(|it| Ok(it?.path())).collect());
-    let mut files: Vec<PathBuf> = entries.with_context(|| folder.display().to_string())?;
-    files.retain(|path| path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml")));
-    ensure!(!files.is_empty(), "{}: no .toml file is in this folder", folder.display());
-    files.sort();
-    Ok(files)
+    expand_folders(paths, "toml")?.iter().map(|file| read_source(file)).collect()
 }

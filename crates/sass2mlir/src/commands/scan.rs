@@ -4,13 +4,14 @@ mod ptxas;
 
 use std::{
     ffi::OsStr,
+    fs::File,
     io::{self, BufWriter, Write},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
-use sass_common::{AtomicFile, Source, ensure_apart, folder_of};
+use sass_common::{AtomicFile, Source, ensure_apart, folder_of, is_stream};
 use sass_container::Selection;
 use sass_scan::{AllowList, Ledger, PtxCompiler, Record, Report, Scanner, Summary, Survey};
 
@@ -23,7 +24,7 @@ use crate::{
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Files or folders: wheels, archives, libraries, executables, fatbins, cubins
+    /// Files or folders: wheels, archives, libraries, executables, fatbins, cubins; - is standard input
     #[arg(id = "scanned", required_unless_present = "files_from", value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Also scan the paths in this file, one a line or ended by NUL; - is standard input
@@ -93,14 +94,23 @@ pub fn run(mut args: Args, session: &Session) -> Result<Status> {
     if let Some(list) = &args.files_from {
         args.paths.extend(read_list(list).with_context(|| list.display().to_string())?);
     }
-    let Some(path) = &args.output else { return scan(&args, session, Stdout) };
+    match &args.output {
+        Some(path) if path.as_os_str() != "-" => scan_into(path, &args, session),
+        _ => scan(&args, session, Stdout),
+    }
+}
+
+fn scan_into(path: &Path, args: &Args, session: &Session) -> Result<Status> {
     let name = || path.display().to_string();
     let others = args.files_from.iter().chain(args.scanner.files());
     ensure_apart(path, args.paths.iter().chain(others)).with_context(name)?;
+    if is_stream(path) {
+        return scan(args, session, File::options().append(true).open(path).with_context(name)?);
+    }
     AtomicFile::create(path).with_context(name)?;
     // Until the scan is over the report has no name, or a folder that is scanned would hold it.
     let mut draft = tempfile::tempfile_in(folder_of(path)).with_context(name)?;
-    let status = scan(&args, session, &mut draft)?;
+    let status = scan(args, session, &mut draft)?;
     let mut output = AtomicFile::create(path).with_context(name)?;
     io::Seek::rewind(&mut draft)?;
     io::copy(&mut draft, output.file()).and_then(|_| output.commit()).with_context(name)?;
@@ -195,5 +205,8 @@ fn read_list(list: &Path) -> Result<Vec<PathBuf>> {
         [name @ .., b'\r'] if separator == b'\n' => name,
         name => name,
     });
-    Ok(names.filter(|name| !name.is_empty()).map(|name| OsStr::from_bytes(name).into()).collect())
+    Ok(names
+        .filter(|name| !name.trim_ascii().is_empty())
+        .map(|name| OsStr::from_bytes(name).into())
+        .collect())
 }

@@ -1,10 +1,34 @@
 //! Files that have to be in memory whole.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{
+    fs::{self, File},
+    io::Read,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use sass_common::Source;
 use sass_container::Limits;
+
+/// The files of `folder` that have this extension, by name.
+pub fn files_in(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(folder).and_then(|all| all.map(|it| Ok(it?.path())).collect());
+    let mut files: Vec<PathBuf> = entries.with_context(|| folder.display().to_string())?;
+    files.retain(|path| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(extension)));
+    files.sort();
+    Ok(files)
+}
+
+/// `paths`, with each folder replaced by its [`files_in`], of which it must have some.
+pub fn expand_folders(paths: &[PathBuf], extension: &str) -> Result<Vec<PathBuf>> {
+    let mut all = Vec::new();
+    for path in paths {
+        let files = if path.is_dir() { files_in(path, extension)? } else { vec![path.clone()] };
+        ensure!(!files.is_empty(), "{}: no .{extension} file is in this folder", path.display());
+        all.extend(files);
+    }
+    Ok(all)
+}
 
 /// Reads a text file that a person may have edited.
 pub fn read_source(path: &Path) -> Result<Source> {

@@ -117,6 +117,12 @@ fn a_function_that_would_fill_the_memory_is_not_lifted() {
 }
 
 #[test]
+fn threads_are_bounded() {
+    let run = Desk::new().run_script("ulimit -t 10; sass2mlir scan clean.cubin -j 1000000");
+    assert_eq!(run.code, 0, "{run:?}");
+}
+
+#[test]
 fn bombs_and_endless_files_are_refused() {
     let desk = Desk::new();
     desk.prepare(

@@ -94,3 +94,17 @@ fn a_report_replaces_no_input() {
     assert_eq!(desk.run("scan clean.cubin -o ./clean.cubin").code, 2);
     assert_eq!(desk.scan("clean.cubin", 0)["summary"]["images"], 1);
 }
+
+#[test]
+fn pipes_stand_for_files() {
+    let desk = Desk::new();
+    let scan = "sass2mlir scan";
+    for script in [
+        format!("gzip <infer.cubin | {scan} -"),
+        format!("{scan} - -o - <infer.cubin"),
+        format!("set -o pipefail; {scan} infer.cubin -o /dev/fd/1 | cat"),
+    ] {
+        let run = desk.run_script(&script);
+        assert!(run.code == 1 && run.stdout.contains("infer_kernel"), "{script}: {run:?}");
+    }
+}

@@ -119,3 +119,17 @@ fn an_allow_list_accepts_code_under_any_name() {
     desk.copy(&infer("sm_80"), "80.cubin");
     assert_eq!(desk.scan("80.cubin --allow allow.toml", 1)["summary"]["allowed"], 0);
 }
+
+#[test]
+fn a_rule_file_that_is_not_applied_is_warned_about() {
+    let desk = Desk::new();
+    desk.write(
+        "own.toml",
+        "[[rule]]\nid = 'r'\ndescription = ''\nreference = ''\nruleset = 'own'\n\
+         [[rule.case]]\nlevel = 'match'\nmessage = ''\nwhen.kind = 'exit'",
+    );
+    let off = desk.run("scan clean.cubin --rules own.toml");
+    assert!(off.code == 0 && off.stderr.contains("own.toml: its rules stay off"), "{off:?}");
+    let on = desk.run("scan clean.cubin --rules own.toml --ruleset own");
+    assert!(on.code == 1 && on.stderr.is_empty(), "{on:?}");
+}
