@@ -65,11 +65,13 @@ def under_check(command: Sequence[str], seconds: float, *flags: str) -> Run:
             return run
         report = json.loads(path.read_text())
     run.reports = [f"{it['kind']} in {it.get('kernel') or 'the host'}" for it in report["errors"]]
-    run.log += json.dumps(report["errors"][:5])
+    run.log += json.dumps(report["errors"][:20])
     if left := report["not_instrumented"]:
         run.trouble = "not instrumented: " + "; ".join(
             f"{x['kernel']}: {x['reason']}" for x in left
         )
+    elif report["gaps"]:
+        run.trouble = "; ".join(gap["reason"] for gap in report["gaps"])
     elif run.reports and run.status != 1:
         run.trouble = run.trouble or f"errors, but exit {run.status}"
     return run

@@ -208,16 +208,28 @@ def rewritten_share(runs: list[Run]) -> str:
     return figures
 
 
+OWN_PROGRAMS = [
+    *((f"./kernels-{build}",) for build in ("static-13", "rdc", "rdc-ptx", "debug")),
+    (sys.executable, "awkward_kernels.py"),
+]
+
+
 def rewrite_own_kernels(using: str) -> str:
     def attempt(command: tuple[str, ...]) -> Run:
         done = watched(*command, policy="audit", using=using)
         require_same(done, *command)
         return done
 
-    programs = [(f"./kernels-{build}",) for build in ("static-13", "rdc", "rdc-ptx", "debug")]
-    return rewritten_share(
-        in_parallel(attempt, [*programs, (sys.executable, "awkward_kernels.py")])
-    )
+    return rewritten_share(in_parallel(attempt, OWN_PROGRAMS))
+
+
+def check_bounds_own() -> str:
+    def attempt(command: tuple[str, ...]) -> None:
+        require_same(run(SASS2MLIR, "check", "--", *command), *command)
+
+    programs = [*OWN_PROGRAMS, ("./kernels-shared-12",)]
+    in_parallel(attempt, programs)
+    return f"identical results and no report from {len(programs)} programs"
 
 
 def check_replace() -> str:
@@ -267,6 +279,7 @@ CHECKS = {
     "overhead": check_overhead,
     "pad-own": lambda: rewrite_own_kernels("pad"),
     "count-own": lambda: rewrite_own_kernels("count"),
+    "bounds-own": check_bounds_own,
     "replace": check_replace,
     "exact-counts": check_exact_counts,
     "pad-pytorch": lambda: rewrite_pytorch("pad"),

@@ -12,7 +12,7 @@ mod names;
 fn main() {
     let out = env::var("OUT_DIR").expect("cargo sets OUT_DIR");
     let out = Path::new(&out);
-    for folder in ["audit", "driver", "src"] {
+    for folder in ["audit", "driver", "src", "../pass-sdk/src/ledger.rs"] {
         println!("cargo::rerun-if-changed={folder}");
     }
 

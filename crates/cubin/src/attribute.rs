@@ -30,6 +30,7 @@ impl AttributeKind {
     pub(crate) const INDIRECT_BRANCH_TARGETS: Self = Self(0x34);
     pub(crate) const KPARAM_INFO_V2: Self = Self(0x45);
     pub(crate) const REG_RECONFIG: Self = Self(0x54);
+    pub(crate) const RESERVED_SMEM_USED: Self = Self(0x41);
 
     /// A record of this kind that holds `words`, unless they are too many.
     pub(crate) fn record(self, words: &[u32]) -> Option<Vec<u8>> {

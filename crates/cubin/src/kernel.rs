@@ -83,6 +83,11 @@ impl Function<'_> {
         self.slot().resources.registers.or(in_header)
     }
 
+    /// The other kernels that may call it.
+    pub fn calling_kernels(self) -> impl Iterator<Item = Self> {
+        self.cubin.calls().with_kernels(self).into_iter().skip(1)
+    }
+
     /// The most registers that it can be given within its launch bounds, and those of each kernel
     /// that calls it.
     pub fn register_limit(self) -> u32 {
@@ -139,6 +144,11 @@ impl Function<'_> {
     pub fn shared_memory_size(self) -> u64 {
         let mut own = self.attached().filter(|section| section.name.starts_with(".nv.shared."));
         own.next().map_or(0, |section| section.size())
+    }
+
+    /// Whether its code uses the shared memory that the system reserves.
+    pub fn uses_reserved_shared_memory(self) -> bool {
+        self.attribute(AttributeKind::RESERVED_SMEM_USED).is_some()
     }
 
     /// The limits that the source put on it.

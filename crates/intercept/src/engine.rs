@@ -1,13 +1,22 @@
 //! What interception asks of the scanner and the passes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use sass_common::{ByteOffset, Sm};
 use sass_scan::Finding;
 use serde::{Deserialize, Serialize};
 
-/// Reserves that many zeroed bytes of device memory, and gives their address.
-pub type Memory<'a> = &'a (dyn Fn(usize) -> Option<u64> + Sync);
+/// The device memory of the process that is loading.
+pub trait Memory: Sync {
+    /// Reserves that many zeroed bytes, and gives their address.
+    fn reserve(&self, size: usize) -> Option<u64>;
+
+    /// The address of its ledger of allocations, under `check`.
+    fn ledger(&self) -> Option<u64>;
+}
 
 /// Scans and rewrites single cubins. Errors are sentences for the user.
 pub trait Engine: Send + Sync {
@@ -24,7 +33,7 @@ pub trait Engine: Send + Sync {
     fn has_passes(&self) -> bool;
 
     /// Runs the user's pipeline.
-    fn run_passes(&self, cubin: &[u8], memory: Memory) -> Result<Rewritten, String>;
+    fn run_passes(&self, cubin: &[u8], memory: &dyn Memory) -> Result<Rewritten, String>;
 }
 
 /// What the rules say about a cubin.
@@ -34,6 +43,8 @@ pub struct Scan {
     pub sm: Option<Sm>,
     /// The symbols of its kernels.
     pub kernels: Vec<String>,
+    /// The symbols of its variables, where their allocations are to be tracked.
+    pub variables: Vec<String>,
     /// The rules that hold.
     pub findings: Vec<Finding>,
     /// Why the verdict is incomplete, if it is.
@@ -47,8 +58,30 @@ pub struct Rewritten {
     pub cubin: Option<Vec<u8>>,
     /// What became of each function.
     pub report: PassReport,
-    /// The counters that the new code increments.
+    /// What the new code leaves in device memory.
+    pub watches: Watches,
+}
+
+/// What rewritten code leaves in device memory.
+#[derive(Debug, Default)]
+pub struct Watches {
+    /// The counters that it increments.
     pub counters: Vec<Counter>,
+    /// The places at which it can record a fault.
+    pub sites: Vec<Site>,
+}
+
+/// An instruction at which a fault can be recorded.
+#[derive(Clone, Debug)]
+pub struct Site {
+    /// The device address by which faults name it.
+    pub address: u64,
+    /// The function that holds it.
+    pub function: Arc<str>,
+    /// Where it was before the rewrite.
+    pub offset: ByteOffset,
+    /// Its file and line, if the cubin tells.
+    pub source: Option<(Arc<str>, u32)>,
 }
 
 /// What a pipeline did, by function.

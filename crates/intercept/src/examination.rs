@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use sass_signatures::Level;
 use serde::{Deserialize, Serialize};
 
-use crate::{Counter, Engine, Memory, PassReport, Policy, Scan};
+use crate::{Engine, Memory, PassReport, Policy, Scan, Watches};
 
 /// Neutralizing a kernel can leave its callee unreached, and so a match of its own.
 const MOST_ROUNDS: usize = 4;
@@ -38,8 +38,8 @@ impl Examination {
         cubin: &[u8],
         policy: Policy,
         engine: &dyn Engine,
-        memory: Memory,
-    ) -> (Self, Vec<Counter>) {
+        memory: &dyn Memory,
+    ) -> (Self, Watches) {
         let mut this = Self { scan: engine.scan(cubin), ..Self::default() };
         let found = matches(&this.scan);
         if policy.neutralizes() && !found.is_empty() {
@@ -48,10 +48,10 @@ impl Examination {
             this.objection = Some(format!("{function} is a match"));
         }
         if !engine.has_passes() || this.objection.is_some() {
-            return (this, Vec::new());
+            return (this, Watches::default());
         }
-        let counters = this.run_passes(cubin, policy, engine, memory);
-        (this, counters)
+        let watches = this.run_passes(cubin, policy, engine, memory);
+        (this, watches)
     }
 
     fn neutralize(
@@ -78,8 +78,8 @@ impl Examination {
         cubin: &[u8],
         policy: Policy,
         engine: &dyn Engine,
-        memory: Memory,
-    ) -> Vec<Counter> {
+        memory: &dyn Memory,
+    ) -> Watches {
         let rewritten =
             match engine.run_passes(self.replacement.as_deref().unwrap_or(cubin), memory) {
                 Ok(rewritten) => rewritten,
@@ -87,7 +87,7 @@ impl Examination {
                     // The passes may be the user's own defence, so their failure is no clean verdict.
                     self.scan.unanalysed.push(format!("the passes failed: {cause}"));
                     self.passes.failure = Some(cause);
-                    return Vec::new();
+                    return Watches::default();
                 }
             };
         self.passes = rewritten.report;
@@ -100,7 +100,7 @@ impl Examination {
             Some(cubin) => self.replacement = Some(cubin),
             None => {}
         }
-        rewritten.counters
+        rewritten.watches
     }
 
     /// Makes `cubin` the replacement and returns its matches: our own output is judged too.

@@ -14,7 +14,7 @@ use sass_signatures::Level;
 use serde::Serialize;
 
 use crate::{
-    Error, Options, Policy, Say, Summary,
+    Error, Findings, Options, Policy, Say, Summary,
     counts::Counts,
     examination::{Examination, Verdict},
     lines::Lines,
@@ -97,6 +97,7 @@ enum LaunchAction {
 pub struct Journal {
     log: Option<Lines>,
     say: Say,
+    is_checking: bool,
     state: Mutex<State>,
 }
 
@@ -126,7 +127,7 @@ impl Journal {
     ) -> Result<Self, Error> {
         let log = options.log.as_deref().map(|path| Lines::open(path, say)).transpose()?;
         let state = State { summary: Summary::new(has_passes), ..State::default() };
-        let this = Self { log, say, state: state.into() };
+        let this = Self { log, say, is_checking: options.checks.is_some(), state: state.into() };
         // Not its arguments, which may hold secrets.
         let program = program.get_program().to_string_lossy();
         this.log(Event::Start { program: &program, policy: options.policy });
@@ -217,6 +218,10 @@ impl Journal {
         let (Some(Loaded { image, examinations, .. }), Some(kernel)) = (loaded.cloned(), kernel)
         else {
             state.summary.blind_spots += 1;
+            state.summary.findings.add_unchecked(
+                kernel,
+                "its code was loaded out of our sight, or is no readable cubin",
+            );
             return self.log(Event::BlindSpot { pid, call, kernel });
         };
         if !blocked && state.launched.insert((image.clone(), kernel.to_owned())) {
@@ -269,6 +274,7 @@ impl Journal {
         let reason = refusal.map_or("no pass changed it", String::as_str);
         self.log(Event::NotRewritten { image, kernel, reason });
         if refusal.is_some() {
+            summary.findings.add_unchecked(Some(kernel), reason);
             summary.not_rewritten.push((kernel.to_owned(), reason.to_owned()));
         }
     }
@@ -280,8 +286,17 @@ impl Journal {
         self.log(Event::Counts { pid, image, kernel, counts });
     }
 
-    pub fn counts_lost(&self, pid: u32, reason: &str) {
-        if self.say_once(&mut lock(&self.state), format!("process {pid} gave no counts: {reason}"))
+    /// Adds to what `check` reports.
+    pub fn found(&self, add: impl FnOnce(&mut Findings)) {
+        add(&mut lock(&self.state).summary.findings);
+    }
+
+    /// Records that a process's counts or faults did not come back.
+    pub fn results_lost(&self, pid: u32, reason: &str) {
+        if self.is_checking {
+            self.found(|it| it.add_gap(pid, &format!("faults may be missing, since {reason}")));
+        } else if self
+            .say_once(&mut lock(&self.state), format!("process {pid} gave no counts: {reason}"))
         {
             self.log(Event::CountsLost { pid, reason });
         }

@@ -6,8 +6,10 @@
 //! and no MLIR.
 #![deny(unsafe_code)]
 
+mod arenas;
 mod cache;
 mod capture;
+mod check;
 mod conversation;
 mod counts;
 mod engine;
@@ -29,7 +31,9 @@ use std::{
     sync::Arc,
 };
 
-pub use engine::{Counter, Engine, Memory, PassReport, Rewritten, Scan};
+pub use check::Findings;
+pub use engine::{Counter, Engine, Memory, PassReport, Rewritten, Scan, Site, Watches};
+use sass_shim::Mode;
 use serde::Serialize;
 pub use summary::Summary;
 pub use system::die_of;
@@ -61,6 +65,15 @@ impl Policy {
     }
 }
 
+/// What `check` looks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Checks {
+    /// Accesses outside live allocations, and bad frees.
+    Bounds,
+    /// Those, and reads of what nothing wrote.
+    AlsoUninitialized,
+}
+
 /// How a program is watched.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -77,6 +90,8 @@ pub struct Options {
     pub cache: Option<PathBuf>,
     /// Whether each image is judged afresh, and no verdict stored.
     pub skip_cache: bool,
+    /// Has allocations tracked, for an engine that runs the `bounds` pass. The policy must be `Audit`.
+    pub checks: Option<Checks>,
 }
 
 /// Why a program could not be watched.
@@ -92,7 +107,7 @@ pub enum Error {
         cause: io::Error,
     },
     /// The loader would take only one of the two shims.
-    #[error("this process is already being watched by `sass2mlir intercept`")]
+    #[error("this process is already being watched by `sass2mlir intercept` or `check`")]
     Nested,
 }
 
@@ -123,12 +138,17 @@ pub fn run(
     let cache = Cache::open((!options.skip_cache).then_some(&home))?;
     let capture = options.capture.as_deref().map(|it| Capture::open(it, say)).transpose()?;
     let journal = Journal::open(&options, &program, engine.has_passes(), say)?;
-    let enforcing = options.policy.enforces();
+    let mode = match options.checks {
+        _ if options.policy.enforces() => Mode::Enforce,
+        None => Mode::Audit,
+        Some(Checks::Bounds) => Mode::Check,
+        Some(Checks::AlsoUninitialized) => Mode::CheckUninitialized,
+    };
     let server = Arc::new(Server::new(options, engine, cache, capture, journal));
     let listening = server.listen()?;
 
     program.env("LD_AUDIT", auditors);
-    program.env(sass_shim::SESSION_VARIABLE, sass_shim::session(&listening.socket, enforcing));
+    program.env(sass_shim::SESSION_VARIABLE, sass_shim::session(&listening.socket, mode));
     let status = system::supervise(&mut program).map_err(Error::at(program.get_program()))?;
     drop(listening);
     Ok((status, server.finish()))

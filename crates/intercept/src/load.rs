@@ -15,9 +15,9 @@ use serde::Serialize;
 
 use crate::{
     Policy,
+    arenas::Borrower,
     capture::Description,
     conversation::Conversation,
-    counts::Borrower,
     examination::{Examination, Verdict},
     selection::{Destination, Form, Obstacle, Part, Selection},
     server::Server,
@@ -177,6 +177,7 @@ impl Load<'_> {
             image: replacement.map(Cow::from),
             flagged: flagged.collect(),
             blocked: blocked.collect(),
+            variables: examinations().flat_map(|it| it.scan.variables.clone()).collect(),
         };
         match shim.ask(&order)? {
             Answer::Status { status } => Ok(status),
@@ -269,11 +270,10 @@ fn examine(entry: &Entry, server: &Server, borrower: &Borrower) -> Examination {
         Ok(cubin) => cubin,
         Err(problem) => return Examination::unanalysed(problem),
     };
-    let reserve = |size| borrower.reserve(size);
-    let work = || Examination::of(&cubin, server.options.policy, &*server.engine, &reserve);
+    let work = || Examination::of(&cubin, server.options.policy, &*server.engine, borrower);
     match panic::catch_unwind(AssertUnwindSafe(work)) {
-        Ok((examination, counters)) => {
-            borrower.keep(counters);
+        Ok((examination, watches)) => {
+            borrower.keep(watches);
             examination
         }
         Err(_) => {

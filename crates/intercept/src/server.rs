@@ -17,12 +17,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use sass_pass_sdk::ledger::Fault;
 use sass_shim::protocol::{Channel, Notice, SUCCESS};
 use tempfile::TempDir;
 
 use crate::{
-    Engine, Error, Options, Summary, cache::Cache, capture::Capture, conversation::Conversation,
-    counts::Arenas, journal::Journal, load::Load, selection::Destination,
+    Engine, Error, Options, Summary, arenas::Arenas, cache::Cache, capture::Capture,
+    conversation::Conversation, journal::Journal, load::Load, selection::Destination,
 };
 
 /// How long conversations that outlast the program are given to reach the log.
@@ -105,6 +106,12 @@ impl Server {
                 self.journal.launched(pid, &call, load, kernel.as_deref(), blocked);
             }
             Notice::Exit { token } => self.arenas.collect(token, self, &shim)?,
+            Notice::Faults { token, records } => self.arenas.take_faults(token, &records, self),
+            Notice::BadFree { pid, call, address, start, end, state } => {
+                let fault = Fault { address, start, end, state, ..Fault::default() };
+                self.journal.found(|findings| findings.add_bad_free(pid, call, &fault));
+            }
+            Notice::Gap { pid, reason } => self.journal.found(|it| it.add_gap(pid, &reason)),
         }
         shim.end(status)
     }
@@ -115,7 +122,7 @@ impl Server {
             thread::sleep(PAUSE);
         }
         for pid in self.arenas.abandoned() {
-            self.journal.counts_lost(pid, "it did not end by calling `exit`");
+            self.journal.results_lost(pid, "it did not end by calling `exit`");
         }
         self.cache.trim();
         self.journal.finish()

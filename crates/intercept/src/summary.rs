@@ -7,7 +7,7 @@ use sass_signatures::Level;
 use serde::Serialize;
 
 use crate::{
-    Scan,
+    Findings, Scan,
     counts::{Counts, add},
 };
 
@@ -36,6 +36,8 @@ pub struct Summary {
     #[serde(skip)]
     pub(crate) not_rewritten: Vec<(String, String)>,
     #[serde(skip)]
+    pub(crate) findings: Findings,
+    #[serde(skip)]
     by_kernel: BTreeMap<String, u64>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     opcodes: BTreeMap<String, u64>,
@@ -49,6 +51,16 @@ impl Summary {
     /// Whether anything was launched that could not be traced to judged code.
     pub fn has_blind_spots(&self) -> bool {
         self.blind_spots > 0
+    }
+
+    /// How many different kernels were launched from judged code.
+    pub fn kernels_launched(&self) -> u64 {
+        self.kernels_launched
+    }
+
+    /// What `check` reports.
+    pub fn findings(&self) -> &Findings {
+        &self.findings
     }
 
     pub(crate) fn add_scan(&mut self, scan: &Scan) {

@@ -5,6 +5,7 @@
 
 mod assemble;
 mod change;
+mod probe;
 
 use std::cell::OnceCell;
 
@@ -86,6 +87,7 @@ pub struct Editor<'c> {
     graph: Graph,
     loops: OnceCell<Loops>,
     dominators: OnceCell<Vec<Option<usize>>>,
+    calls_out: OnceCell<bool>,
     is_changed: bool,
 }
 
@@ -109,6 +111,7 @@ impl<'c> Editor<'c> {
             inserted: FxHashMap::default(),
             loops: OnceCell::new(),
             dominators: OnceCell::new(),
+            calls_out: OnceCell::new(),
             is_changed: false,
         }
     }

@@ -12,7 +12,7 @@ use sass_isa::{Control, Table};
 use crate::{
     Context, Error, Result,
     form::{Kind, Spelling},
-    lower::control_property,
+    lower::{Probes, control_property},
     mlir::{self, Op},
 };
 
@@ -20,6 +20,7 @@ use crate::{
 pub struct Function<'c> {
     pub(crate) context: &'c Context,
     pub(crate) table: &'c Table,
+    pub(crate) probes: Probes,
     operation: ir::Operation<'c>,
     name: String,
     sm: Sm,
@@ -35,7 +36,7 @@ impl<'c> Function<'c> {
             .add_regions([Region::new()])
             .build()
             .expect("building fails only where types are inferred");
-        Self { context, table, operation, name: name.to_owned(), sm }
+        Self { context, table, probes: Probes::default(), operation, name: name.to_owned(), sm }
     }
 
     /// A function that does nothing but end the thread.
@@ -58,7 +59,8 @@ impl<'c> Function<'c> {
         let text = |key| operation.inherent_attribute(key).ok().and_then(mlir::string);
         let name = text("sym_name").unwrap_or_default();
         let sm = text("sm").unwrap_or_default().parse().map_err(Error::new)?;
-        Ok(Self { context, table: catalog.table(sm).map_err(Error::new)?, operation, name, sm })
+        let table = catalog.table(sm).map_err(Error::new)?;
+        Ok(Self { context, table, probes: Probes::default(), operation, name, sm })
     }
 
     pub(crate) fn op(&self) -> Op<'c> {

@@ -10,6 +10,7 @@ mod emit;
 mod in_flight;
 mod original;
 mod patch;
+mod probes;
 mod routines;
 mod schedule;
 mod spill;
@@ -23,7 +24,12 @@ use self::{
     emit::{Code, Item, Layout},
     in_flight::Flights,
     original::Original,
+    probes::Woven,
     routines::Routines,
+};
+pub(crate) use self::{
+    allocate::RESERVED_REGISTERS,
+    probes::{Probe, Probes},
 };
 use crate::{
     Error, Function, Result,
@@ -65,6 +71,7 @@ struct Lowering<'a> {
     items: Vec<Item>,
     /// The bytes of stack that borrowed registers are kept in.
     extra_stack: u32,
+    woven: Woven,
 }
 
 impl<'a> Lowering<'a> {
@@ -73,11 +80,14 @@ impl<'a> Lowering<'a> {
         let (table, mut body) = (function.table, Body::read(function)?);
         let mut classes = Classes::new(&mut body)?;
         let original = Original::new(table, source, &mut body)?;
-        let mut lowering = Self { table, body, original, items: Vec::new(), extra_stack: 0 };
+        let (items, extra_stack, woven) = Default::default();
+        let mut lowering = Self { table, body, original, items, extra_stack, woven };
         let Self { body, original, .. } = &lowering;
 
         let is_assigned = body.slots.iter().all(|slot| slot.index.is_some());
-        if is_assigned && original.is_undisturbed() {
+        let is_as_written = is_assigned && original.is_undisturbed();
+        let has_probes = !function.probes.before.is_empty();
+        if is_as_written && !has_probes {
             clobbers::check(body)?;
             lowering.items = Item::as_written(body);
             return Ok(lowering);
@@ -85,6 +95,12 @@ impl<'a> Lowering<'a> {
         let is_opaque = |op: &Op| op.form.kind.has_code() && op.form.semantics.is_none();
         if let Some(op) = body.ops.iter().position(is_opaque) {
             return Err(not_understood(body, op));
+        }
+        if has_probes {
+            let source = source.filter(|_| is_as_written);
+            let source = source.ok_or_else(|| Error::new("a pass cannot both edit and probe"))?;
+            lowering.items = Item::as_written(body);
+            return probes::weave(&mut lowering, function, source).map(|()| lowering);
         }
         let routines = Routines::new(body);
         let flights = Flights::new(body, &routines, original);
@@ -120,7 +136,7 @@ impl<'a> Lowering<'a> {
 
     fn encode(&self) -> Result<(Layout, Code)> {
         let layout = Layout::new(&self.body, &self.items)?;
-        let code = emit::encode(self.table, &self.body, &self.items, &layout, &self.original)?;
+        let code = emit::encode(self, &layout)?;
         Ok((layout, code))
     }
 }

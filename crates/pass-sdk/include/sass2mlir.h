@@ -138,6 +138,30 @@ typedef struct {
   uint64_t (*reserve)(SassContext *, size_t bytes);
   /* Has the 64-bit number at `address` reported as how often threads entered the block. */
   void (*add_counter)(SassContext *, SassBlock, uint64_t address);
+
+  /* Probes, whose texts the guide to writing a pass describes. A pass either probes or edits. */
+  /* Runs `code` beside the op, and `handler`, unless it is empty, where the code sets Q0. */
+  bool (*add_probe)(SassContext *, uint32_t side, SassOp anchor, SassText code, SassText handler);
+  /* Adds code that probes can CALL by its name. */
+  bool (*add_routine)(SassContext *, SassText name, SassText code);
+  /* The number of the first of two registers that only probes touch; or 0. */
+  uint32_t (*keep_registers)(SassContext *);
+  /* The address of the ledger of allocations, which only `sass2mlir check` has; or 0. */
+  uint64_t (*ledger)(SassContext *);
+  /* Has faults in the ledger that name `address`, which was reserved, reported at the op. */
+  void (*add_site)(SassContext *, SassOp, uint64_t address);
+
+  /* The cubin. Where there is no such thing, a text is empty and a size is 0. */
+  /* Where a kernel's dynamic shared memory starts. UINT32_MAX for a device function, and for code
+   * that may use the shared memory that the system has reserved. */
+  uint32_t (*static_shared_memory)(SassContext *);
+  /* The symbol whose address a relocation puts into the op. */
+  SassText (*linked_symbol)(SassContext *, SassOp);
+  /* The symbol whose address a relocation puts at this place. */
+  SassText (*constant_symbol)(SassContext *, uint32_t bank, uint32_t offset);
+  /* The size of the variable that starts at this place. */
+  uint32_t (*constant_object_size)(SassContext *, uint32_t bank, uint32_t offset);
+  uint32_t (*constant_bank_size)(SassContext *, uint32_t bank);
 } SassHost;
 
 typedef struct {

@@ -126,6 +126,18 @@ pub struct Host {
 
     pub reserve: unsafe extern "C" fn(Context, usize) -> u64,
     pub add_counter: unsafe extern "C" fn(Context, u32, u64),
+
+    pub add_probe: unsafe extern "C" fn(Context, u32, u32, Text, Text) -> bool,
+    pub add_routine: unsafe extern "C" fn(Context, Text, Text) -> bool,
+    pub keep_registers: unsafe extern "C" fn(Context) -> u32,
+    pub ledger: unsafe extern "C" fn(Context) -> u64,
+    pub add_site: unsafe extern "C" fn(Context, u32, u64),
+
+    pub static_shared_memory: unsafe extern "C" fn(Context) -> u32,
+    pub linked_symbol: unsafe extern "C" fn(Context, u32) -> Text,
+    pub constant_symbol: unsafe extern "C" fn(Context, u32, u32) -> Text,
+    pub constant_object_size: unsafe extern "C" fn(Context, u32, u32) -> u32,
+    pub constant_bank_size: unsafe extern "C" fn(Context, u32) -> u32,
 }
 
 #[derive(Clone, Copy, Debug)]

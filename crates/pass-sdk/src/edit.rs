@@ -14,7 +14,7 @@ pub enum Place {
 }
 
 impl Place {
-    fn split(self) -> (u32, u32) {
+    pub(crate) fn split(self) -> (u32, u32) {
         match self {
             Self::Before(anchor) => (abi::BEFORE, anchor.0),
             Self::After(anchor) => (abi::AFTER, anchor.0),
@@ -101,7 +101,7 @@ impl Function<'_> {
         call!(self.host, add_counter(block.0, address));
     }
 
-    fn accepted(&self, is_accepted: bool) -> Result<()> {
+    pub(crate) fn accepted(&self, is_accepted: bool) -> Result<()> {
         if is_accepted { Ok(()) } else { Err(self.refusal()) }
     }
 

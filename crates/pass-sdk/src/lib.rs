@@ -31,7 +31,9 @@ mod edit;
 mod export;
 mod function;
 mod host;
+pub mod ledger;
 mod options;
+mod probe;
 
 use std::fmt;
 

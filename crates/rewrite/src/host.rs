@@ -1,17 +1,16 @@
 //! The host's side of the pass ABI: the state behind a `SassContext`.
 
+mod facts;
 mod table;
 
 use std::{cell::OnceCell, collections::BTreeMap, rc::Rc};
 
-use sass_ir::{BlockId, Context, Editor};
+use sass_ir::{BlockId, Context, Editor, OpId};
 use sass_isa::Table;
 use sass_pass_sdk::abi;
 use sass_signatures::{Finding, Verdict};
 
-use crate::{Counter, config::Entry};
-
-type Memory<'a> = Option<&'a (dyn Fn(usize) -> Option<u64> + Sync)>;
+use crate::{Counter, Memory, Site, config::Entry};
 
 /// One call of a pass, and all that the pass has said during it.
 pub struct Call<'a> {
@@ -37,9 +36,16 @@ pub struct Subject<'a> {
     table: &'a Table,
     source: sass_cubin::Function<'a>,
     verdict: Option<&'a Verdict>,
-    memory: Memory<'a>,
+    memory: Option<&'a dyn Memory>,
     editor: Option<Editor<'a>>,
-    counters: Vec<Counter>,
+    watches: Watches,
+}
+
+/// What the new code of a function leaves in device memory.
+#[derive(Default)]
+pub struct Watches {
+    pub counters: Vec<Counter>,
+    pub sites: Vec<Site>,
 }
 
 /// Why the host did not do what it was asked.
@@ -124,14 +130,14 @@ impl<'a> Subject<'a> {
         table: &'a Table,
         source: sass_cubin::Function<'a>,
         verdict: Option<&'a Verdict>,
-        memory: Memory<'a>,
+        memory: Option<&'a dyn Memory>,
     ) -> Self {
-        Self { context, table, source, verdict, memory, editor: None, counters: Vec::new() }
+        Self { context, table, source, verdict, memory, editor: None, watches: Watches::default() }
     }
 
-    /// The function and its counters, if the pass has changed it.
-    pub fn into_edits(self) -> Option<(Editor<'a>, Vec<Counter>)> {
-        Some((self.editor.filter(Editor::is_changed)?, self.counters))
+    /// The function and its watches, if the pass has changed it.
+    pub fn into_edits(self) -> Option<(Editor<'a>, Watches)> {
+        Some((self.editor.filter(Editor::is_changed)?, self.watches))
     }
 
     fn context(&self) -> &'a Context {
@@ -149,7 +155,7 @@ impl<'a> Subject<'a> {
 
     fn replace_body_with_exit(&mut self) -> &mut Editor<'a> {
         let (name, sm) = (self.source.name(), self.source.cubin().sm());
-        self.counters.clear();
+        self.watches = Watches::default();
         self.editor.insert(Editor::exit(self.context(), self.table, name, sm))
     }
 
@@ -162,9 +168,20 @@ impl<'a> Subject<'a> {
 
     fn reserve(&self, bytes: usize) -> Result<u64, Fault> {
         let cause = "there is no device memory outside `sass2mlir intercept`";
-        let reserve = self.memory.ok_or_else(|| Fault::Declined(cause.into()))?;
-        reserve(bytes)
+        let memory = self.memory.ok_or_else(|| Fault::Declined(cause.into()))?;
+        (memory.reserve(bytes))
             .ok_or_else(|| Fault::Declined(format!("{bytes} bytes of device memory cannot be had")))
+    }
+
+    fn ledger(&self) -> Result<u64, Fault> {
+        let cause = "there is no ledger of allocations, which only `sass2mlir check` keeps";
+        self.memory.and_then(Memory::ledger).ok_or_else(|| Fault::Declined(cause.into()))
+    }
+
+    fn add_site(&mut self, op: OpId, address: u64) -> Result<(), Fault> {
+        let offset = self.editor()?.offset(op)?.unwrap_or_default();
+        self.watches.sites.push(Site { function: self.source.index(), offset, address });
+        Ok(())
     }
 
     fn add_counter(&mut self, block: BlockId, address: u64) -> Result<(), Fault> {
@@ -176,7 +193,7 @@ impl<'a> Subject<'a> {
                 *opcodes.entry(editor.mnemonic(op)?.unwrap_or_default().as_str()).or_default() += 1;
             }
         }
-        self.counters.push(Counter {
+        self.watches.counters.push(Counter {
             function: self.source.name().to_owned(),
             offset: offset.unwrap_or_default(),
             address,

@@ -13,8 +13,8 @@ mod plugins;
 mod stage;
 
 pub use hazards::new_hazard;
-pub use outcome::{Counter, Event, EventKind, Outcome};
-pub use pipeline::{Environment, Keep, Kept, Pipeline, neutralize};
+pub use outcome::{Counter, Event, EventKind, Outcome, Site};
+pub use pipeline::{Environment, Keep, Kept, Memory, Pipeline, neutralize};
 use sass_common::Diagnostic;
 
 /// Why a run gave no output.

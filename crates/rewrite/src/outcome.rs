@@ -14,6 +14,8 @@ pub struct Outcome {
     pub events: Vec<Event>,
     /// The counters that the new code updates.
     pub counters: Vec<Counter>,
+    /// The places at which the new code can record a fault.
+    pub sites: Vec<Site>,
 }
 
 /// Something that happened to a function. It displays as one line, safe for a terminal.
@@ -60,6 +62,18 @@ impl fmt::Display for Event {
             }
         }
     }
+}
+
+/// An instruction at which a fault can be recorded in the ledger.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Site {
+    /// The position of its function in the cubin.
+    pub function: usize,
+    /// Where it was before the pass.
+    pub offset: ByteOffset,
+    /// The device address by which faults name it.
+    pub address: u64,
 }
 
 /// A 64-bit number in device memory, which each thread that enters a block raises by one.

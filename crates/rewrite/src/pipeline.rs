@@ -14,6 +14,15 @@ use crate::{Error, Outcome, config, plugins::Plugins, stage::Stage};
 /// Takes the text of functions, from any thread.
 pub type Keep<'a> = dyn Fn(Kept) -> io::Result<()> + Sync + 'a;
 
+/// The device memory of the process that the new code is for.
+pub trait Memory: Sync {
+    /// Reserves this many zeroed bytes, aligned to 8, and gives their address.
+    fn reserve(&self, bytes: usize) -> Option<u64>;
+
+    /// The address of its [ledger](sass_pass_sdk::ledger), if it has one.
+    fn ledger(&self) -> Option<u64>;
+}
+
 /// What a run may use.
 #[derive(Clone, Copy)]
 pub struct Environment<'a> {
@@ -21,8 +30,8 @@ pub struct Environment<'a> {
     pub catalog: &'a Catalog,
     /// The signatures, for passes that ask what they find.
     pub rules: &'a Rules,
-    /// Reserves this many zeroed bytes of device memory, aligned to 8, and gives their address.
-    pub memory: Option<&'a (dyn Fn(usize) -> Option<u64> + Sync)>,
+    /// Where there is a process to run the code.
+    pub memory: Option<&'a dyn Memory>,
     /// Is given the IR of each selected function, before and after the passes.
     pub keep: Option<&'a Keep<'a>>,
 }

@@ -8,8 +8,9 @@ use sass_pass_sdk::{abi, descriptor};
 
 use crate::Error;
 
-const LINKED: [abi::Pass; 4] = [
+const LINKED: [abi::Pass; 5] = [
     descriptor::<sass_pass_blacklist::Blacklist>(),
+    descriptor::<sass_pass_bounds::Bounds>(),
     descriptor::<sass_pass_count::Count>(),
     descriptor::<sass_pass_pad::Pad>(),
     descriptor::<sass_pass_replace::Replace>(),

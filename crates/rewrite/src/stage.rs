@@ -15,10 +15,10 @@ use sass_pass_sdk::abi;
 use sass_signatures::Verdict;
 
 use crate::{
-    Counter, Environment, Error, Event, EventKind, Outcome,
+    Environment, Error, Event, EventKind, Outcome,
     config::{self, Entry},
     hazards::new_hazard,
-    host::{Call, Subject},
+    host::{Call, Subject, Watches},
 };
 
 #[derive(Debug)]
@@ -51,7 +51,7 @@ impl Work {
 struct Change {
     patch: Patch,
     summary: String,
-    counters: Vec<Counter>,
+    watches: Watches,
 }
 
 impl Stage {
@@ -151,12 +151,10 @@ impl Stage {
         let change = match (refusal, subject.and_then(Subject::into_edits)) {
             (Some(reason), _) => Err(reason),
             (None, None) => Ok(None),
-            (None, Some((editor, counters))) => match editor.function().lower(source) {
-                Ok(patch) => Ok(Some(Change {
-                    patch,
-                    summary: summary.unwrap_or("edited".into()),
-                    counters,
-                })),
+            (None, Some((editor, watches))) => match editor.function().lower(source) {
+                Ok(patch) => {
+                    Ok(Some(Change { patch, summary: summary.unwrap_or("edited".into()), watches }))
+                }
                 Err(cause) => Err(cause.to_string()),
             },
         };
@@ -168,7 +166,7 @@ impl Stage {
         let mut tell = |kind, message| outcome.events.push(self.event(source, kind, message));
         work.lines.into_iter().for_each(|line| tell(EventKind::Finding, line));
         let change = work.change.map_err(|reason| tell(EventKind::Refused, reason));
-        let Change { patch, summary, counters } = change.ok()??;
+        let Change { patch, summary, watches } = change.ok()??;
         if !self.entry.is_applying {
             tell(EventKind::Changed, format!("{summary} (not applied in report mode)"));
             return None;
@@ -179,7 +177,8 @@ impl Stage {
             format!("{summary} ({count} op{} re-encoded)", if count == 1 { "" } else { "s" }),
         );
         tell(EventKind::Patched, describe(&patch, source));
-        outcome.counters.extend(counters);
+        outcome.counters.extend(watches.counters);
+        outcome.sites.extend(watches.sites);
         Some(count)
     }
 

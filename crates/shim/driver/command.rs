@@ -10,14 +10,13 @@ use std::{
 };
 
 use crate::{
-    names::{AUDITING, ENFORCING, SESSION_VARIABLE},
+    names::{Mode, SESSION_VARIABLE},
     protocol::{Channel, Notice, Order},
     system,
 };
 
 pub struct Settings {
-    /// Whether loads fail once the command is gone.
-    pub enforcing: bool,
+    pub mode: Mode,
     socket: PathBuf,
 }
 
@@ -26,11 +25,11 @@ pub fn settings() -> &'static Settings {
     SETTINGS.get_or_init(|| {
         let value = env::var_os(SESSION_VARIABLE).map(|value| value.as_bytes().to_vec());
         let value = value.or_else(value_at_start).unwrap_or_default();
-        let auditing = value.strip_prefix(AUDITING.as_bytes());
-        let socket = auditing.or_else(|| value.strip_prefix(ENFORCING.as_bytes()));
-        let socket = OsStr::from_bytes(socket.unwrap_or_default()).into();
+        let split =
+            |(mode, prefix): (_, &str)| Some((mode, value.strip_prefix(prefix.as_bytes())?));
         // A process that has lost the variable cannot know the policy, and assumes the worst.
-        Settings { enforcing: auditing.is_none(), socket }
+        let (mode, socket) = Mode::ALL.into_iter().find_map(split).unwrap_or((Mode::Enforce, &[]));
+        Settings { mode, socket: OsStr::from_bytes(socket).into() }
     })
 }
 

@@ -2,7 +2,7 @@
 
 use crate::{
     protocol::{NO_BINARY_FOR_GPU, Status},
-    real::{self, Device, get},
+    real::{self, Device, Handle, get},
 };
 
 /// All of them; none if the driver will not say.
@@ -38,11 +38,17 @@ pub fn in_context<T>(
         // The work then fails with the driver's own words, if it needs a context at all.
         return work();
     };
-    let pushed = real::cuCtxPushCurrent_v2(context);
+    let result = within(context, work);
+    let _ = real::cuDevicePrimaryCtxRelease_v2(device);
+    result
+}
+
+/// Runs `work` in `context`, or where that is no good, in the current one.
+pub fn within<T>(context: Handle, work: impl FnOnce() -> T) -> T {
+    let is_pushed = context != 0 && real::cuCtxPushCurrent_v2(context).is_ok();
     let result = work();
-    if pushed.is_ok() {
+    if is_pushed {
         let _ = get(real::cuCtxPopCurrent_v2);
     }
-    let _ = real::cuDevicePrimaryCtxRelease_v2(device);
     result
 }

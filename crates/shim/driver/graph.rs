@@ -3,15 +3,18 @@
 use std::{ffi::c_uint, ptr, slice, sync::Arc};
 
 use crate::{
+    check::allocations,
     kernels::{self, Kernel},
     launch::launch_notable,
+    ledger::Allocator,
     protocol::Status,
-    real::{self, Handle, KernelNode, get},
+    real::{self, AllocationNode, Handle, KernelNode, get},
     state::state,
 };
 
 const KERNEL_NODE: c_uint = 0;
 const CHILD_GRAPH_NODE: c_uint = 4;
+const ALLOCATION_NODE: c_uint = 10;
 const CONDITIONAL_NODE: c_uint = 13;
 
 /// A kernel, and the node of the outermost graph that launches it.
@@ -20,7 +23,7 @@ pub struct Launched {
     kernel: Arc<Kernel>,
 }
 
-/// `CUgraphNodeParams`, whose `kind` says which of the three it holds.
+/// `CUgraphNodeParams`, whose `kind` says which of the four it holds.
 #[repr(C)]
 pub struct NodeParameters {
     kind: c_uint,
@@ -32,6 +35,7 @@ pub struct NodeParameters {
 union NodeDetails {
     kernel: std::mem::ManuallyDrop<KernelNode>,
     child_graph: Handle,
+    allocation: AllocationNode,
     conditional: Conditional,
 }
 
@@ -127,7 +131,7 @@ fn contents(graph: Handle) -> Vec<(Handle, Content)> {
     }
 }
 
-/// Notes the bodies of `node`, if it is conditional.
+/// Notes the bodies of `node`, if it is conditional, or the memory that it allocates.
 ///
 /// # Safety
 /// The driver has made `node` of these parameters.
@@ -136,6 +140,10 @@ pub unsafe fn node_added(node: Handle, parameters: &NodeParameters) {
     let content = unsafe { parameters.content() };
     if let (CONDITIONAL_NODE, Content::Graphs(bodies)) = (parameters.kind, content) {
         state().bodies.insert(node, bodies);
+    } else if parameters.kind == ALLOCATION_NODE {
+        // SAFETY: `kind` names the union's member.
+        let AllocationNode { address, size, .. } = unsafe { parameters.of.allocation };
+        allocations::adopt(Allocator::Graph, &[(address, size)]);
     }
 }
 
@@ -168,7 +176,7 @@ pub fn launch(
 ) -> Status {
     let kernels: Vec<_> = match state().graphs.get_mut(&executable) {
         Some(launched) => {
-            launched.retain(|it| !it.kernel.is_quiet());
+            launched.retain(|it| it.kernel.is_notable());
             launched.iter().map(|it| it.kernel.clone()).collect()
         }
         None => vec![Arc::default()],

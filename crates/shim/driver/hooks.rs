@@ -49,9 +49,15 @@ macro_rules! hooks {
             }
         )+)*
 
-        pub static ALL: &[Hook] =
+        pub(super) static ALL: &[Hook] =
             &[$($(Hook { real: &$name::REAL, ours: || $name as *const () as usize },)+)*];
     };
+}
+
+mod memory;
+
+pub fn all() -> impl Iterator<Item = &'static Hook> {
+    ALL.iter().chain(memory::ALL)
 }
 
 /// Makes a call, and runs `note` if it succeeded.

@@ -24,7 +24,7 @@ pub fn launch(
     }
 }
 
-/// Makes a call that launches `kernels`, of which the command wants to hear.
+/// Makes a call that launches `kernels`, which are notable.
 #[cold]
 pub fn launch_notable(
     call: &str,
@@ -38,10 +38,12 @@ pub fn launch_notable(
             kernels.iter().filter(|kernel| kernel.blocked).for_each(|kernel| tell(call, kernel));
             return NOT_PERMITTED;
         }
+        kernels.iter().filter_map(|kernel| kernel.variables.as_ref()).for_each(|it| it.enter());
         let status = forward();
+        let mut untold = kernels.iter().filter(|kernel| !kernel.is_quiet()).peekable();
         // A captured launch runs, and is told, when its graph is launched.
-        if status == SUCCESS && !is_capturing(call, stream) {
-            kernels.iter().for_each(|kernel| tell(call, kernel));
+        if status == SUCCESS && untold.peek().is_some() && !is_capturing(stream_of(call, stream)) {
+            untold.for_each(|kernel| tell(call, kernel));
         }
         status
     };
@@ -59,9 +61,13 @@ fn tell(call: &str, kernel: &Kernel) {
     });
 }
 
-fn is_capturing(call: &str, stream: Handle) -> bool {
+/// The handle by which any call knows the `stream` that `call` was given.
+pub fn stream_of(call: &str, stream: Handle) -> Handle {
     const PER_THREAD_STREAM: Handle = 2;
+    if stream == 0 && call.ends_with("_ptsz") { PER_THREAD_STREAM } else { stream }
+}
+
+pub fn is_capturing(stream: Handle) -> bool {
     const ACTIVE: u32 = 1;
-    let stream = if stream == 0 && call.ends_with("_ptsz") { PER_THREAD_STREAM } else { stream };
     stream != 0 && get(|it| real::cuStreamIsCapturing(stream, it)) == Ok(ACTIVE)
 }

@@ -2,9 +2,12 @@
 //!
 //! [`hooks`] lists the calls that it stands in for. To follow another, add a row there, and a
 //! `Notice` if the command is to know. The shim starts no thread, keeps no file open between
-//! calls, and never holds its lock while it calls the driver.
+//! calls, and never holds the lock of its [`state`] while it calls the driver.
 #![allow(non_snake_case, reason = "the driver's calls keep their names")]
 
+#[allow(dead_code, reason = "the command and the `bounds` pass use the rest")]
+#[path = "../../pass-sdk/src/ledger.rs"]
+mod ledger;
 #[allow(dead_code, reason = "the auditor and the command use the rest")]
 #[path = "../src/names.rs"]
 mod names;
@@ -14,6 +17,7 @@ mod protocol;
 #[path = "../src/wire.rs"]
 mod wire;
 
+mod check;
 mod command;
 mod compile;
 mod gpus;

@@ -12,18 +12,21 @@ use std::{
 };
 
 use crate::{
+    check::variables::Variables,
     command,
     compile::{JitOptions, compile},
     gpus,
     image::{Given, Staged},
     kernels::{self, Image},
     memory,
-    protocol::{Answer, LONGEST_FIELD, NOT_PERMITTED, Notice, Order, SUCCESS, Status},
+    names::Mode,
+    protocol::{
+        Answer, INVALID_VALUE, LONGEST_FIELD, NOT_PERMITTED, Notice, Order, SUCCESS, Status,
+    },
     real::Handle,
     state::outermost,
 };
 
-const INVALID_VALUE: Status = 1;
 const FILE_NOT_FOUND: Status = 301;
 
 /// Where the program keeps the image.
@@ -88,7 +91,7 @@ impl Load<'_> {
 
     /// The outcome where the command cannot be asked.
     fn unjudged(&self, refusal: Status) -> Status {
-        if command::settings().enforcing { refusal } else { (self.forward)() }
+        if command::settings().mode == Mode::Enforce { refusal } else { (self.forward)() }
     }
 
     unsafe fn submit(&self, given: Option<&Given>, path: Option<&Path>) -> Status {
@@ -131,12 +134,12 @@ impl Load<'_> {
                 }
                 Order::LendMemory => memory::lend(),
                 Order::ReadMemory { length } => memory::read(length).into(),
-                Order::Load { load, image, flagged, blocked } => {
+                Order::Load { load, image, flagged, blocked, variables } => {
                     let wrapped = given.is_some_and(|given| given.wrapped);
                     let staged = image.map(|bytes| Staged::new(bytes.into_owned(), wrapped));
+                    let image = Image { load, flagged, blocked, staged, variables: None };
                     // SAFETY: passed on.
-                    let status =
-                        unsafe { self.load(Image { load, flagged, blocked, staged }, compiled) };
+                    let status = unsafe { self.load(image, variables, compiled) };
                     *loaded = Some(status);
                     Answer::Status { status }
                 }
@@ -145,7 +148,7 @@ impl Load<'_> {
         }
     }
 
-    unsafe fn load(&self, image: Image, compiled: bool) -> Status {
+    unsafe fn load(&self, image: Image, variables: Vec<String>, compiled: bool) -> Status {
         let status = match &image.staged {
             None => (self.forward)(),
             Some(staged) if compiled => {
@@ -157,7 +160,9 @@ impl Load<'_> {
         };
         if status == SUCCESS {
             // SAFETY: the pointer is not null, and the driver has just written through it.
-            kernels::loaded(unsafe { *self.result }, image);
+            let owner = unsafe { *self.result };
+            let variables = Variables::new(owner, self.product, variables).map(Into::into);
+            kernels::loaded(owner, Image { variables, ..image });
         }
         status
     }

@@ -18,7 +18,7 @@ pub unsafe fn substitute(name: *const c_char, function: *mut usize, version: c_i
     // SAFETY: the driver has read the one and written the other.
     let (name, function) = unsafe { (CStr::from_ptr(name), &mut *function) };
     let Ok(name) = name.to_str() else { return };
-    if *function == 0 || hooks::ALL.iter().any(|hook| hook.address() == *function) {
+    if *function == 0 || hooks::all().any(|hook| hook.address() == *function) {
         return;
     }
     // NVIDIA's driver gives out the addresses that it exports, which tells the version exactly.
@@ -27,7 +27,7 @@ pub unsafe fn substitute(name: *const c_char, function: *mut usize, version: c_i
         suffix.is_some_and(|suffix| suffix.is_empty() || suffix.starts_with('_'))
     };
     let gives_it = |hook: &&Hook| hook.real.address() == Some(*function);
-    let hook = (hooks::ALL.iter().filter(is_variant).find(gives_it))
+    let hook = (hooks::all().filter(is_variant).find(gives_it))
         .or_else(|| by_name(name, *function, version, flags));
     if let Some(hook) = hook {
         hook.real.adopt(*function);
@@ -38,7 +38,7 @@ pub unsafe fn substitute(name: *const c_char, function: *mut usize, version: c_i
 /// The hook for a `function` that is not the driver's export of that name.
 fn by_name(name: &str, function: usize, version: c_int, flags: u64) -> Option<&'static Hook> {
     const PER_THREAD_DEFAULT_STREAM: u64 = 2;
-    let find = |name: String| hooks::ALL.iter().find(|hook| hook.real.name() == name);
+    let find = |name: String| hooks::all().find(|hook| hook.real.name() == name);
     if let Some((exported, _)) = symbol_at(function) {
         // A version newer than ours may take other arguments. What it loads is a blind spot.
         if exported.strip_prefix(name).is_some_and(|suffix| suffix.starts_with("_v")) {
@@ -48,10 +48,20 @@ fn by_name(name: &str, function: usize, version: c_int, flags: u64) -> Option<&'
             return Some(hook);
         }
     }
-    let second_since = if name == "cuGraphAddNode" { 12030 } else { 12000 };
+    let second_since = match name {
+        "cuCtxSynchronize" => 13000,
+        "cuGraphAddNode" => 12030,
+        "cuGetProcAddress"
+        | "cuGraphExecUpdate"
+        | "cuGraphExecKernelNodeSetParams"
+        | "cuGraphInstantiate" => 12000,
+        _ => 3020,
+    };
+    let is_per_thread = flags & PER_THREAD_DEFAULT_STREAM != 0;
     let suffixes = [
+        (is_per_thread, "_v2_ptds"),
         (version >= second_since, "_v2"),
-        (flags & PER_THREAD_DEFAULT_STREAM != 0, "_ptsz"),
+        (is_per_thread, "_ptsz"),
         (true, ""),
     ];
     suffixes.iter().filter(|(applies, _)| *applies).find_map(|(_, it)| find(format!("{name}{it}")))
@@ -73,7 +83,7 @@ fn symbol_at(address: usize) -> Option<(&'static str, *mut ElfSymbol)> {
 /// with `dlsym`. The loader passes over a symbol whose value is zero.
 pub fn hide_what_the_driver_lacks() {
     let page = system::page_size();
-    for hook in hooks::ALL.iter().filter(|hook| hook.real.address().is_none()) {
+    for hook in hooks::all().filter(|hook| hook.real.address().is_none()) {
         let Some((_, entry)) = symbol_at(hook.address()) else { continue };
         // SAFETY: the entry is in our own symbol table, which the link keeps in read-only pages
         // apart from any code. The loader runs this with its lock held.

@@ -1,4 +1,5 @@
-//! Device memory that is lent to passes, for counters and the like.
+//! Device memory that is lent to passes, for counters and the like. Under `check` it starts with
+//! the ledger.
 //!
 //! Rewritten code holds its addresses as immediates, and a library's code runs in any context.
 //! The memory therefore comes from the virtual memory calls, which tie it to no context: it is
@@ -11,9 +12,9 @@ use std::{
 };
 
 use crate::{
-    command, gpus,
+    check, command, gpus,
     protocol::{Answer, NO_BINARY_FOR_GPU, NOT_FOUND, Notice, Order, Status},
-    real::{self, Access, AllocationProperties, Device, Location, get},
+    real::{self, Access, AllocationProperties, Device, Handle, Location, get},
     system,
 };
 
@@ -34,6 +35,26 @@ pub fn lend() -> Answer<'static> {
         Ok(Lent { token, address, .. }) => Answer::Memory { token, address, size: SIZE as u64 },
         Err(status) => Answer::Status { status },
     }
+}
+
+/// Where the memory is. It is made if need be.
+pub fn address() -> Result<u64, Status> {
+    LENT.get_or_init(allocate).as_ref().map(|lent| lent.address).map_err(|&status| status)
+}
+
+/// What the command calls the memory, if there is any yet.
+pub fn token() -> Option<u64> {
+    Some(LENT.get()?.as_ref().ok()?.token)
+}
+
+/// Some of the memory as it is now, whatever is running.
+pub fn peek(place: usize, length: usize) -> Result<Vec<u8>, Status> {
+    let (from, mut bytes) = (address()? + place as u64, vec![0; length]);
+    // SAFETY: `bytes` has that length, and outlives the stream.
+    on_own_stream(|it| unsafe {
+        real::cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr(), from, length, it)
+    })?;
+    Ok(bytes)
 }
 
 /// The first `length` bytes, once the kernels that write them have finished.
@@ -63,14 +84,16 @@ fn allocate() -> Result<Lent, Status> {
         rest: [0; 2],
     };
     let memory = get(|it| real::cuMemCreate(it, SIZE, &properties, 0))?;
-    let address = get(|it| real::cuMemAddressReserve(it, SIZE, 0, 0, 0))?;
+    // So aligned, all its addresses have the same upper half.
+    let address = get(|it| real::cuMemAddressReserve(it, SIZE, SIZE, 0, 0))?;
     real::cuMemMap(address, SIZE, 0, memory, 0)?;
     // If one GPU cannot reach the memory, no code may be given its address.
     let grant = |device| Access { location: location(device), flags: READ_WRITE };
     let grants: Vec<_> = devices.into_iter().map(grant).collect();
     // SAFETY: the pointer and the count are those of one vector.
     unsafe { real::cuMemSetAccess(address, SIZE, grants.as_ptr(), grants.len()) }?;
-    gpus::in_context(|candidate| candidate == device, || clear(address))?;
+    let clear = || on_own_stream(|stream| real::cuMemsetD8Async(address, 0, SIZE, stream));
+    gpus::in_context(|candidate| candidate == device, clear)?;
 
     // Handlers run in reverse order, so this one runs before the runtime shuts the driver down.
     system::atexit(on_exit);
@@ -79,18 +102,24 @@ fn allocate() -> Result<Lent, Status> {
     Ok(Lent { pid, token: now.as_nanos() as u64 ^ u64::from(pid) << 40, device, address })
 }
 
-/// Zeroes the memory without disturbing a stream capture that may be under way.
-fn clear(address: u64) -> Result<(), Status> {
-    const RELAXED_CAPTURE: u32 = 2;
+/// Runs `work`, and waits for what it puts into a stream that waits for none of the program's.
+pub fn on_own_stream(work: impl FnOnce(Handle) -> Result<(), Status>) -> Result<(), Status> {
     const NON_BLOCKING: u32 = 1;
+    let run = || {
+        let stream = get(|it| real::cuStreamCreate(it, NON_BLOCKING))?;
+        let done = work(stream).and(real::cuStreamSynchronize(stream));
+        real::cuStreamDestroy_v2(stream).and(done)
+    };
+    gpus::in_context(|_| true, || outside_capture(run))
+}
+
+/// Runs `work` without disturbing a stream capture that may be under way.
+pub fn outside_capture<T>(work: impl FnOnce() -> Result<T, Status>) -> Result<T, Status> {
+    const RELAXED_CAPTURE: u32 = 2;
     let mut mode = RELAXED_CAPTURE;
     real::cuThreadExchangeStreamCaptureMode(&mut mode)?;
-    let cleared = get(|it| real::cuStreamCreate(it, NON_BLOCKING)).and_then(|stream| {
-        let cleared = real::cuMemsetD8Async(address, 0, SIZE, stream)
-            .and_then(|()| real::cuStreamSynchronize(stream));
-        real::cuStreamDestroy_v2(stream).and(cleared)
-    });
-    real::cuThreadExchangeStreamCaptureMode(&mut mode).and(cleared)
+    let result = work();
+    real::cuThreadExchangeStreamCaptureMode(&mut mode).and(result)
 }
 
 extern "C" fn on_exit() {
@@ -98,6 +127,9 @@ extern "C" fn on_exit() {
     if let Some(Ok(lent)) = LENT.get()
         && lent.pid == process::id()
     {
+        if check::is_on() {
+            check::faults::hand_in_last(lent.device);
+        }
         let _ = hand_in(lent.token);
     }
 }

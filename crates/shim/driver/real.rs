@@ -110,6 +110,8 @@ calls! {
     #[safe] fn cuCtxPushCurrent_v2(context: Handle);
     #[safe] fn cuCtxPopCurrent_v2(context: &mut Handle);
     #[safe] fn cuCtxSynchronize();
+    #[safe] fn cuCtxGetCurrent(context: &mut Handle);
+    #[safe] fn cuCtxGetId(context: Handle, id: &mut u64);
 
     fn cuModuleLoadData(module: *mut Handle, image: *const u8);
     fn cuLibraryLoadData(
@@ -132,12 +134,19 @@ calls! {
     #[safe] fn cuKernelGetName(name: &mut *const c_char, kernel: Handle);
     #[safe] fn cuKernelGetLibrary(library: &mut Handle, kernel: Handle);
     #[safe] fn cuKernelGetFunction(function: &mut Handle, kernel: Handle);
+    fn cuModuleGetGlobal_v2(start: &mut u64, size: &mut usize, module: Handle, name: *const c_char);
+    fn cuLibraryGetGlobal(start: &mut u64, size: &mut usize, library: Handle, name: *const c_char);
+    fn cuLibraryGetManaged(start: &mut u64, size: &mut usize, library: Handle, name: *const c_char);
 
     #[safe] fn cuStreamIsCapturing(stream: Handle, capturing: &mut c_uint);
     #[safe] fn cuThreadExchangeStreamCaptureMode(mode: &mut c_uint);
     #[safe] fn cuStreamCreate(stream: &mut Handle, flags: c_uint);
     #[safe] fn cuStreamSynchronize(stream: Handle);
     #[safe] fn cuStreamDestroy_v2(stream: Handle);
+    #[safe] fn cuEventCreate(event: &mut Handle, flags: c_uint);
+    #[safe] fn cuEventRecord(event: Handle, stream: Handle);
+    #[safe] fn cuEventSynchronize(event: Handle);
+    #[safe] fn cuEventDestroy_v2(event: Handle);
 
     fn cuGraphGetNodes(graph: Handle, nodes: *mut Handle, count: &mut usize);
     #[safe] fn cuGraphNodeGetType(node: Handle, kind: &mut c_uint);
@@ -152,7 +161,14 @@ calls! {
     #[safe] fn cuMemMap(address: u64, size: usize, offset: usize, memory: u64, flags: u64);
     fn cuMemSetAccess(address: u64, size: usize, grants: *const Access, count: usize);
     #[safe] fn cuMemsetD8Async(address: u64, byte: u8, size: usize, stream: Handle);
+    #[safe] fn cuMemsetD32Async(address: u64, word: u32, words: usize, stream: Handle);
     fn cuMemcpyDtoH_v2(to: *mut u8, address: u64, size: usize);
+    fn cuMemcpyDtoHAsync_v2(to: *mut u8, address: u64, size: usize, stream: Handle);
+    fn cuMemcpyHtoDAsync_v2(address: u64, from: *const u8, size: usize, stream: Handle);
+    #[safe] fn cuMemFree_v2(address: u64);
+    #[safe] fn cuMemFreeHost(address: u64);
+    #[safe] fn cuMemGetAddressRange_v2(start: &mut u64, size: &mut usize, address: u64);
+    #[safe] fn cuMemHostGetDevicePointer_v2(view: &mut u64, address: u64, flags: c_uint);
 }
 
 /// `CUDA_KERNEL_NODE_PARAMS_v2`. Version 1 ends before `kernel`.
@@ -164,6 +180,15 @@ pub struct KernelNode {
     _arguments: [usize; 2],
     pub kernel: Handle,
     _context: Handle,
+}
+
+/// `CUDA_MEM_ALLOC_NODE_PARAMS`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct AllocationNode {
+    _pool_and_access: [usize; 13],
+    pub size: usize,
+    pub address: u64,
 }
 
 /// `CUmemLocation`.

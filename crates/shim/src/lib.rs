@@ -2,7 +2,7 @@
 //!
 //! The *auditor* (`audit/`) is an `LD_AUDIT` library. Whenever the loader is about to open the
 //! CUDA driver, it opens the *shim* (`driver/`) instead, with that driver as its dependency. The
-//! shim exports the few calls that load or launch code; all others resolve to the driver itself.
+//! shim exports the few calls that load or launch code or manage memory; all others resolve to the driver itself.
 //! Neither library knows an instruction, a rule or a policy.
 #![forbid(unsafe_code)]
 
@@ -13,7 +13,7 @@ mod wire;
 
 use std::{ffi::OsString, os::unix::ffi::OsStrExt, path::Path};
 
-pub use names::SESSION_VARIABLE;
+pub use names::{Mode, SESSION_VARIABLE};
 
 /// The shim, as a shared library.
 pub const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/driver.so"));
@@ -31,8 +31,8 @@ pub fn auditor(shim: &Path) -> Option<Vec<u8>> {
 }
 
 /// The value of [`SESSION_VARIABLE`] for a command that listens at `socket`.
-pub fn session(socket: &Path, enforcing: bool) -> OsString {
-    let mut value = OsString::from(if enforcing { names::ENFORCING } else { names::AUDITING });
+pub fn session(socket: &Path, mode: Mode) -> OsString {
+    let mut value = OsString::from(Mode::ALL[mode as usize].1);
     value.push(socket);
     value
 }

@@ -11,11 +11,33 @@ pub const PATH_ROOM: usize = 4096;
 /// How the auditor's slot for the shim's path begins, until the command fills it.
 pub const UNFILLED_SLOT: &[u8] = b"<the path of sass2mlir's shim>";
 
-/// The environment variable that holds `AUDITING` or `ENFORCING`, and then the command's socket.
+/// The environment variable that holds a [`Mode`]'s prefix, and then the command's socket.
 pub const SESSION_VARIABLE: &str = "SASS2MLIR_INTERCEPT";
 
-/// Loads go on if the command is gone.
-pub const AUDITING: &str = "audit:";
+/// What the shim is there for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Loads go on if the command is gone.
+    Audit,
+    /// Loads fail if the command is gone.
+    Enforce,
+    /// As `Audit`, and allocations are entered in the ledger.
+    Check,
+    /// As `Check`, and new memory is filled with poison.
+    CheckUninitialized,
+}
 
-/// Loads fail if the command is gone.
-pub const ENFORCING: &str = "enforce:";
+impl Mode {
+    /// Each, with its prefix.
+    pub const ALL: [(Self, &str); 4] = [
+        (Self::Audit, "audit:"),
+        (Self::Enforce, "enforce:"),
+        (Self::Check, "check:"),
+        (Self::CheckUninitialized, "check-uninitialized:"),
+    ];
+
+    /// Whether there is a ledger.
+    pub fn checks(self) -> bool {
+        matches!(self, Self::Check | Self::CheckUninitialized)
+    }
+}

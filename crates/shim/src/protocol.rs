@@ -18,6 +18,10 @@ pub type Status = u32;
 
 /// `CUDA_SUCCESS`.
 pub const SUCCESS: Status = 0;
+/// `CUDA_ERROR_INVALID_VALUE`.
+pub const INVALID_VALUE: Status = 1;
+/// `CUDA_ERROR_OUT_OF_MEMORY`.
+pub const OUT_OF_MEMORY: Status = 2;
 /// `CUDA_ERROR_NO_BINARY_FOR_GPU`.
 pub const NO_BINARY_FOR_GPU: Status = 209;
 /// `CUDA_ERROR_NOT_FOUND`, which also stands for a call that the driver lacks.
@@ -63,6 +67,35 @@ message! {
             /// What `Answer::Memory` called that memory.
             token: u64,
         } = 3,
+        /// Kernels have recorded new faults in the ledger.
+        Faults {
+            /// What `Answer::Memory` called the memory that holds it.
+            token: u64,
+            /// The records, as the ledger has them.
+            records: Cow<'a, [u8]>,
+        } = 4,
+        /// The program freed what it may not.
+        BadFree {
+            /// The process.
+            pid: u32,
+            /// The driver call.
+            call: String,
+            /// Its argument.
+            address: u64,
+            /// The start of the allocation that holds the address.
+            start: u64,
+            /// Its end.
+            end: u64,
+            /// Its state in the ledger, or zero if there is none.
+            state: u32,
+        } = 5,
+        /// A fault may have gone unseen, or been seen wrongly.
+        Gap {
+            /// The process.
+            pid: u32,
+            /// Why.
+            reason: String,
+        } = 6,
     }
 }
 
@@ -94,6 +127,8 @@ message! {
             flagged: Vec<String>,
             /// The kernels whose launches are to fail.
             blocked: Vec<String>,
+            /// The variables that are to be entered in the ledger.
+            variables: Vec<String>,
         } = 4,
         /// The conversation is over and logged.
         Done {
@@ -177,7 +212,8 @@ mod tests {
 
     fn example() -> (Order<'static>, Vec<u8>) {
         let image = Some(Cow::from(&b"image"[..]));
-        let order = Order::Load { load: 7, image, flagged: vec!["é".into()], blocked: vec![] };
+        let (flagged, [blocked, variables]) = (vec!["é".into()], Default::default());
+        let order = Order::Load { load: 7, image, flagged, blocked, variables };
         let mut bytes = Vec::new();
         order.write_to(&mut bytes).unwrap();
         (order, bytes)

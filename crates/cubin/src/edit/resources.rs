@@ -48,7 +48,9 @@ impl Needs {
             let stacks =
                 known.map(|it| ((it.index, AttributeKind::MIN_STACK_SIZE), it.stack_size()));
             for (key, old) in stacks.chain([frame]) {
-                let size = self.value(key, old)?.saturating_add(new.extra_stack);
+                // The extra bytes lie below a frame and last for no call, so they do not add up.
+                let latest = self.value(key, old)?;
+                let size = old.unwrap_or(0).saturating_add(new.extra_stack).max(latest);
                 if size > LARGEST_STACK {
                     return Err(Refusal::new(format_args!("a stack of {size} bytes is too large")));
                 }

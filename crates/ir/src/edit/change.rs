@@ -103,7 +103,7 @@ impl<'c> Editor<'c> {
     }
 
     /// An op that may be taken from its place.
-    fn plain_op(&self, id: OpId) -> Result<Op<'c>> {
+    pub(super) fn plain_op(&self, id: OpId) -> Result<Op<'c>> {
         let op = self.op(id)?;
         let form = self.form(op)?;
         if form.semantics.is_none_or(|it| it.transfers_control()) {
@@ -116,7 +116,7 @@ impl<'c> Editor<'c> {
     }
 
     /// The op before which something goes that is to be on this side of `anchor`.
-    fn op_after(&self, side: Side, anchor: OpId) -> Result<Op<'c>> {
+    pub(super) fn op_after(&self, side: Side, anchor: OpId) -> Result<Op<'c>> {
         let op = self.op(anchor)?;
         match (side, op.next_in_block()) {
             (Side::Before, _) => Ok(op),

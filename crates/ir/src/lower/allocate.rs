@@ -71,6 +71,24 @@ impl Budget {
             is_kernel: source.kind() == FunctionKind::Kernel,
         }
     }
+
+    /// The budget of a function that is given `registers` in any case.
+    pub fn holding(self, table: &Table, registers: RegisterSet) -> Self {
+        let needed = registers.iter().map(|it| u32::from(it.index) + 1 + RESERVED_REGISTERS).max();
+        let count = needed.unwrap_or(0).next_multiple_of(REGISTER_STEP).min(self.limit);
+        Self { allotted: self.allotted | up_to(table, count), ..self }
+    }
+}
+
+/// The registers of a function, by what it costs to use them.
+#[derive(Clone, Copy)]
+pub struct Tiers {
+    /// Nothing.
+    pub allotted: RegisterSet,
+    /// A higher register count.
+    pub reachable: RegisterSet,
+    /// Those that exist whoever calls, and so can be borrowed.
+    pub present: RegisterSet,
 }
 
 /// A class of values that has no register yet.
@@ -230,7 +248,7 @@ fn union(sets: &[RegisterSet]) -> RegisterSet {
     sets.iter().fold(RegisterSet::default(), |all, &set| all | set)
 }
 
-struct Allocator<'a> {
+pub struct Allocator<'a> {
     body: &'a Body,
     routines: &'a Routines,
     flights: &'a Flights,
@@ -246,7 +264,7 @@ struct Allocator<'a> {
 }
 
 impl<'a> Allocator<'a> {
-    fn new(
+    pub fn new(
         body: &'a Body,
         routines: &'a Routines,
         flights: &'a Flights,
@@ -282,6 +300,40 @@ impl<'a> Allocator<'a> {
             returned: returned(body, routines),
             stack_from: spill::stack_from(body, budget.is_kernel),
         }
+    }
+
+    pub fn used(&self) -> RegisterSet {
+        self.used
+    }
+
+    pub fn returned(&self, block: usize) -> RegisterSet {
+        self.returned[block]
+    }
+
+    pub fn has_stack_at(&self, op: usize) -> bool {
+        self.stack_from.is_some_and(|first| first <= op)
+    }
+
+    pub fn tiers(&self) -> Tiers {
+        let Budget { allotted, reachable, .. } = *self.budget;
+        let always_there =
+            |it: &Register| u32::from(it.index) < FEWEST_REGISTERS - RESERVED_REGISTERS;
+        let there = self.used | allotted.iter().filter(always_there).collect();
+        Tiers { allotted, reachable, present: allotted & there }
+    }
+
+    /// What may be overwritten just before each op of `block`.
+    pub fn dead_before(&self, block: usize) -> Vec<RegisterSet> {
+        let body = self.body;
+        let mut live = self.liveness.live_out(block) | body.set_of(body.passed(block));
+        let before = |op: &Op| {
+            live = op_transfer(op, Touch::of(body, op)).live_before(live);
+            RegisterSet::all() - live - self.kept
+        };
+        let ops = body.ops[body.blocks[block].ops.clone()].iter();
+        let mut dead: Vec<_> = ops.rev().map(before).collect();
+        dead.reverse();
+        dead
     }
 
     fn busy(&self, block: usize, original: &Original) -> Busy {
@@ -322,16 +374,12 @@ impl<'a> Allocator<'a> {
                 self.body.registers(self.body.results(op)).any(|it| it == STACK_POINTER);
             !moves_stack && !op.form.crosses_routines()
         };
-        let has_stack = self.stack_from.is_some_and(|first| first <= need.ops.start);
+        let has_stack = self.has_stack_at(need.ops.start);
         let is_inside = need.ops.end <= self.body.last(busy.block) && ops.iter().all(stays);
         if need.file != RegisterFile::General || !has_stack || !is_inside {
             return None;
         }
-        let always_there =
-            |it: &Register| u32::from(it.index) < FEWEST_REGISTERS - RESERVED_REGISTERS;
-        let there = self.used | self.budget.allotted.iter().filter(always_there).collect();
-        let (all, in_flight) =
-            (self.budget.allotted & there, busy.in_flight[busy.span(need).start]);
+        let (all, in_flight) = (self.tiers().present, busy.in_flight[busy.span(need).start]);
         busy.take(need, &[all - in_flight, all])
     }
 

@@ -6,7 +6,7 @@ use sass_isa::{
     Control, Instruction, OperandKind, Register, RowId, Symbol, Table, Value, Word, semantics,
 };
 
-use super::original::Original;
+use super::{Lowering, original::Original, probes::Step};
 use crate::{
     Error, Result,
     body::{Body, Op},
@@ -16,26 +16,36 @@ use crate::{
 /// The constant bank that holds jump tables.
 const TABLE_BANK: Value = Value::Integer(2);
 
-/// An op in its final order, or a NOP that the scheduler has put before one.
+/// An op in its final order, or what has been put beside one: a NOP, or a step of a probe.
 #[derive(Clone, Copy)]
 pub struct Item {
     pub op: usize,
     pub is_filler: bool,
     pub control: Control,
+    pub step: Option<Step>,
 }
 
 impl Item {
+    pub fn of_op(op: usize, control: Control) -> Self {
+        Self { op, is_filler: false, control, step: None }
+    }
+
+    pub fn nop(op: usize, control: Control) -> Self {
+        Self { op, is_filler: true, control, step: None }
+    }
+
+    pub fn of_step(op: usize, step: Step) -> Self {
+        Self { step: Some(step), ..Self::nop(op, Control::default()) }
+    }
+
     pub fn as_written(body: &Body) -> Vec<Self> {
-        let item = |(op, it): (usize, &Op)| Self {
-            op,
-            is_filler: false,
-            control: it.control.unwrap_or_default(),
-        };
+        let item = |(op, it): (usize, &Op)| Self::of_op(op, it.control.unwrap_or_default());
         body.ops.iter().enumerate().map(item).collect()
     }
 
     pub fn has_code(&self, body: &Body) -> bool {
-        self.is_filler || body.ops[self.op].form.kind.has_code()
+        let is_mark = matches!(self.step, Some(Step::Mark(_)));
+        !is_mark && (self.is_filler || body.ops[self.op].form.kind.has_code())
     }
 }
 
@@ -46,13 +56,20 @@ pub struct Layout {
     /// Of each op, or of the first filler before it.
     pub starts: Vec<ByteOffset>,
     pub labels: FxHashMap<Symbol, ByteOffset>,
+    /// Of each mark of the probes.
+    marks: Vec<ByteOffset>,
     pub end: ByteOffset,
 }
 
 impl Layout {
     pub fn new(body: &Body, items: &[Item]) -> Result<Self> {
         let (mut ops, mut starts, mut end) = (Vec::new(), Vec::new(), ByteOffset(0));
+        let mut marks = vec![ByteOffset(0)];
         for item in items {
+            if let Some(Step::Mark(mark)) = item.step {
+                marks.resize(marks.len().max(mark as usize + 1), ByteOffset(0));
+                marks[mark as usize] = end;
+            }
             starts.resize(item.op + 1, end);
             ops.extend((!item.is_filler).then_some(end));
             end = if item.has_code(body) { end.next() } else { end };
@@ -65,7 +82,7 @@ impl Layout {
                 return Err(body.error(index, format_args!("@{name} is defined twice")));
             }
         }
-        Ok(Self { ops, starts, labels, end })
+        Ok(Self { ops, starts, labels, marks, end })
     }
 
     pub fn block(&self, body: &Body, block: usize) -> ByteOffset {
@@ -91,18 +108,14 @@ pub struct Code {
     pub table_reads: Vec<i64>,
 }
 
-pub fn encode(
-    table: &Table,
-    body: &Body,
-    items: &[Item],
-    layout: &Layout,
-    original: &Original,
-) -> Result<Code> {
+pub fn encode(lowering: &Lowering, layout: &Layout) -> Result<Code> {
+    let Lowering { table, body, items, original, woven, .. } = lowering;
     let mut emitter = Emitter {
         table,
         body,
         layout,
         original,
+        templates: &woven.templates,
         exit: None,
         instruction: Instruction::default(),
         decoded: Instruction::default(),
@@ -116,6 +129,16 @@ pub fn encode(
     Ok(emitter.code)
 }
 
+/// Makes `instruction` the one that `op` stands for, but for its control and any place.
+pub fn fill(body: &Body, op: &Op, instruction: &mut Instruction) {
+    let (operands, results) = (body.operands(op), body.results(op));
+    let register = |values: &[usize], index: usize| {
+        let register = values.get(index).and_then(|&value| body.register(value));
+        register.unwrap_or(sass_isa::RegisterFile::General.constant())
+    };
+    op.form.fill(instruction, &op.runs, |it| register(results, it), |it| register(operands, it));
+}
+
 pub fn nop(table: &Table, control: Control) -> Result<Word> {
     let nop = table.assemble("NOP", control, ByteOffset(0));
     nop.and_then(|nop| table.encode(&nop, ByteOffset(0))).map_err(Error::new)
@@ -126,6 +149,7 @@ struct Emitter<'a> {
     body: &'a Body,
     layout: &'a Layout,
     original: &'a Original<'a>,
+    templates: &'a [Instruction],
     exit: Option<RowId>,
     instruction: Instruction,
     decoded: Instruction,
@@ -134,6 +158,9 @@ struct Emitter<'a> {
 
 impl Emitter<'_> {
     fn emit(&mut self, item: &Item, block: usize) -> Result<()> {
+        if let Some(step) = item.step {
+            return self.emit_step(step, item.control);
+        }
         let op = &self.body.ops[item.op];
         let word = match op.form.kind {
             _ if item.is_filler => nop(self.table, item.control)?,
@@ -146,21 +173,30 @@ impl Emitter<'_> {
         Ok(())
     }
 
+    fn emit_step(&mut self, step: Step, control: Control) -> Result<()> {
+        let word = match step {
+            Step::Mark(_) => return Ok(()),
+            Step::Word(word) => word,
+            Step::Placed { template, mark } => {
+                self.instruction.clone_from(&self.templates[template as usize]);
+                let last = self.instruction.terms.last_mut().map(|term| &mut term.value);
+                if let Some(Value::Target(place) | Value::Integer(place)) = last {
+                    *place = self.layout.marks[mark as usize].0.into();
+                }
+                let offset = ByteOffset::of_index(self.code.words.len());
+                self.table.encode(&self.instruction, offset).map_err(Error::new)?
+            }
+        };
+        let word = control.bits().map(|bits| Word(word.0 & !Control::MASK | bits));
+        let word = word.filter(|&word| self.table.recognize(word).is_some());
+        let unfit = || Error::new(format_args!("a probe cannot be scheduled with `{control}`"));
+        word.map(|word| self.code.words.push(word)).ok_or_else(unfit)
+    }
+
     fn encode(&mut self, item: &Item, block: usize) -> Result<Word> {
         let (body, op) = (self.body, &self.body.ops[item.op]);
-        let (operands, results) = (body.operands(op), body.results(op));
-        let register = |values: &[usize], index: usize| {
-            let register = values.get(index).and_then(|&value| body.register(value));
-            register.unwrap_or(sass_isa::RegisterFile::General.constant())
-        };
-        let instruction = &mut self.instruction;
-        op.form.fill(
-            instruction,
-            &op.runs,
-            |it| register(results, it),
-            |it| register(operands, it),
-        );
-        instruction.control = item.control;
+        fill(body, op, &mut self.instruction);
+        self.instruction.control = item.control;
         if op.form.kind == Kind::Exit {
             self.instruction.row = self.exit_row()?;
         }

@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashSet;
 use sass_analysis::{RegisterSet, Transfer};
-use sass_isa::{Symbol, semantics::Kind};
+use sass_isa::{Symbol, Value, semantics::Kind};
 
 use super::{original::Original, routines::Routines};
 use crate::body::{Body, Op};
@@ -97,9 +97,11 @@ impl Flights {
         let Some(control) = op.control else { return };
         let touch = if op.form.crosses_routines() { Touch::default() } else { Touch::of(body, op) };
         let slots = self.slots(op);
+        let ends_matrix_work = waits_for_warpgroup(op);
         for state in states {
             for (slot, flight) in state.iter_mut().enumerate() {
-                if slot < SCOREBOARDS && control.wait_mask >> slot & 1 == 1 {
+                let is_awaited = slot < SCOREBOARDS && control.wait_mask >> slot & 1 == 1;
+                if is_awaited || (slot == WARPGROUP && ends_matrix_work) {
                     *flight = Touch::default();
                 } else if !op.form.is_guarded() {
                     // The compiler's own access shows that the way is clear.
@@ -136,6 +138,15 @@ impl Flights {
         op.form.semantics.is_some_and(|it| it.variable_latency)
             && (!is_slow_or_variable(op) || is_proven())
     }
+}
+
+/// Whether the op is `WARPGROUP.DEPBAR.LE gsb0, 0x0`, which leaves no matrix operation in flight.
+fn waits_for_warpgroup(op: &Op) -> bool {
+    let template = &op.form.template;
+    op.form.kind.mnemonic().is_some_and(|it| it == "WARPGROUP")
+        && template.has_modifier("DEPBAR")
+        && !op.form.is_guarded()
+        && template.terms.last().is_some_and(|term| term.value == Value::Integer(0))
 }
 
 /// Whether the op has a long fixed latency on some architectures, and a variable one on others.

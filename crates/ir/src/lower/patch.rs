@@ -42,11 +42,12 @@ enum Fit {
 
 impl Patch {
     pub(super) fn new(lowering: &Lowering, source: sass_cubin::Function) -> Result<Self> {
-        let &Lowering { table, ref body, ref original, ref items, extra_stack } = lowering;
+        let &Lowering { table, ref body, ref original, ref items, extra_stack, ref woven } =
+            lowering;
         let (ref layout, Code { words, table_reads }) = lowering.encode()?;
         let mut code: Vec<u8> = words.iter().flat_map(|word| word.to_bytes()).collect();
         let (length, slot) = (words.len(), source.code().len());
-        let registers = registers_needed(table, source, body);
+        let registers = registers_needed(table, source, body, woven.highest_register);
         let places = places(body, items, layout, original);
         let stays = |(index, place): (usize, &Place)| {
             place.instruction == Some(ByteOffset::of_index(index))
@@ -141,9 +142,14 @@ fn require_movable(table: &Table, source: sass_cubin::Function) -> Result<()> {
 }
 
 /// The register count, where the new code goes beyond both the old code and the old count.
-fn registers_needed(table: &Table, source: sass_cubin::Function, body: &Body) -> Option<u32> {
+fn registers_needed(
+    table: &Table,
+    source: sass_cubin::Function,
+    body: &Body,
+    of_probes: Option<u8>,
+) -> Option<u32> {
     let general = body.slots.iter().filter(|slot| slot.file == RegisterFile::General);
-    let highest = general.filter_map(|slot| slot.index).max()?;
+    let highest = general.filter_map(|slot| slot.index).chain(of_probes).max()?;
     let needed = u32::from(highest) + 1 + RESERVED_REGISTERS;
     let reaches_as_high = |(index, word)| {
         table.decode(word, ByteOffset::of_index(index)).is_none_or(|old| {

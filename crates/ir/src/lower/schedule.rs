@@ -26,13 +26,13 @@ const LONGEST_STALL: u8 = 15;
 /// A longer stall can be encoded only together with a yield.
 const LONGEST_STALL_WITHOUT_YIELD: u8 = 11;
 /// The cycles after which any register of a fixed-latency op may be touched again.
-const LATENCY: u32 = 15;
+pub const LATENCY: u32 = 15;
 /// The same for matrix and double-precision ops.
-const SLOW_LATENCY: u32 = 75;
+pub const SLOW_LATENCY: u32 = 75;
 /// A scoreboard can be waited for only this long after the op that sets it.
-const SCOREBOARD_DELAY: u8 = 2;
+pub const SCOREBOARD_DELAY: u8 = 2;
 /// Enough for the ops that hold up their warp, such as branches and barriers.
-const STEERING_STALL: u8 = 6;
+pub const STEERING_STALL: u8 = 6;
 
 pub fn schedule(body: &Body, original: &Original, flights: &Flights) -> Result<Vec<Item>> {
     let is_intact = &original.is_intact;
@@ -50,8 +50,9 @@ pub fn schedule(body: &Body, original: &Original, flights: &Flights) -> Result<V
         items: Vec::with_capacity(body.ops.len()),
     };
     (0..body.blocks.len()).try_for_each(|block| scheduler.block(block))?;
-    scheduler.cover_exposed();
-    Ok(scheduler.items)
+    let Scheduler { mut items, exposed, spare, .. } = scheduler;
+    cover(body, flights, &mut items, is_intact, exposed, spare);
+    Ok(items)
 }
 
 /// An op that has issued, and may not be done.
@@ -100,11 +101,7 @@ impl Scheduler<'_> {
         let is_changed =
             ops.clone().any(|op| !self.is_intact[op] || self.ghosts_before(op).next().is_some());
         if !is_changed {
-            let item = |op: usize| Item {
-                op,
-                is_filler: false,
-                control: body.ops[op].control.unwrap_or_default(),
-            };
+            let item = |op: usize| Item::of_op(op, body.ops[op].control.unwrap_or_default());
             self.items.extend(ops.map(item));
             return Ok(());
         }
@@ -178,9 +175,9 @@ impl Scheduler<'_> {
             let control =
                 Control { wait_mask: std::mem::take(&mut line.owed), ..Control::default() };
             self.let_scoreboards_settle(line, op, control.wait_mask);
-            self.items.push(Item { op, is_filler: true, control });
+            self.items.push(Item::nop(op, control));
         }
-        self.items.push(Item { op, is_filler: false, control: Control::default() });
+        self.items.push(Item::of_op(op, Control::default()));
     }
 
     fn issue(&mut self, line: &mut Timeline, index: usize) -> Result<()> {
@@ -203,17 +200,14 @@ impl Scheduler<'_> {
             }
         }
         line.pending &= !control.wait_mask;
-        if !op.form.crosses_routines() && !op.form.kind.is_terminator() && !control.yields {
-            // The operand cache does not see what is inserted. With a yield, these bits mean else.
-            control.reuse = 0;
-        }
+        forget_reuse(op, &mut control);
 
         let earlier =
             line.issued.iter().filter(|it| !(is_intact && it.is_intact) && conflicts(it.touch));
         let ready = earlier.map(|it| it.done_at).max().unwrap_or(0);
         self.delay(line, index, ready.saturating_sub(line.now));
         self.let_scoreboards_settle(line, index, control.wait_mask);
-        self.items.push(Item { op: index, is_filler: false, control });
+        self.items.push(Item::of_op(index, control));
         self.record(line, index, touch, control);
         Ok(())
     }
@@ -299,27 +293,6 @@ impl Scheduler<'_> {
         Ok(1 << self.spare(op)?)
     }
 
-    fn cover_exposed(&mut self) {
-        let items = self.items.iter_mut().filter(|item| !item.is_filler && self.is_intact[item.op]);
-        for item in items.filter(|_| !self.exposed.is_empty()) {
-            let op = &self.body.ops[item.op];
-            let Some((read, written)) = self.flights.slots(op) else { continue };
-            let touch = Touch::of(self.body, op);
-            let is_exposed = |slot, registers: RegisterSet| {
-                slot == UNCOVERED && !(registers & self.exposed).is_empty()
-            };
-            if is_exposed(written, touch.writes) {
-                item.control.write_barrier = self.spare;
-            }
-            if is_exposed(read, touch.reads) {
-                item.control.read_barrier = self.spare;
-            }
-            if Some(item.control) != op.control {
-                item.control.stall = item.control.stall.max(SCOREBOARD_DELAY);
-            }
-        }
-    }
-
     /// Makes `op` issue `cycles` later: by the stall of the op before it, then by NOPs.
     fn delay(&mut self, line: &mut Timeline, op: usize, mut cycles: u32) {
         line.now += cycles;
@@ -332,13 +305,48 @@ impl Scheduler<'_> {
         while cycles > 0 {
             let mut control = Control { stall: 0, ..Control::default() };
             cycles = lengthen(&mut control, cycles);
-            self.items.push(Item { op, is_filler: true, control });
+            self.items.push(Item::nop(op, control));
         }
     }
 }
 
+/// Gives the `spare` scoreboard to each uncovered access of the `exposed` registers.
+pub fn cover(
+    body: &Body,
+    flights: &Flights,
+    items: &mut [Item],
+    is_intact: &[bool],
+    exposed: RegisterSet,
+    spare: Option<Scoreboard>,
+) {
+    let items = items.iter_mut().filter(|item| !item.is_filler && is_intact[item.op]);
+    for item in items.filter(|_| !exposed.is_empty()) {
+        let op = &body.ops[item.op];
+        let Some((read, written)) = flights.slots(op) else { continue };
+        let touch = Touch::of(body, op);
+        let is_exposed =
+            |slot, registers: RegisterSet| slot == UNCOVERED && !(registers & exposed).is_empty();
+        if is_exposed(written, touch.writes) {
+            item.control.write_barrier = spare;
+        }
+        if is_exposed(read, touch.reads) {
+            item.control.read_barrier = spare;
+        }
+        if Some(item.control) != op.control {
+            item.control.stall = item.control.stall.max(SCOREBOARD_DELAY);
+        }
+    }
+}
+
+/// The operand cache does not see what is inserted. With a yield, these bits mean something else.
+pub fn forget_reuse(op: &Op, control: &mut Control) {
+    if !op.form.crosses_routines() && !op.form.kind.is_terminator() && !control.yields {
+        control.reuse = 0;
+    }
+}
+
 /// Adds as many of `cycles` to the stall as fit, and returns the rest.
-fn lengthen(control: &mut Control, cycles: u32) -> u32 {
+pub fn lengthen(control: &mut Control, cycles: u32) -> u32 {
     let added = cycles.min((LONGEST_STALL - control.stall).into());
     control.stall += added as u8;
     control.yields |= control.stall > LONGEST_STALL_WITHOUT_YIELD;
@@ -349,11 +357,11 @@ fn mask(scoreboard: Option<Scoreboard>) -> u8 {
     scoreboard.filter(|&it| usize::from(it) < SCOREBOARDS).map_or(0, |it| 1 << it)
 }
 
-fn latency(op: &Op) -> u32 {
+pub fn latency(op: &Op) -> u32 {
     if is_slow_or_variable(op) && !op.form.is(Kind::Constant) { SLOW_LATENCY } else { LATENCY }
 }
 
-fn unseen(body: &Body, is_intact: &[bool]) -> [(u32, Touch); 2] {
+pub fn unseen(body: &Body, is_intact: &[bool]) -> [(u32, Touch); 2] {
     let mut unseen = [LATENCY, SLOW_LATENCY].map(|latency| (latency, Touch::default()));
     for (op, _) in body.ops.iter().zip(is_intact).filter(|(_, is_intact)| **is_intact) {
         unseen[usize::from(latency(op) == SLOW_LATENCY)].1.add(Touch::of(body, op));
@@ -361,7 +369,7 @@ fn unseen(body: &Body, is_intact: &[bool]) -> [(u32, Touch); 2] {
     unseen
 }
 
-fn counted_scoreboards(body: &Body) -> u8 {
+pub fn counted_scoreboards(body: &Body) -> u8 {
     let waits =
         body.ops.iter().filter(|op| op.form.kind.mnemonic().is_some_and(|it| it == "DEPBAR"));
     let terms = waits.flat_map(|op| &op.form.template.terms);
@@ -373,7 +381,7 @@ fn counted_scoreboards(body: &Body) -> u8 {
 }
 
 /// The scoreboard that the compiler set least often. Sharing one only makes waits longer.
-fn spare_scoreboard(body: &Body, counted: u8) -> Option<Scoreboard> {
+pub fn spare_scoreboard(body: &Body, counted: u8) -> Option<Scoreboard> {
     let controls = body.ops.iter().filter_map(|op| op.control);
     let sets = controls.flat_map(|control| [control.write_barrier, control.read_barrier]);
     let free = (0..SCOREBOARDS as u8).rev().filter(|it| counted >> it & 1 == 0);

@@ -51,7 +51,7 @@ pub fn save_and_restore(table: &Table, body: &mut Body, loans: &[Loan]) -> Resul
         let word = free_from.iter().position(|&from| from <= ops.start).unwrap_or(free_from.len());
         free_from.resize(free_from.len().max(word + 1), 0);
         free_from[word] = ops.end;
-        let place = format!("[{STACK_POINTER}+-{:#x}]", (word + 1) * REGISTER_BYTES);
+        let place = below(((word + 1) * REGISTER_BYTES) as u32);
         saves.push(op(table, ops.start, &format!("STL {place}, {register}"))?);
         restores.push(op(table, ops.end, &format!("LDL {register}, {place}"))?);
     }
@@ -59,6 +59,11 @@ pub fn save_and_restore(table: &Table, body: &mut Body, loans: &[Loan]) -> Resul
     restores.append(&mut saves);
     body.insert(restores);
     Ok((free_from.len() * REGISTER_BYTES).next_multiple_of(STACK_ALIGNMENT) as u32)
+}
+
+/// The operand for a place this many bytes below the stack frame.
+pub fn below(bytes: u32) -> String {
+    format!("[{STACK_POINTER}+-{bytes:#x}]")
 }
 
 fn op(table: &Table, before: usize, assembly: &str) -> Result<NewOp> {

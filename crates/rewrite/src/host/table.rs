@@ -7,7 +7,7 @@ use sass_ir::{BlockId, OpId, Role, Side, ValueId};
 use sass_pass_sdk::abi::{self, List, Text};
 use sass_signatures::Level;
 
-use super::{Call, Fault};
+use super::{Call, Fault, facts};
 
 /// Defines each function around a body that takes the [`Call`] and may fail. On failure the pass
 /// gets zero, false or nothing.
@@ -143,6 +143,37 @@ host! { call;
 
     reserve(bytes: usize) -> u64 { call.subject()?.reserve(bytes)? }
     add_counter(of: u32, address: u64) -> () { call.subject()?.add_counter(block(of), address)? }
+
+    add_probe(place: u32, anchor: u32, code: Text, handler: Text) -> bool {
+        let (side, handler) = (side(place)?, Some(copy(handler)).filter(|it| !it.is_empty()));
+        call.editor()?.add_probe(side, op(anchor), copy(code), handler).map(|()| true)?
+    }
+    add_routine(name: Text, code: Text) -> bool {
+        call.editor()?.add_routine(copy(name), copy(code)).map(|()| true)?
+    }
+    keep_registers() -> u32 {
+        let source = call.subject()?.source;
+        call.editor()?.keep_registers(source).map_or(abi::NONE, u32::from)
+    }
+    ledger() -> u64 { call.subject()?.ledger()? }
+    add_site(of: u32, address: u64) -> () { call.subject()?.add_site(op(of), address)? }
+
+    static_shared_memory() -> u32 {
+        facts::static_shared_memory(call.subject()?.source).unwrap_or(u32::MAX)
+    }
+    linked_symbol(of: u32) -> Text {
+        let (offset, source) = (call.editor()?.offset(op(of))?, call.subject()?.source);
+        offset.and_then(|offset| facts::linked_symbol(source, offset)).unwrap_or_default().into()
+    }
+    constant_symbol(bank: u32, offset: u32) -> Text {
+        facts::constant_symbol(call.subject()?.source, bank, offset).unwrap_or_default().into()
+    }
+    constant_object_size(bank: u32, offset: u32) -> u32 {
+        facts::constant_object_size(call.subject()?.source, bank, offset).unwrap_or(0)
+    }
+    constant_bank_size(bank: u32) -> u32 {
+        facts::constant_bank_size(call.subject()?.source, bank).unwrap_or(0)
+    }
 }
 
 fn copy(text: Text) -> String {

@@ -1,13 +1,13 @@
 //! `sass2mlir intercept`.
 
-mod engine;
+pub(super) mod engine;
 
 use std::{
     ffi::OsString,
     io::{self, Write},
     os::unix::process::ExitStatusExt,
     path::PathBuf,
-    process::Command,
+    process::{Command, ExitStatus},
 };
 
 use anyhow::Result;
@@ -85,12 +85,17 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     if !session.quiet || summary.has_blind_spots() {
         summary.to_string().lines().for_each(say);
     }
+    Ok(status_of(status))
+}
+
+/// Ends as the program did.
+pub(super) fn status_of(status: ExitStatus) -> Status {
     if let Some(signal) = status.signal() {
         sass_intercept::die_of(signal);
     }
     // Where the signal did not end us, the code that a shell would show for it.
     let code = status.code().or(status.signal().map(|signal| 128 + signal));
-    Ok(code.map_or(Status::Failed, |code| Status::Child(code as u8)))
+    code.map_or(Status::Failed, |code| Status::Child(code as u8))
 }
 
 /// In one write, since the program shares the stream.

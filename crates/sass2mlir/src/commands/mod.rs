@@ -2,6 +2,7 @@
 
 mod apply;
 mod assemble;
+mod check;
 mod crosscheck;
 mod disasm;
 mod doctor;
@@ -38,6 +39,8 @@ pub enum Command {
     NewPass(new_pass::Args),
     /// Run a program, and capture, refuse or neutralize the GPU code that it loads
     Intercept(intercept::Args),
+    /// Run a program, and report the memory errors of its kernels
+    Check(check::Args),
     /// Show the driver, the GPUs and whether they are supported
     Doctor(doctor::Args),
     /// List, check and test signature rules
@@ -61,6 +64,7 @@ impl Command {
             Self::Apply(args) => apply::run(args, session),
             Self::NewPass(args) => new_pass::run(args, session),
             Self::Intercept(args) => intercept::run(args, session),
+            Self::Check(args) => check::run(args, session),
             Self::Doctor(args) => doctor::run(args, session),
             Self::Rules(args) => rules::run(args, session),
             Self::Probe(args) => probe::run(args, session),

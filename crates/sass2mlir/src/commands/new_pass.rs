@@ -45,8 +45,10 @@ const SDK: &[(&str, &str)] = sdk!(
     "src/export.rs",
     "src/function.rs",
     "src/host.rs",
+    "src/ledger.rs",
     "src/lib.rs",
-    "src/options.rs"
+    "src/options.rs",
+    "src/probe.rs"
 );
 
 fn parse_name(name: &str) -> Result<String, &'static str> {

@@ -6,6 +6,7 @@
 //   STAND_IN_STATUS   what every load returns
 //   STAND_IN_MEMORY   four digits: managed, concurrent and pageable access, and host page tables
 //   STAND_IN_PRIVATE  cuGetProcAddress gives addresses that are not exported
+//   STAND_IN_DEVICE   a file that holds device memory
 //   -DOLD             leaves out the library calls, as before CUDA 12
 #define _GNU_SOURCE
 #include <cuda.h>
@@ -15,6 +16,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define OK return CUDA_SUCCESS
@@ -107,6 +109,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) { *contex
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) { OK; }
 CUresult cuCtxPushCurrent(CUcontext context) { current = (long)context - 1; OK; }
 CUresult cuCtxPopCurrent(CUcontext *context) { current = -1; OK; }
+CUresult cuCtxGetCurrent(CUcontext *context) { *context = (CUcontext)(current + 1L); OK; }
 CUresult cuCtxSynchronize(void) { OK; }
 CUresult cuCtxGetDevice(CUdevice *device) { *device = current; return current < 0 ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS; }
 
@@ -255,17 +258,90 @@ static void run(CUgraph graph) {
 }
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) { run(&executable->copy); OK; }
 
-// Device memory reads as if each launched thread had added one to every counter.
+// Memory. With STAND_IN_DEVICE, all of it is that file, mapped at MEMORY: first what is lent, and
+// then the allocations. Without, it reads as if each launched thread had added one to every counter.
+
+#define MEMORY 0x200000000000ull
+#define LENT_SIZE (128 << 20)
+#define MEMORY_SIZE (1ull << 30)
+
+static struct { CUdeviceptr start; size_t size; int is_live; } allocations[64];
+
+static int has_memory(void) {
+  static int is_mapped;
+  const char *path = getenv("STAND_IN_DEVICE");
+  if (path && !is_mapped) {
+    int file = open(path, O_RDWR | O_CREAT, 0600);
+    ftruncate(file, MEMORY_SIZE);
+    is_mapped = mmap((void *)MEMORY, MEMORY_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED_NOREPLACE, file, 0) != MAP_FAILED;
+    close(file);
+  }
+  return is_mapped;
+}
+
+// Like NVIDIA's, this packs allocations at multiples of 512 bytes, and reuses an address at once.
+static CUresult allocate(CUdeviceptr *start, size_t size) {
+  CUdeviceptr next = MEMORY + LENT_SIZE;
+  int i = 0;
+  size = (size + 511) / 512 * 512;
+  for (; allocations[i].size && (allocations[i].is_live || allocations[i].size < size); i++) next += allocations[i].size;
+  if (!has_memory() || next + size > MEMORY + MEMORY_SIZE) return CUDA_ERROR_OUT_OF_MEMORY;
+  allocations[i].size = allocations[i].size ?: size;
+  allocations[i].is_live = 1;
+  *start = allocations[i].start = next;
+  OK;
+}
+
+static CUresult release(CUdeviceptr start) {
+  char text[32];
+  snprintf(text, sizeof text, "%lld", start);
+  for (int i = 0; allocations[i].size; i++)
+    if (allocations[i].start == start && allocations[i].is_live) return allocations[i].is_live = 0, trace("free", text), CUDA_SUCCESS;
+  return start ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc(CUdeviceptr *start, size_t size) { return allocate(start, size); }
+CUresult cuMemAllocManaged(CUdeviceptr *start, size_t size, unsigned flags) { return allocate(start, size); }
+CUresult cuMemAllocAsync(CUdeviceptr *start, size_t size, CUstream stream) { return allocate(start, size); }
+CUresult cuMemHostAlloc(void **start, size_t size, unsigned flags) { return allocate((CUdeviceptr *)start, size); }
+CUresult cuMemAllocHost(void **start, size_t size) { return cuMemHostAlloc(start, size, 0); }
+CUresult cuMemFree(CUdeviceptr start) { return release(start); }
+CUresult cuMemFreeAsync(CUdeviceptr start, CUstream stream) { return release(start); }
+CUresult cuMemFreeHost(void *start) { return release((CUdeviceptr)start); }
+
+// Each name has 64 bytes at the end of memory, at a place that its first letter gives.
+CUresult cuModuleGetGlobal(CUdeviceptr *start, size_t *size, CUmodule module, const char *name) {
+  *size = 64, *start = MEMORY + MEMORY_SIZE - 64 * name[0];
+  OK;
+}
+
+CUresult cuEventCreate(CUevent *event, unsigned flags) { OK; }
+CUresult cuEventRecord(CUevent event, CUstream stream) { OK; }
+CUresult cuEventSynchronize(CUevent event) { OK; }
+CUresult cuEventDestroy(CUevent event) { OK; }
 
 CUresult cuMemCreate(CUmemGenericAllocationHandle *memory, size_t size, const CUmemAllocationProp *kind, unsigned long long flags) {
   return kind->type == CU_MEM_ALLOCATION_TYPE_PINNED && kind->location.type == CU_MEM_LOCATION_TYPE_DEVICE ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
-CUresult cuMemAddressReserve(CUdeviceptr *address, size_t size, size_t alignment, CUdeviceptr hint, unsigned long long flags) { *address = 0x7f1200000000; OK; }
+CUresult cuMemAddressReserve(CUdeviceptr *address, size_t size, size_t alignment, CUdeviceptr hint, unsigned long long flags) { *address = MEMORY; OK; }
 CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset, CUmemGenericAllocationHandle memory, unsigned long long flags) { OK; }
 CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc *grants, size_t count) {
   return grants->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
+// Only what is lent is cleared so, and a new file holds zeros.
 CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char byte, size_t size, CUstream stream) { threads_launched = 0; OK; }
+CUresult cuMemsetD32Async(CUdeviceptr address, unsigned word, size_t count, CUstream stream) {
+  for (size_t i = 0; has_memory() && i < count; i++) ((unsigned *)address)[i] = word;
+  OK;
+}
+CUresult cuMemcpyHtoDAsync(CUdeviceptr address, const void *from, size_t size, CUstream stream) {
+  if (has_memory()) memcpy((void *)address, from, size);
+  OK;
+}
+CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr address, size_t size, CUstream stream) {
+  if (has_memory()) memcpy(to, (void *)address, size);
+  OK;
+}
 CUresult cuMemcpyDtoH(void *to, CUdeviceptr address, size_t size) {
   for (size_t i = 0; i < size / 8; i++) ((unsigned long long *)to)[i] = threads_launched;
   OK;

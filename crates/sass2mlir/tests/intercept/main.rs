@@ -1,6 +1,7 @@
-//! `intercept` and `doctor`, end to end, against a stand-in driver.
+//! `intercept`, `check` and `doctor`, end to end, against a stand-in driver.
 
 mod capture;
+mod check;
 mod doctor;
 mod launches;
 mod loader;

@@ -48,6 +48,7 @@ fn build_programs(folder: &Path) {
     build("driver.c", "libcuda.so.1", &library);
     build("driver.c", "old-driver", &[&library[..], &["-DOLD"]].concat());
     build("client.c", "client", &[]);
+    build("check/allocator.c", "allocator", &["libcuda.so.1", "-Wl,-rpath,$ORIGIN"]);
     build("client.c", "linked", &["-DLINKED", "-fno-plt", "libcuda.so.1", "-Wl,-rpath,$ORIGIN"]);
 }
 

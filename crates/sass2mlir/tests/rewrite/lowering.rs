@@ -5,15 +5,29 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use sass_cubin::Cubin;
 use sass_isa::{Catalog, Instruction, Value};
-use sass_rewrite::{Environment, EventKind, Outcome, Pipeline};
+use sass_rewrite::{Environment, EventKind, Memory, Outcome, Pipeline};
 use sass_signatures::Rules;
 
 use crate::{listings, samples, source};
 
+const LEDGER: u64 = 0x7f00_0000_0000;
+
+/// Holds the next address to give out.
+struct Arena(AtomicU64);
+
+impl Memory for Arena {
+    fn reserve(&self, bytes: usize) -> Option<u64> {
+        Some(self.0.fetch_add(bytes.next_multiple_of(8) as u64, Relaxed))
+    }
+
+    fn ledger(&self) -> Option<u64> {
+        Some(LEDGER)
+    }
+}
+
 fn run(config: &str, image: &[u8]) -> Outcome {
     let pipeline = Pipeline::new(&source(format!("[[pass]]\n{config}")), None).unwrap();
-    let next = AtomicU64::new(0x7f00_0000_0000);
-    let memory = |bytes: usize| Some(next.fetch_add(bytes as u64, Relaxed));
+    let memory = Arena(AtomicU64::new(LEDGER + (64 << 20)));
     let (catalog, rules) = (Catalog::builtin(), &Rules::load(&[], &[]).unwrap());
     pipeline.run(image, &Environment { catalog, rules, memory: Some(&memory), keep: None }).unwrap()
 }

@@ -1,13 +1,21 @@
 //! The scanner and the passes, as interception sees them.
 
-use std::{collections::BTreeSet, env, fs, os::unix::fs::MetadataExt, path::PathBuf};
+use std::{
+    collections::{BTreeSet, HashMap},
+    env, fs,
+    os::unix::fs::MetadataExt,
+    path::PathBuf,
+    sync::Arc,
+};
 
 use anyhow::Result;
+use sass_common::Source;
 use sass_cubin::{Cubin, FunctionKind};
-use sass_intercept::{Counter, Memory, PassReport, Rewritten, Scan};
+use sass_intercept::{Counter, Memory, PassReport, Rewritten, Scan, Site, Watches};
 use sass_isa::Catalog;
 use sass_rewrite::{Environment, EventKind, Pipeline};
-use sass_scan::Scanner;
+use sass_scan::{AllowList, Scanner};
+use sass_signatures::Rules;
 
 use crate::{
     commands::scan::ScannerArgs,
@@ -30,6 +38,8 @@ pub struct Engine {
     catalog: &'static Catalog,
     scanner: Scanner<'static>,
     pipeline: Option<Pipeline>,
+    /// `check` applies no rule, and wants to know of variables.
+    is_checking: bool,
 }
 
 impl Engine {
@@ -40,7 +50,31 @@ impl Engine {
             }
             None => None,
         };
-        Ok(Self { catalog: session.catalog, scanner: args.scanner.load(session)?, pipeline })
+        let (catalog, scanner) = (session.catalog, args.scanner.load(session)?);
+        Ok(Self { catalog, scanner, pipeline, is_checking: false })
+    }
+
+    /// One that only runs the `bounds` pass.
+    pub fn checking(uninitialized: bool, session: &Session) -> Result<Self> {
+        let config =
+            format!("[[pass]]\nname = 'bounds'\nmode = 'apply'\nuninitialized = {uninitialized}");
+        let pipeline = Pipeline::new(&Source::decode("check", config.as_bytes())?, None)?;
+        let catalog = session.catalog;
+        let scanner = Scanner::new(catalog, Rules::load(&[], &[])?, AllowList::parse(&[])?);
+        Ok(Self { catalog, scanner, pipeline: Some(pipeline), is_checking: true })
+    }
+}
+
+/// The loading process's memory, as passes see it.
+struct Lent<'a>(&'a dyn Memory);
+
+impl sass_rewrite::Memory for Lent<'_> {
+    fn reserve(&self, bytes: usize) -> Option<u64> {
+        self.0.reserve(bytes)
+    }
+
+    fn ledger(&self) -> Option<u64> {
+        self.0.ledger()
     }
 }
 
@@ -57,10 +91,14 @@ impl sass_intercept::Engine for Engine {
     }
 
     fn scan(&self, cubin: &[u8]) -> Scan {
+        let kernels = kernels_of(cubin);
+        if self.is_checking {
+            return Scan { kernels, variables: variables_of(cubin), ..Scan::default() };
+        }
         let report = self.scanner.scan_cubin(cubin);
         let place = report.detail.map_or_else(String::new, |detail| format!(" ({detail})"));
         let unanalysed = report.unanalysed.map(|reason| reason + &place).into_iter().collect();
-        Scan { sm: report.sm, kernels: kernels_of(cubin), findings: report.findings, unanalysed }
+        Scan { sm: report.sm, kernels, findings: report.findings, unanalysed, ..Scan::default() }
     }
 
     fn neutralize(&self, cubin: &[u8], functions: &BTreeSet<String>) -> Result<Vec<u8>, String> {
@@ -72,12 +110,12 @@ impl sass_intercept::Engine for Engine {
         self.pipeline.is_some()
     }
 
-    fn run_passes(&self, cubin: &[u8], memory: Memory) -> Result<Rewritten, String> {
+    fn run_passes(&self, cubin: &[u8], memory: &dyn Memory) -> Result<Rewritten, String> {
         let Some(pipeline) = &self.pipeline else { return Ok(Rewritten::default()) };
         let environment = Environment {
             catalog: self.catalog,
             rules: self.scanner.rules(),
-            memory: Some(memory),
+            memory: Some(&Lent(memory)),
             keep: None,
         };
         let outcome = pipeline.run(cubin, &environment).map_err(|error| error.to_string())?;
@@ -90,14 +128,52 @@ impl sass_intercept::Engine for Engine {
                 _ => {}
             }
         }
+        let parsed = Cubin::parse(cubin).map_err(|error| error.to_string())?;
+        blame_callers(&parsed, &mut report);
+        let sites = sites_of(&parsed, &outcome.sites);
         let counters = outcome.counters.into_iter().map(|it| Counter {
             function: it.function,
             offset: it.offset,
             address: it.address,
             opcodes: it.opcodes,
         });
-        Ok(Rewritten { cubin: outcome.cubin, report, counters: counters.collect() })
+        let watches = Watches { counters: counters.collect(), sites };
+        Ok(Rewritten { cubin: outcome.cubin, report, watches })
     }
+}
+
+/// A kernel is not wholly rewritten if a function that it may call is not.
+fn blame_callers(cubin: &Cubin, report: &mut PassReport) {
+    for callee in cubin.functions().filter(|function| function.kind() != FunctionKind::Kernel) {
+        let Some(reason) = report.refused.get(callee.name()) else { continue };
+        let reason = format!("it may call {}: {reason}", callee.name());
+        for kernel in callee.calling_kernels() {
+            report.refused.entry(kernel.name().to_owned()).or_insert_with(|| reason.clone());
+        }
+    }
+}
+
+fn sites_of(cubin: &Cubin, sites: &[sass_rewrite::Site]) -> Vec<Site> {
+    let mut names = HashMap::<_, Arc<str>>::new();
+    let mut shared = |name| names.entry(name).or_insert_with(|| Arc::from(name)).clone();
+    let site = |site: &sass_rewrite::Site| {
+        let function = cubin.function(site.function)?;
+        let source = function.source_location(site.offset).map(|it| (shared(it.file), it.line));
+        let function = shared(function.name());
+        Some(Site { address: site.address, function, offset: site.offset, source })
+    };
+    sites.iter().filter_map(site).collect()
+}
+
+/// Those that a kernel can reach by a global address.
+fn variables_of(cubin: &[u8]) -> Vec<String> {
+    let Ok(cubin) = Cubin::parse(cubin) else { return Vec::new() };
+    let holds_variables = |name: &str| name.starts_with(".nv.global") || name == ".nv.constant3";
+    let homes: Vec<_> = cubin.sections().iter().filter(|it| holds_variables(it.name)).collect();
+    let variables = cubin.symbols().iter().filter(|symbol| {
+        symbol.size > 0 && homes.iter().any(|section| symbol.section == Some(section.index))
+    });
+    variables.map(|symbol| symbol.name.to_owned()).collect()
 }
 
 fn kernels_of(cubin: &[u8]) -> Vec<String> {

@@ -1,0 +1,277 @@
+//! `check`, from the program's calls to the report. The stand-in driver holds the memory, and a
+//! small interpreter runs the kernels as the driver was given them.
+
+mod machine;
+
+use std::{
+    fs::{self, File},
+    io::{BufRead, BufReader, Write},
+    process::{Child, ChildStdout, Stdio},
+};
+
+use sass_cubin::Cubin;
+use sass_pass_sdk::ledger;
+use serde_json::Value;
+
+use self::machine::{Machine, address_of};
+use crate::rig::{EXECUTABLE, Rig, Run};
+
+const INVALID_VALUE: u64 = 1;
+const ALLOCATORS: [&str; 4] = ["device", "managed", "pinned", "stream-ordered"];
+
+/// A program under `check`, which has loaded `accesses.cu`.
+struct Session {
+    rig: Rig,
+    child: Child,
+    answers: BufReader<ChildStdout>,
+    machine: Machine,
+    image: Vec<u8>,
+    out: u64,
+}
+
+impl Session {
+    fn start(options: &str) -> Self {
+        let rig = Rig::new();
+        let memory = rig.file("memory", "");
+        let mut command = rig.program(EXECUTABLE);
+        command.env("STAND_IN_DEVICE", &memory).arg("check").args(options.split_whitespace());
+        command.args(["--", "./allocator"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+        let answers = BufReader::new(child.stdout.take().unwrap());
+        let machine = Machine::new(File::options().read(true).write(true).open(memory).unwrap());
+        let mut this = Self { rig, child, answers, machine, image: Vec::new(), out: 0 };
+        let cubin = sass_testkit::cubin("accesses.cu", "sm_90", &["-lineinfo"]);
+        assert_eq!(this.call("load", cubin.display()), 0);
+        let trace = fs::read_to_string(this.rig.path("record/trace")).unwrap();
+        let loaded = trace.trim().strip_prefix("load ").unwrap();
+        this.image = fs::read(this.rig.path("record").join(loaded)).unwrap();
+        this.out = this.call("device", 4);
+        this
+    }
+
+    fn call(&mut self, call: &str, argument: impl std::fmt::Display) -> u64 {
+        writeln!(self.child.stdin.as_ref().unwrap(), "{call} {argument}").unwrap();
+        let mut answer = String::new();
+        self.answers.read_line(&mut answer).unwrap();
+        answer.trim().parse().unwrap_or(u64::MAX)
+    }
+
+    fn launch(&mut self, kernel: &str, object: u64, index: i64) {
+        assert_eq!(self.call("launch", kernel), 0);
+        let cubin = Cubin::parse(&self.image).unwrap();
+        let kernel = cubin.functions().find(|it| it.name() == kernel).unwrap();
+        self.machine.run(kernel, [object, index.cast_unsigned(), self.out]);
+    }
+
+    fn heap_object(&mut self, bytes: i64) -> u64 {
+        let cell = self.call("device", 8);
+        self.launch("reserve", cell, bytes);
+        u64::from(self.machine.read(cell)) | u64::from(self.machine.read(cell + 4)) << 32
+    }
+
+    fn end(self) -> Run {
+        self.rig.finish(self.child.wait_with_output().unwrap())
+    }
+
+    /// Each error as its kind, its kernel or call, and what it was held to.
+    fn errors(self) -> Vec<String> {
+        let run = self.end();
+        let report: Value = serde_json::from_str(&run.stderr).expect(&run.stderr);
+        assert!(report["not_instrumented"][0].is_null() && report["gaps"][0].is_null(), "{report}");
+        let errors = report["errors"].as_array().unwrap();
+        assert_eq!(run.output.status.code(), Some((!errors.is_empty()).into()));
+        let describe = |it: &Value| {
+            let parts = [&it["kind"], &it["kernel"], &it["call"], &it["allocation"]["kind"]];
+            parts.iter().filter_map(|part| part.as_str()).collect::<Vec<_>>().join(", ")
+        };
+        errors.iter().map(describe).collect()
+    }
+}
+
+fn json() -> Session {
+    Session::start("--format json")
+}
+
+fn reach(object: u64, victim: u64) -> i64 {
+    victim.wrapping_sub(object).cast_signed() / 4
+}
+
+#[test]
+fn correct_accesses_run_and_soon_take_the_short_way() {
+    let mut it = json();
+    for allocator in ALLOCATORS {
+        let object = it.call(allocator, 400);
+        it.launch("fill", object, 100);
+        it.launch("load", object, 99);
+        assert_eq!(it.machine.read(it.out), 7);
+        // A pointer may lie just past its object, or in no allocation.
+        it.launch("store", object + 400, -1);
+        it.launch("store", object + 408, -3);
+        it.launch("store", object, 0);
+        let cold = it.machine.steps;
+        it.launch("store", object, 1);
+        assert!(it.machine.steps < 50 && it.machine.steps <= cold, "{}", it.machine.steps);
+    }
+    // Each level of the table finds what lies at either end of an allocation.
+    for size in [4, 256, 260, 8192, 8196, 300_000, 9_000_000] {
+        let object = it.call("device", size);
+        it.launch("store", object + size - 4, 0);
+        it.launch("store", object, 0);
+    }
+    for kernel in ["store_in_variable", "load_constant", "store_in_shared", "store_on_stack"] {
+        it.launch(kernel, 15, 15);
+    }
+    assert_eq!(it.errors(), [""; 0]);
+}
+
+#[test]
+fn an_access_is_held_to_the_allocation_of_its_root_and_is_skipped() {
+    for allocator in ALLOCATORS {
+        let mut it = json();
+        let [object, victim, cell] = [512, 512, 8].map(|size| it.call(allocator, size));
+        it.machine.write(cell, object as u32);
+        it.machine.write(cell + 4, (object >> 32) as u32);
+        // The victim's own bounds are in the cache by then.
+        it.launch("store", victim, 1);
+        it.launch("store", object, reach(object, victim));
+        it.launch("store_at_byte", object, 4 * reach(object, victim));
+        it.launch("store_through_pointer", cell, reach(object, victim));
+        it.launch("fill", object, 130);
+        it.launch("load", victim, -1);
+        assert_eq!([victim, object + 512].map(|at| it.machine.read(at)), [0, 0]);
+        let kernels = ["store", "store_at_byte", "store_through_pointer", "fill", "load"];
+        assert_eq!(
+            it.errors(),
+            kernels.map(|it| format!("out-of-bounds, {it}, {allocator} allocation"))
+        );
+    }
+}
+
+#[test]
+fn each_space_has_its_bounds() {
+    let mut it = json();
+    let odd = it.call("device", 12);
+    it.launch("load_pair", odd, 1);
+    it.launch("store_in_either", odd, 3);
+    it.launch("store", 0, 0);
+    it.launch("store_in_variable", 0, reach(address_of("table"), odd));
+    for kernel in ["load_constant", "store_in_shared", "store_on_stack"] {
+        it.launch(kernel, 0, 16);
+    }
+    let expected = [
+        "load_pair, device allocation",
+        "store_in_either",
+        "store",
+        "store_in_variable, variable",
+        "load_constant, constant memory",
+        "store_in_shared, shared memory",
+        "store_on_stack, stack",
+    ];
+    assert_eq!(it.errors(), expected.map(|it| format!("out-of-bounds, {it}")));
+}
+
+#[test]
+fn freed_memory_is_held_back_and_its_misuse_reported() {
+    let calls = ["cuMemFree_v2", "cuMemFree_v2", "cuMemFreeHost", "cuMemFreeAsync"];
+    for (allocator, call) in ALLOCATORS.into_iter().zip(calls) {
+        let (mut it, free) = (json(), format!("free-{allocator}"));
+        let object = it.call(allocator, 400);
+        it.launch("store", object, 0);
+        assert_eq!(it.call(&free, object + 8), INVALID_VALUE);
+        assert_eq!([0, object].map(|address| it.call(&free, address)), [0, 0]);
+        assert_ne!(it.call(allocator, 400), object);
+        assert_eq!(it.call(&free, object), INVALID_VALUE);
+        it.launch("store", object, 0);
+        let expected = [("invalid-free", call), ("double-free", call), ("use-after-free", "store")];
+        assert_eq!(
+            it.errors(),
+            expected.map(|(kind, by)| format!("{kind}, {by}, {allocator} allocation"))
+        );
+    }
+}
+
+#[test]
+fn the_quarantine_is_bounded_and_gives_way_when_memory_runs_out() {
+    let mut it = json();
+    let objects = [(); 3].map(|()| it.call("device", 100 << 20));
+    objects.iter().for_each(|&object| _ = it.call("free-device", object));
+    assert_eq!(it.call("device", 100 << 20), objects[0]);
+    it.launch("store", objects[0], 0);
+    assert_ne!(it.call("device", 550 << 20), 0);
+    assert_eq!(it.call("device", 100 << 20), objects[1]);
+    assert_eq!(it.errors(), [""; 0]);
+}
+
+#[test]
+fn the_heap_of_kernels_is_followed() {
+    let mut it = json();
+    let [small, large] = [64, 5000].map(|bytes| it.heap_object(bytes));
+    it.launch("fill", small, 16);
+    it.launch("store", large, 1249);
+    it.launch("overflow_own_object", 0, 0x800);
+    [0, small + 4, large, small].into_iter().for_each(|address| it.launch("release", address, 0));
+    it.launch("load", small, 0);
+    assert_eq!(it.machine.freed, [large]);
+    // A site records one fault, and the later ones are still skipped.
+    it.launch("release", small, 0);
+    it.machine.write(0x2000_0000_0000 + u64::from(ledger::HEAP_FREES), ledger::QUARANTINED_OBJECTS);
+    let next = it.heap_object(0);
+    it.launch("release", next, 0);
+    assert_eq!(it.machine.freed, [large, small]);
+    let expected =
+        ["out-of-bounds, overflow_own_object", "invalid-free, release", "use-after-free, load"];
+    assert_eq!(it.errors(), expected.map(|it| format!("{it}, in-kernel allocation")));
+}
+
+#[test]
+fn reads_of_what_nothing_wrote_are_reported_on_request() {
+    for (option, errors) in [("", 0), ("--uninitialized", 1)] {
+        let mut it = Session::start(&format!("--format json {option}"));
+        for allocator in ALLOCATORS {
+            let object = it.call(allocator, 16);
+            it.launch("fill", object, 3);
+            it.launch("load", object, 2);
+            it.launch("load_pair", object, 0);
+            it.launch("load_pair", object, 1);
+        }
+        assert_eq!(it.errors(), vec!["uninitialized-read, load_pair, device allocation"; errors]);
+    }
+}
+
+#[test]
+fn the_text_says_what_and_where_even_if_the_program_dies() {
+    let mut it = Session::start("");
+    let object = it.call("device", 400);
+    it.launch("store", object, 102);
+    it.launch("store_in_shared", 0, 17);
+    it.call("synchronize", 0);
+    it.call("quit", 9);
+    let Run { output, stderr, .. } = it.end();
+    for part in [
+        &format!("out of bounds: 4-byte write at {:#x}\n", object + 408),
+        &format!("  8 bytes past the 400-byte device allocation at {object:#x}\n  by store at 0x"),
+        "accesses.cu:9)\n  in thread (0, 0, 0) of block (0, 0, 0)",
+        "  4 bytes past the 1088-byte shared memory\n",
+        "faults may be missing, since it did not end by calling `exit`",
+        "errors: 2; kernels launched: 2; not instrumented: 0; the program exited with 9\n",
+    ] {
+        assert!(stderr.contains(part), "{part}: {stderr}");
+    }
+    assert_eq!(output.status.code(), Some(1));
+}
+
+#[test]
+fn with_no_error_it_exits_as_the_program_does_unless_something_went_unchecked() {
+    let mut it = json();
+    it.call("exit", 9);
+    assert_eq!(it.end().output.status.code(), Some(9));
+
+    let rig = Rig::new();
+    let steps = "cuModuleLoad unknown.cubin function scramble launch privately infer.cubin function embed launch";
+    let mut command = rig.program(EXECUTABLE);
+    command.args(["check", "--format", "json", "-o"]).arg(rig.path("report")).arg("./linked");
+    assert_eq!(command.args(steps.split(' ')).output().unwrap().status.code(), Some(3));
+    let report: Value = serde_json::from_slice(&fs::read(rig.path("report")).unwrap()).unwrap();
+    let unchecked = report["not_instrumented"].as_array().unwrap();
+    assert_eq!(unchecked.iter().map(|it| &it["kernel"]).collect::<Vec<_>>(), ["embed", "scramble"]);
+}

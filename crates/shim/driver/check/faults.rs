@@ -1,0 +1,80 @@
+//! Brings the faults that kernels have recorded to the command.
+//!
+//! They are fetched whenever the program has waited for the GPU, since it may well crash next.
+
+use std::{
+    process,
+    sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use crate::{
+    command, gpus,
+    ledger::{self, Fault},
+    memory,
+    protocol::{Notice, Status},
+    real::{self, Device},
+};
+
+/// Once the last faults are in, the driver may shut down under the frees that still come.
+static HAS_ENDED: AtomicBool = AtomicBool::new(false);
+
+/// Makes a call that waits for the GPU.
+pub fn after_waiting(forward: impl Fn() -> Status) -> Status {
+    let watch = || {
+        let status = forward();
+        // What cannot be read now is read at the end, or is missed there.
+        let _ = hand_in();
+        status
+    };
+    super::watching(watch, &forward)
+}
+
+/// Runs as the process ends. `device` has the ledger.
+pub fn hand_in_last(device: Device) {
+    let last = || real::cuCtxSynchronize().and_then(|()| hand_in());
+    if let Err(status) = gpus::in_context(|it| it == device, last) {
+        tell_of_gap("its last faults could not be read", status);
+    }
+    HAS_ENDED.store(true, Relaxed);
+}
+
+pub fn tell_of_gap(what: &str, status: Status) {
+    tell(format!("{what} (error {status})"));
+}
+
+fn tell(reason: String) {
+    if !HAS_ENDED.load(Relaxed) {
+        command::tell(&Notice::Gap { pid: process::id(), reason });
+    }
+}
+
+fn hand_in() -> Result<(), Status> {
+    /// The number of faults that the command has, and the header as it was last read.
+    static SEEN: Mutex<(usize, [u32; 2])> = Mutex::new((0, [0; 2]));
+    let Some(token) = memory::token() else { return Ok(()) };
+    let (seen, header) = &mut *SEEN.lock().unwrap_or_else(PoisonError::into_inner);
+    let words = memory::peek(0, ledger::HEAP_QUARANTINE as usize)?;
+    let word = |place: u32| u32::from_le_bytes(words.as_chunks().0[place as usize / 4]);
+    let new @ [count, overflowed] = [ledger::FAULT_COUNT, ledger::HEAP_OVERFLOWED].map(word);
+    if std::mem::replace(header, new) != new {
+        if count > ledger::MOST_FAULTS {
+            tell(format!("only the first {} faulty sites were recorded", ledger::MOST_FAULTS));
+        }
+        if overflowed != 0 {
+            tell("its kernels held more objects than the ledger has room for".into());
+        }
+    }
+    let unseen = (count.min(ledger::MOST_FAULTS) as usize).saturating_sub(*seen);
+    if unseen > 0 {
+        let place = ledger::FAULTS as usize + *seen * Fault::BYTES;
+        let mut records = memory::peek(place, unseen * Fault::BYTES)?;
+        let whole = records.as_chunks().0.iter().map_while(Fault::read).count();
+        records.truncate(whole * Fault::BYTES);
+        command::tell(&Notice::Faults { token, records: records.into() });
+        *seen += whole;
+    }
+    Ok(())
+}

@@ -1,0 +1,145 @@
+//! The calls that `check` follows. Under `intercept` they only pass on.
+
+use std::ffi::{c_char, c_int, c_uint};
+
+use super::{Hook, Opaque, after};
+use crate::{
+    check::{
+        self,
+        allocations::{self, Release, Request, adopt},
+        faults,
+    },
+    launch::stream_of,
+    ledger::Allocator::{Device, Graph, Managed, Mapped, Pinned, StreamOrdered, Variable},
+    protocol::Status,
+    real::{AllocationNode, Handle, Symbol, call},
+};
+
+/// `CUipcMemHandle`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct SharedMemory([u8; 64]);
+
+/// The start of `CUDA_EXTERNAL_MEMORY_BUFFER_DESC`.
+#[repr(C)]
+struct Buffer {
+    _offset: u64,
+    size: usize,
+}
+
+/// Makes a call, and under `check` runs `note` if it succeeded.
+fn noting(forward: impl FnOnce() -> Status, note: impl FnOnce()) -> Status {
+    after(forward, || check::is_on().then(note).unwrap_or_default())
+}
+
+hooks! {
+    // Allocations. The driver is asked for a little more than the program wants.
+
+    [cuMemAlloc_v2](result: *mut u64, size: usize) |_, _forward| {
+        let call = |size| call!(cuMemAlloc_v2::REAL, (result: *mut u64, size: usize));
+        Request { allocator: Device, size, stream: None }.make(call, || *result)
+    };
+
+    [cuMemAllocManaged](result: *mut u64, size: usize, flags: c_uint) |_, _forward| {
+        let call = |size| call!(cuMemAllocManaged::REAL, (result: *mut u64, size: usize, flags: c_uint));
+        Request { allocator: Managed, size, stream: None }.make(call, || *result)
+    };
+
+    [cuMemAllocHost_v2](result: *mut u64, size: usize) |_, _forward| {
+        let call = |size| call!(cuMemAllocHost_v2::REAL, (result: *mut u64, size: usize));
+        Request { allocator: Pinned, size, stream: None }.make(call, || *result)
+    };
+
+    [cuMemHostAlloc](result: *mut u64, size: usize, flags: c_uint) |_, _forward| {
+        let call = |size| call!(cuMemHostAlloc::REAL, (result: *mut u64, size: usize, flags: c_uint));
+        let request = Request { allocator: Pinned, size, stream: None };
+        noting(|| request.make(call, || *result), || allocations::adopt_device_view(*result, size))
+    };
+
+    [cuMemAllocAsync, cuMemAllocAsync_ptsz](result: *mut u64, size: usize, stream: Handle)
+    |name, _forward| {
+        let real = if name.ends_with("_ptsz") { &cuMemAllocAsync_ptsz::REAL } else { &cuMemAllocAsync::REAL };
+        let call = |size| call!(real, (result: *mut u64, size: usize, stream: Handle));
+        let stream = Some(stream_of(name, stream));
+        Request { allocator: StreamOrdered, size, stream }.make(call, || *result)
+    };
+
+    [cuMemAllocFromPoolAsync, cuMemAllocFromPoolAsync_ptsz](
+        result: *mut u64, size: usize, pool: Handle, stream: Handle,
+    ) |name, _forward| {
+        let real = match name.ends_with("_ptsz") {
+            true => &cuMemAllocFromPoolAsync_ptsz::REAL,
+            false => &cuMemAllocFromPoolAsync::REAL,
+        };
+        let call = |size| call!(real, (result: *mut u64, size: usize, pool: Handle, stream: Handle));
+        let stream = Some(stream_of(name, stream));
+        Request { allocator: StreamOrdered, size, stream }.make(call, || *result)
+    };
+
+    [cuMemAllocPitch_v2](result: *mut u64, pitch: *mut usize, width: usize, rows: usize, item: c_uint)
+    |_, forward| noting(forward, || {
+        adopt(Device, &[(*result, *pitch * rows)]);
+        allocations::poison(Device, *result, *pitch * rows, None);
+    });
+
+    [cuMemFree_v2, cuMemFreeHost](address: u64)
+    |call, forward| Release { call, address, stream: None }.make(forward);
+
+    [cuMemFreeAsync, cuMemFreeAsync_ptsz](address: u64, stream: Handle)
+    |call, forward| Release { call, address, stream: Some(stream_of(call, stream)) }.make(forward);
+
+    // Other ways to memory.
+
+    [cuModuleGetGlobal_v2, cuLibraryGetGlobal, cuLibraryGetManaged](
+        result: *mut u64, size: *mut usize, owner: Handle, name: *const c_char,
+    ) |_, forward| noting(forward, || {
+        result.as_ref().zip(size.as_ref()).inspect(|&(&start, &size)| adopt(Variable, &[(start, size)]));
+    });
+
+    [cuMemAddressReserve](result: *mut u64, size: usize, alignment: usize, hint: u64, flags: u64)
+    |_, forward| noting(forward, || adopt(Mapped, &[(*result, size)]));
+
+    [cuMemAddressFree](start: u64, size: usize)
+    |_, forward| noting(forward, || allocations::forget(start));
+
+    [cuMemHostRegister_v2](start: u64, size: usize, flags: c_uint) |_, forward| noting(forward, || {
+        adopt(Mapped, &[(start, size)]);
+        allocations::adopt_device_view(start, size);
+    });
+
+    [cuMemHostUnregister](start: u64) |_, forward| noting(forward, || allocations::forget(start));
+
+    [cuIpcOpenMemHandle, cuIpcOpenMemHandle_v2](result: *mut u64, memory: SharedMemory, flags: c_uint)
+    |_, forward| noting(forward, || allocations::adopt_around(*result));
+
+    [cuMemPoolImportPointer](result: *mut u64, pool: Handle, shared: Opaque)
+    |_, forward| noting(forward, || allocations::adopt_around(*result));
+
+    [cuExternalMemoryGetMappedBuffer](result: *mut u64, memory: Handle, buffer: *const Buffer)
+    |_, forward| noting(forward, || adopt(Mapped, &[(*result, (*buffer).size)]));
+
+    [cuGraphicsResourceGetMappedPointer_v2](result: *mut u64, size: *mut usize, resource: Handle)
+    |_, forward| noting(forward, || {
+        result.as_ref().inspect(|&&start| allocations::adopt_around(start));
+    });
+
+    [cuGraphAddMemAllocNode](
+        result: *mut Handle, graph: Handle, dependencies: Opaque, count: usize,
+        node: *mut AllocationNode,
+    ) |_, forward| noting(forward, || adopt(Graph, &[((*node).address, (*node).size)]));
+
+    [cuDevicePrimaryCtxReset, cuDevicePrimaryCtxReset_v2](device: c_int)
+    |_, forward| allocations::end_context(forward);
+
+    [cuCtxDestroy_v2](context: Handle) |_, forward| allocations::end_context(forward);
+
+    // Waits.
+
+    [cuCtxSynchronize]() |_, forward| faults::after_waiting(forward);
+
+    [cuCtxSynchronize_v2, cuStreamSynchronize, cuStreamSynchronize_ptsz, cuEventSynchronize](on: Handle)
+    |_, forward| faults::after_waiting(forward);
+
+    [cuMemcpyDtoH_v2, cuMemcpyDtoH_v2_ptds](to: Opaque, from: u64, size: usize)
+    |_, forward| faults::after_waiting(forward);
+}
