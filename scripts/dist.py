@@ -8,6 +8,7 @@ import hashlib
 import io
 import json
 import platform
+import re
 import subprocess
 import tarfile
 import tempfile
@@ -19,6 +20,9 @@ ROOT = Path(__file__).resolve().parent.parent
 NAME = "sass2mlir"
 PROGRAM = f"bin/{NAME}"
 PLUGIN = "libsass_dialect_plugin.so"
+DOCUMENTS = ("README.md", "ARCHITECTURE.md", "LICENSE")
+# The C++ libraries of RHEL 9 and Ubuntu 22.04, and their C libraries.
+GLIBC_BESIDE_GLIBCXX = {29: 34, 30: 35}
 
 Files = dict[str, bytes]
 
@@ -88,19 +92,19 @@ def collect(build: Path, packages: list[Package]) -> Files:
             **tree(ROOT / "crates/pass-sdk/include", "include"),
             **tree(Path(generated), "share"),
             **tree(ROOT / "docs", f"{documents}/docs"),
-            **{f"{documents}/{it}": (ROOT / it).read_bytes() for it in ("README.md", "LICENSE")},
+            **{f"{documents}/{it}": (ROOT / it).read_bytes() for it in DOCUMENTS},
             f"{documents}/THIRD-PARTY": notices(packages),
         }
 
 
 def write_tarball(output: Path, package: Package, files: Files) -> Path:
     stem = f"{NAME}-{package.version}-linux-{platform.machine()}"
-    packed = io.BytesIO()
+    packed, time = io.BytesIO(), commit_time()
     with tarfile.open(fileobj=packed, mode="w") as archive:
         for name, data in files.items():
             member = tarfile.TarInfo(f"{stem}/{name}")
             member.size, member.mode = len(data), 0o755 if name == PROGRAM else 0o644
-            member.mtime = commit_time()
+            member.mtime = time
             archive.addfile(member, io.BytesIO(data))
     return write(output / f"{stem}.tar.gz", gzip.compress(packed.getvalue(), 6, mtime=0))
 
@@ -114,10 +118,19 @@ def record_row(name: str, data: bytes) -> str:
     return f"{name},sha256={digest.decode()},{len(data)}\n"
 
 
+def oldest_glibc(program: bytes) -> int:
+    """The minor version of the oldest glibc whose systems have all that `program` links to."""
+
+    def newest(prefix: bytes) -> int:
+        return max(map(int, re.findall(re.escape(prefix) + rb"(\d+)\0", program)), default=0)
+
+    this_machine = int(platform.libc_ver()[1].split(".")[1])
+    return max(newest(b"GLIBC_2."), GLIBC_BESIDE_GLIBCXX.get(newest(b"GLIBCXX_3.4."), this_machine))
+
+
 def write_wheel(output: Path, package: Package, files: Files) -> Path:
     stem = f"{NAME}-{package.version}"
-    # The executable needs a C and a C++ library at least as new as this machine's.
-    tag = f"py3-none-manylinux_{platform.libc_ver()[1].replace('.', '_')}_{platform.machine()}"
+    tag = f"py3-none-manylinux_2_{oldest_glibc(files[PROGRAM])}_{platform.machine()}"
     script, info = f"{stem}.data/scripts/{NAME}", f"{stem}.dist-info"
     members = {
         script if name == PROGRAM else f"{stem}.data/data/{name}": data
