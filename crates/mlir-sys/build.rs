@@ -15,7 +15,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let Some(prefix) = candidates().into_iter().find(|prefix| holds_mlir_22(prefix)) else {
         println!(
             "cargo::error=MLIR 22 was not found. Install it (Debian: libmlir-22-dev, \
-             mlir-22-tools, llvm-22-dev and libclang-22-dev), or set {VARIABLE} to its prefix."
+             mlir-22-tools, llvm-22-dev and libclang-22-dev; conda-forge: mlir=22, libclang=22 \
+             and clang-22), or set {VARIABLE} to its prefix."
         );
         return Ok(());
     };
@@ -33,6 +34,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     headers.sort();
     let bindings = bindgen::builder()
         .clang_arg(format!("-I{}", include.display()))
+        // conda's libclang does not find its own headers.
+        .clang_arg(format!("-idirafter{}", prefix.join("lib/clang/22/include").display()))
         .headers(headers)
         .allowlist_item("([mM]lir|LLVM).*")
         .generate_comments(false)
