@@ -95,49 +95,31 @@ class Runner:
     seconds_each: float
     deadline: float
 
-    def run(self, tool: str, mode: str, cases: list[Case]) -> Run:
-        command = [PROGRAM, mode, *(case.name for case in cases)]
-        seconds = min(self.seconds_each + len(cases) / 2, self.deadline - time.monotonic())
+    def run(self, tool: str, mode: str, case: Case) -> Run:
+        """Each has a process of its own, so that none is helped by what another has set up."""
+        command = [PROGRAM, mode, case.name]
+        seconds = min(self.seconds_each, self.deadline - time.monotonic())
         if tool == "native":
             return alone(command, seconds)
         if tool == "sanitizer":
-            return under_sanitizer(command, seconds, cases[0].sanitizer)
-        flags = ["--uninitialized"] if cases[0].error == "uninitialized" else []
+            return under_sanitizer(command, seconds, case.sanitizer)
+        flags = ["--uninitialized"] if case.error == "uninitialized" else []
         return under_check(command, seconds, *flags)
 
-    def faulty(self, tool: str, case: Case) -> None:
+    def judge(self, tool: str, case: Case) -> None:
         if (tool, case.error) == ("sass2mlir", "race"):
             case.faulty[tool] = by_scan(case.name, MISSED)
+            case.repaired[tool] = by_scan(f"{case.name}_repaired", CLEAN)
         else:
-            case.faulty[tool] = judge_faulty(tool, self.run(tool, "faulty", [case]), case)
-
-    def repaired(self, tool: str, cases: list[Case]) -> None:
-        """Twins share a process, since a context costs more than a case. A fault splits them."""
-        if (tool, cases[0].error) == ("sass2mlir", "race"):
-            outcomes = [by_scan(f"{case.name}_repaired", CLEAN) for case in cases]
-        else:
-            run = self.run(tool, "repaired", cases)
-            outcomes = [judge_repaired(run, case) for case in cases]
-            if len(cases) > 1 and run.printed and any(it.verdict != CLEAN for it in outcomes):
-                self.repaired(tool, cases[: len(cases) // 2])
-                self.repaired(tool, cases[len(cases) // 2 :])
-                return
-        for case, outcome in zip(cases, outcomes, strict=True):
-            case.repaired[tool] = outcome
+            case.faulty[tool] = judge_faulty(tool, self.run(tool, "faulty", case), case)
+            case.repaired[tool] = judge_repaired(self.run(tool, "repaired", case), case)
 
 
 def run_all(cases: list[Case], tools: list[str], runner: Runner, jobs: int) -> None:
-    families: dict[tuple[str, str], list[Case]] = {}
-    for case in cases:
-        allocator = case.allocator if case.sanitizer == "memcheck" else ""
-        families.setdefault((case.sanitizer, allocator), []).append(case)
     with ThreadPoolExecutor(jobs) as pool:
         # Should time run out, the native runs are the ones to lose.
-        work = []
-        for tool in sorted(tools, key=lambda tool: tool == "native"):
-            work += [pool.submit(runner.repaired, tool, it) for it in families.values()]
-            work += [pool.submit(runner.faulty, tool, case) for case in cases]
-        for job in work:
+        order = sorted(tools, key=lambda tool: tool == "native")
+        for job in [pool.submit(runner.judge, tool, case) for tool in order for case in cases]:
             job.result()
 
 

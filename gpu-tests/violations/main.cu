@@ -1,4 +1,4 @@
-// Usage: violations list | violations faulty CASE | violations repaired CASE...
+// Usage: violations list | violations faulty CASE | violations repaired CASE
 // Prints a line of JSON when a case reaches its violation, and another when it ends.
 #include "suite.cuh"
 
@@ -54,19 +54,17 @@ int main(int count, char **words) {
              "\"victim\": \"%s\"}\n", it.name.c_str(), it.error, it.space, it.allocator, it.victim);
     return 0;
   }
-  if (!(mode == "faulty" && count == 3) && !(mode == "repaired" && count >= 3)) {
-    fprintf(stderr, "usage: violations list | faulty CASE | repaired CASE...\n");
+  if (count != 3 || (mode != "faulty" && mode != "repaired")) {
+    fprintf(stderr, "usage: violations list | faulty CASE | repaired CASE\n");
     return 2;
   }
-  for (int i = 2; i < count; i++) {
-    auto found = std::find_if(cases.begin(), cases.end(), [&](auto &it) { return it.name == words[i]; });
-    if (found == cases.end()) {
-      fprintf(stderr, "no such case: %s\n", words[i]);
-      return 2;
-    }
-    running = words[i];
-    if (!results) require(cudaMalloc(&results, EVEN * sizeof(int)));
-    require(cudaMemset(results, 0, EVEN * sizeof(int)));
-    say(found->run(mode == "faulty") ? "showed" : "silent");
+  running = words[2];
+  auto found = std::find_if(cases.begin(), cases.end(), [](auto &it) { return it.name == running; });
+  if (found == cases.end()) {
+    fprintf(stderr, "no such case: %s\n", running);
+    return 2;
   }
+  require(cudaMalloc(&results, EVEN * sizeof(int)));
+  require(cudaMemset(results, 0, EVEN * sizeof(int)));
+  say(found->run(mode == "faulty") ? "showed" : "silent");
 }

@@ -43,7 +43,7 @@ struct Allocator {
 extern const Allocator DEVICE, PINNED, STREAM_ORDERED, IN_KERNEL, MANAGED;
 inline const Allocator *const ALLOCATORS[] = {&DEVICE, &PINNED, &STREAM_ORDERED, &IN_KERNEL, &MANAGED};
 
-// EVEN words for a kernel's results, zeroed before each case, and one of them read back.
+// EVEN words for a kernel's results, zeroed before the case, and one of them read back.
 extern int *results;
 int result(int index = 0);
 

@@ -3,7 +3,7 @@
 use std::{ffi::c_uint, ptr, slice, sync::Arc};
 
 use crate::{
-    check::allocations,
+    check::{allocations, variables},
     kernels::{self, Kernel},
     launch::launch_notable,
     ledger::Allocator,
@@ -174,9 +174,10 @@ pub fn launch(
     stream: Handle,
     forward: impl Fn() -> Status,
 ) -> Status {
+    variables::before_launch();
     let kernels: Vec<_> = match state().graphs.get_mut(&executable) {
         Some(launched) => {
-            launched.retain(|it| it.kernel.is_notable());
+            launched.retain(|it| !it.kernel.is_quiet());
             launched.iter().map(|it| it.kernel.clone()).collect()
         }
         None => vec![Arc::default()],

@@ -6,6 +6,7 @@ use std::{
 };
 
 use crate::{
+    check::variables,
     compile::JitOptions,
     graph::{self, Content, NodeParameters},
     kernels::{self, Kind},
@@ -160,7 +161,10 @@ hooks! {
         )),
     }.run();
 
-    [cuModuleUnload, cuLibraryUnload](owner: Handle) |_, forward| kernels::unload(owner, forward);
+    [cuModuleUnload, cuLibraryUnload](owner: Handle) |_, forward| {
+        variables::unloading(owner);
+        kernels::unload(owner, forward)
+    };
 
     // The ways from an image to something that can be launched.
 
@@ -203,6 +207,7 @@ hooks! {
 
     [cuLaunchCooperativeKernelMultiDevice](list: *const DeviceLaunch, count: c_uint, flags: c_uint)
     |call, forward| {
+        variables::before_launch();
         let notable = items(list, count).iter().filter_map(|it| kernels::notable(it.function));
         launch_notable(call, &notable.collect::<Vec<_>>(), 0, &forward)
     };

@@ -9,7 +9,6 @@ use std::{
 };
 
 use crate::{
-    check::variables::Variables,
     image::Staged,
     protocol::{SUCCESS, Status},
     real::{self, Handle, get},
@@ -23,7 +22,6 @@ pub struct Image {
     pub blocked: Vec<String>,
     /// The driver may read an image again until it is unloaded.
     pub staged: Option<Staged>,
-    pub variables: Option<Arc<Variables>>,
 }
 
 /// Something that can be launched.
@@ -33,8 +31,6 @@ pub struct Kernel {
     pub load: Option<u64>,
     pub name: Option<String>,
     pub blocked: bool,
-    /// Those of its image, under `check`.
-    pub variables: Option<Arc<Variables>>,
     /// Whether one launch is all that the command wants to hear of.
     ordinary: bool,
     /// Whether it has heard of that one.
@@ -45,16 +41,11 @@ impl Kernel {
     fn new(image: &Image, name: String) -> Self {
         let blocked = image.blocked.contains(&name);
         let ordinary = !blocked && !image.flagged.contains(&name);
-        let (load, name, variables) = (Some(image.load), Some(name), image.variables.clone());
-        Self { load, name, blocked, variables, ordinary, quiet: false.into() }
+        Self { load: Some(image.load), name: Some(name), blocked, ordinary, quiet: false.into() }
     }
 
     pub fn is_quiet(&self) -> bool {
         self.quiet.load(Relaxed)
-    }
-
-    pub fn is_notable(&self) -> bool {
-        !self.is_quiet() || self.variables.is_some()
     }
 
     pub fn note_launch(&self) {
@@ -157,12 +148,12 @@ pub fn function_of(function: Handle, kernel: Handle) {
     };
 }
 
-/// The kernel behind `handle`, unless its launch needs nothing of us.
+/// The kernel behind `handle`, unless the command has heard enough of it.
 pub fn notable(handle: Handle) -> Option<Arc<Kernel>> {
     if let Some(kernel) = state().kernels.get(&handle) {
-        return kernel.is_notable().then(|| kernel.clone());
+        return (!kernel.is_quiet()).then(|| kernel.clone());
     }
-    Some(trace(handle)).filter(|kernel| kernel.is_notable())
+    Some(trace(handle)).filter(|kernel| !kernel.is_quiet())
 }
 
 /// Asks the driver about a handle that came by a way that we do not watch.

@@ -3,6 +3,7 @@
 use std::{cell::Cell, process, sync::Arc};
 
 use crate::{
+    check::variables,
     command,
     kernels::{self, Kernel},
     protocol::{NOT_PERMITTED, Notice, SUCCESS, Status},
@@ -18,13 +19,14 @@ pub fn launch(
     stream: Handle,
     forward: impl Fn() -> Status,
 ) -> Status {
+    variables::before_launch();
     match kernels::notable(function) {
         None => forward(),
         Some(kernel) => launch_notable(call, &[kernel], stream, &forward),
     }
 }
 
-/// Makes a call that launches `kernels`, which are notable.
+/// Makes a call that launches `kernels`, of which the command wants to hear.
 #[cold]
 pub fn launch_notable(
     call: &str,
@@ -38,12 +40,10 @@ pub fn launch_notable(
             kernels.iter().filter(|kernel| kernel.blocked).for_each(|kernel| tell(call, kernel));
             return NOT_PERMITTED;
         }
-        kernels.iter().filter_map(|kernel| kernel.variables.as_ref()).for_each(|it| it.enter());
         let status = forward();
-        let mut untold = kernels.iter().filter(|kernel| !kernel.is_quiet()).peekable();
         // A captured launch runs, and is told, when its graph is launched.
-        if status == SUCCESS && untold.peek().is_some() && !is_capturing(stream_of(call, stream)) {
-            untold.for_each(|kernel| tell(call, kernel));
+        if status == SUCCESS && !is_capturing(stream_of(call, stream)) {
+            kernels.iter().for_each(|kernel| tell(call, kernel));
         }
         status
     };

@@ -12,7 +12,7 @@ use std::{
 };
 
 use crate::{
-    check::variables::Variables,
+    check::variables,
     command,
     compile::{JitOptions, compile},
     gpus,
@@ -137,7 +137,7 @@ impl Load<'_> {
                 Order::Load { load, image, flagged, blocked, variables } => {
                     let wrapped = given.is_some_and(|given| given.wrapped);
                     let staged = image.map(|bytes| Staged::new(bytes.into_owned(), wrapped));
-                    let image = Image { load, flagged, blocked, staged, variables: None };
+                    let image = Image { load, flagged, blocked, staged };
                     // SAFETY: passed on.
                     let status = unsafe { self.load(image, variables, compiled) };
                     *loaded = Some(status);
@@ -161,8 +161,8 @@ impl Load<'_> {
         if status == SUCCESS {
             // SAFETY: the pointer is not null, and the driver has just written through it.
             let owner = unsafe { *self.result };
-            let variables = Variables::new(owner, self.product, variables).map(Into::into);
-            kernels::loaded(owner, Image { variables, ..image });
+            kernels::loaded(owner, image);
+            variables::loaded(owner, self.product, variables);
         }
         status
     }

@@ -329,7 +329,8 @@ pub fn cover(
         if is_exposed(written, touch.writes) {
             item.control.write_barrier = spare;
         }
-        if is_exposed(read, touch.reads) {
+        // Predicates are read at issue.
+        if is_exposed(read, touch.reads.iter().filter(|it| !it.file.is_predicate()).collect()) {
             item.control.read_barrier = spare;
         }
         if Some(item.control) != op.control {

@@ -6,6 +6,7 @@ mod machine;
 use std::{
     fs::{self, File},
     io::{BufRead, BufReader, Write},
+    path::PathBuf,
     process::{Child, ChildStdout, Stdio},
 };
 
@@ -40,8 +41,7 @@ impl Session {
         let answers = BufReader::new(child.stdout.take().unwrap());
         let machine = Machine::new(File::options().read(true).write(true).open(memory).unwrap());
         let mut this = Self { rig, child, answers, machine, image: Vec::new(), out: 0 };
-        let cubin = sass_testkit::cubin("accesses.cu", "sm_90", &["-lineinfo"]);
-        assert_eq!(this.call("load", cubin.display()), 0);
+        assert_eq!(this.call("load", accesses().display()), 0);
         let trace = fs::read_to_string(this.rig.path("record/trace")).unwrap();
         let loaded = trace.trim().strip_prefix("load ").unwrap();
         this.image = fs::read(this.rig.path("record").join(loaded)).unwrap();
@@ -86,6 +86,10 @@ impl Session {
         };
         errors.iter().map(describe).collect()
     }
+}
+
+fn accesses() -> PathBuf {
+    sass_testkit::cubin("accesses.cu", "sm_90", &["-lineinfo"])
 }
 
 fn json() -> Session {
@@ -168,6 +172,16 @@ fn each_space_has_its_bounds() {
         "store_on_stack, stack",
     ];
     assert_eq!(it.errors(), expected.map(|it| format!("out-of-bounds, {it}")));
+}
+
+#[test]
+fn a_variable_is_known_before_any_kernel_of_its_own_image_runs() {
+    let mut it = json();
+    it.launch("store", address_of("table"), 15);
+    assert_eq!(it.call("load-library", accesses().display()), 0);
+    it.launch("store", address_of("table") - (1 << 20), 15);
+    it.launch("load", address_of("table") - (1 << 20), 16);
+    assert_eq!(it.errors(), ["out-of-bounds, load, variable"]);
 }
 
 #[test]

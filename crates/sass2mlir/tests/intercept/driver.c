@@ -309,11 +309,19 @@ CUresult cuMemFree(CUdeviceptr start) { return release(start); }
 CUresult cuMemFreeAsync(CUdeviceptr start, CUstream stream) { return release(start); }
 CUresult cuMemFreeHost(void *start) { return release((CUdeviceptr)start); }
 
-// Each name has 64 bytes at the end of memory, at a place that its first letter gives.
+// Each name has 64 bytes at the end of memory, at a place that its first letter gives. A
+// library's lie 1 MiB lower.
 CUresult cuModuleGetGlobal(CUdeviceptr *start, size_t *size, CUmodule module, const char *name) {
   *size = 64, *start = MEMORY + MEMORY_SIZE - 64 * name[0];
   OK;
 }
+
+#ifndef OLD
+CUresult cuLibraryGetGlobal(CUdeviceptr *start, size_t *size, CUlibrary library, const char *name) {
+  cuModuleGetGlobal(start, size, NULL, name), *start -= 1 << 20;
+  OK;
+}
+#endif
 
 CUresult cuEventCreate(CUevent *event, unsigned flags) { OK; }
 CUresult cuEventRecord(CUevent event, CUstream stream) { OK; }

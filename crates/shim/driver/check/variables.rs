@@ -1,10 +1,12 @@
-//! Enters an image's variables in the ledger, before any of its kernels runs in a context.
+//! Enters variables in the ledger, before any kernel can reach them.
 //!
-//! The load is too early: it may have no context, and asking would undo lazy loading.
+//! That may be a kernel of any image, and the runtime learns their addresses by a way that we do not
+//! see. A library has its variables anew in each context, so they wait for a launch in one.
 
 use std::{
-    ffi::CString,
-    sync::{Mutex, PoisonError},
+    collections::BTreeMap,
+    ffi::{CString, c_char},
+    sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use super::allocations;
@@ -12,47 +14,68 @@ use crate::{
     ledger::Allocator,
     load::Product,
     memory::outside_capture,
+    protocol::Status,
     real::{self, Handle, get},
 };
 
-pub struct Variables {
-    owner: Handle,
-    product: Product,
-    names: Vec<CString>,
-    /// The contexts for which they have been entered.
-    contexts: Mutex<Vec<u64>>,
+struct Libraries {
+    /// In the order of their loads, each with the names of its variables. One that is gone has none.
+    all: Vec<(Handle, Vec<CString>)>,
+    /// How many of them have been entered for each context.
+    entered: BTreeMap<u64, usize>,
 }
 
-impl Variables {
-    /// None if there are no `names`.
-    pub fn new(owner: Handle, product: Product, names: Vec<String>) -> Option<Self> {
-        let names: Vec<_> = names.into_iter().filter_map(|it| CString::new(it).ok()).collect();
-        (!names.is_empty()).then(|| Self { owner, product, names, contexts: Mutex::default() })
-    }
+fn libraries() -> MutexGuard<'static, Libraries> {
+    static ALL: Mutex<Libraries> = Mutex::new(Libraries { all: Vec::new(), entered: BTreeMap::new() });
+    ALL.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
-    pub fn enter(&self) {
-        // A reset keeps a context's handle, and changes its id.
-        let handle = get(real::cuCtxGetCurrent).unwrap_or_default();
-        let context = get(|it| real::cuCtxGetId(handle, it)).unwrap_or(handle as u64);
-        let mut contexts = self.contexts.lock().unwrap_or_else(PoisonError::into_inner);
-        if !contexts.contains(&context) {
-            let ranges = || Ok(self.names.iter().filter_map(|name| self.find(name)).collect());
-            let ranges: Vec<_> = outside_capture(ranges).unwrap_or_default();
-            allocations::adopt(Allocator::Variable, &ranges);
-            contexts.push(context);
-        }
+pub fn loaded(owner: Handle, product: Product, names: Vec<String>) {
+    let names: Vec<_> = names.into_iter().filter_map(|name| CString::new(name).ok()).collect();
+    match product {
+        _ if names.is_empty() => {}
+        Product::Library => libraries().all.push((owner, names)),
+        // SAFETY: `enter` gives a C string.
+        Product::Module => enter(&names, |start, size, name| unsafe {
+            real::cuModuleGetGlobal_v2(start, size, owner, name)
+        }),
     }
+}
 
-    fn find(&self, name: &CString) -> Option<(u64, usize)> {
-        let (owner, name, mut size) = (self.owner, name.as_ptr(), 0);
-        // SAFETY: the name is terminated.
-        let start = get(|it| unsafe {
-            match self.product {
-                Product::Module => real::cuModuleGetGlobal_v2(it, &mut size, owner, name),
-                Product::Library => real::cuLibraryGetGlobal(it, &mut size, owner, name)
-                    .or_else(|_| real::cuLibraryGetManaged(it, &mut size, owner, name)),
-            }
+pub fn unloading(owner: Handle) {
+    if super::is_on() {
+        libraries().all.iter_mut().filter(|it| it.0 == owner).for_each(|(_, names)| names.clear());
+    }
+}
+
+#[inline]
+pub fn before_launch() {
+    if super::is_on() {
+        enter_libraries();
+    }
+}
+
+#[cold]
+fn enter_libraries() {
+    let Ok(handle @ 1..) = get(real::cuCtxGetCurrent) else { return };
+    // A reset keeps a context's handle, and changes its id.
+    let context = get(|it| real::cuCtxGetId(handle, it)).unwrap_or(handle as u64);
+    let Libraries { all, entered } = &mut *libraries();
+    let first = entered.insert(context, all.len()).unwrap_or(0);
+    for &(library, ref names) in &all[first..] {
+        // SAFETY: `enter` gives a C string.
+        enter(names, |start, size, name| unsafe {
+            real::cuLibraryGetGlobal(start, size, library, name)
+                .or_else(|_| real::cuLibraryGetManaged(start, size, library, name))
         });
-        Some((start.ok()?, size))
     }
+}
+
+fn enter(
+    names: &[CString],
+    find: impl Fn(&mut u64, &mut usize, *const c_char) -> Result<(), Status>,
+) {
+    let range = |name: &CString| get(|(start, size)| find(start, size, name.as_ptr())).ok();
+    let ranges = outside_capture(|| Ok(names.iter().filter_map(range).collect::<Vec<_>>()));
+    allocations::adopt(Allocator::Variable, &ranges.unwrap_or_default());
 }

@@ -1,6 +1,6 @@
 //! The calls that `check` follows. Under `intercept` they only pass on.
 
-use std::ffi::{c_char, c_int, c_uint};
+use std::ffi::{c_int, c_uint};
 
 use super::{Hook, Opaque, after};
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
         faults,
     },
     launch::stream_of,
-    ledger::Allocator::{Device, Graph, Managed, Mapped, Pinned, StreamOrdered, Variable},
+    ledger::Allocator::{Device, Graph, Managed, Mapped, Pinned, StreamOrdered},
     protocol::Status,
     real::{AllocationNode, Handle, Symbol, call},
 };
@@ -89,12 +89,6 @@ hooks! {
     |call, forward| Release { call, address, stream: Some(stream_of(call, stream)) }.make(forward);
 
     // Other ways to memory.
-
-    [cuModuleGetGlobal_v2, cuLibraryGetGlobal, cuLibraryGetManaged](
-        result: *mut u64, size: *mut usize, owner: Handle, name: *const c_char,
-    ) |_, forward| noting(forward, || {
-        result.as_ref().zip(size.as_ref()).inspect(|&(&start, &size)| adopt(Variable, &[(start, size)]));
-    });
 
     [cuMemAddressReserve](result: *mut u64, size: usize, alignment: usize, hint: u64, flags: u64)
     |_, forward| noting(forward, || adopt(Mapped, &[(*result, size)]));

@@ -18,6 +18,7 @@ int main(void) {
   while (scanf("%63s %4095s", call, argument) == 2) {
     CUdeviceptr number = strtoull(argument, NULL, 0), answer = 0;
     if (IS("load")) answer = cuModuleLoad(&module, argument);
+    else if (IS("load-library")) answer = cuLibraryLoadFromFile(&(CUlibrary){0}, argument, 0, 0, 0, 0, 0, 0);
     else if (IS("launch")) answer = cuModuleGetFunction(&function, module, argument) ?: cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0);
     else if (IS("synchronize")) answer = cuCtxSynchronize();
     else if (IS("device")) cuMemAlloc(&answer, number);
