@@ -227,9 +227,23 @@ def check_bounds_own() -> str:
     def attempt(command: tuple[str, ...]) -> None:
         require_same(run(SASS2MLIR, "check", "--", *command), *command)
 
-    programs = [*OWN_PROGRAMS, ("./kernels-shared-12",)]
+    programs = [*OWN_PROGRAMS, ("./kernels-shared-12",), ("./memory_uses",)]
     in_parallel(attempt, programs)
     return f"identical results and no report from {len(programs)} programs"
+
+
+def check_bounds_libraries() -> str:
+    """Without PyTorch's own allocator, each tensor has its own bounds."""
+    command = ("env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1", sys.executable, "libraries.py")
+    steps = ["convolutions", "transformer", "indexing", "transforms", "factorizations"]
+
+    def attempt(step: str) -> int:
+        report = SCRATCH / f"{step}.json"
+        done = run(SASS2MLIR, "check", "--format", "json", "-o", report, "--", *command, step)
+        require_same(done, *command, step)
+        return json.loads(report.read_text())["summary"]["kernels_launched"]
+
+    return f"the same results and no report; kernels by step: {in_parallel(attempt, steps)}"
 
 
 def check_replace() -> str:
@@ -280,6 +294,7 @@ CHECKS = {
     "pad-own": lambda: rewrite_own_kernels("pad"),
     "count-own": lambda: rewrite_own_kernels("count"),
     "bounds-own": check_bounds_own,
+    "bounds-libraries": check_bounds_libraries,
     "replace": check_replace,
     "exact-counts": check_exact_counts,
     "pad-pytorch": lambda: rewrite_pytorch("pad"),

@@ -15,6 +15,14 @@ KERNEL(store_in_either, int *) { (index & 1 ? object : out)[index] = 7; }
 KERNEL(store_in_variable, int *) { table[index] = 7; }
 KERNEL(load_constant, int *) { *out = first[index] + second[(size_t)object]; }
 
+// The sum has `object` as a term, and yet does not point into it.
+KERNEL(store_at_distance, char *) {
+  ptrdiff_t distance = (char *)out - object;
+  asm volatile("" : "+l"(distance));
+#pragma unroll 1
+  for (ptrdiff_t i = 0; i < index; i++) *(volatile int *)(object + 4 * i + distance) = *(volatile int *)(object + 4 * i);
+}
+
 KERNEL(fill, int *) {
 #pragma unroll 1
   for (volatile int *word = object; word < object + index; word++) *word = 7;
@@ -28,6 +36,15 @@ KERNEL(store_in_shared, int *) {
 KERNEL(store_on_stack, int *) {
   volatile int words[16];
   words[index] = 7;
+}
+
+KERNEL(fetch, cudaTextureObject_t) { *out = tex1Dfetch<int>(object, index); }
+
+// The driver keeps the arguments in memory of its own, which the callee reads like any other.
+__device__ __noinline__ int word_at(const int *words, ptrdiff_t index) { return words[index]; }
+struct Words { int words[2]; };
+KERNEL(load_argument, const __grid_constant__ Words) {
+  *out = word_at(object.words, index) + word_at(out, index);
 }
 
 KERNEL(reserve, int **) { *object = (int *)malloc(index); }

@@ -24,7 +24,7 @@ gpu-bundle: gpu-files
 
 gpu-files: gpu-check-files $(addprefix $(GPU_BUNDLE)/,$(GPU_PROGRAMS) $(GPU_IMAGES))
 
-gpu-check-files: $(addprefix $(GPU_BUNDLE)/,$(GPU_SCRIPTS) violations timed_kernels)
+gpu-check-files: $(addprefix $(GPU_BUNDLE)/,$(GPU_SCRIPTS) violations timed_kernels memory_uses)
 
 $(GPU_BUNDLE): | tools
 	mkdir -p $@
@@ -47,7 +47,7 @@ target/violations-sm_$(GPU_SM)/%.o: gpu-tests/violations/%.cu gpu-tests/violatio
 $(GPU_BUNDLE)/violations: $(GPU_VIOLATIONS)
 	$(CXX) -s $^ $(GPU_CUDA)/lib/libcudart_static.a -ldl -lrt -pthread -o $@
 
-$(GPU_BUNDLE)/timed_kernels: gpu-tests/timed_kernels.cu | $(GPU_BUNDLE)
+$(addprefix $(GPU_BUNDLE)/,timed_kernels memory_uses): $(GPU_BUNDLE)/%: gpu-tests/%.cu | $(GPU_BUNDLE)
 	$(GPU_CHECKED_NVCC) -O2 -Xlinker -s $< -o $@
 
 # One object serves all four runtimes. The shared ones are found beside the program.

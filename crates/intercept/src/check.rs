@@ -2,7 +2,7 @@
 
 mod text;
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use sass_common::{ByteOffset, demangle};
 use sass_pass_sdk::ledger::{self, Allocator, Fault, attempt};
@@ -14,8 +14,8 @@ use crate::Site;
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Findings {
     errors: Vec<MemoryError>,
-    #[serde(serialize_with = "as_list")]
-    not_instrumented: BTreeMap<(Option<String>, String), NotInstrumented>,
+    not_instrumented: BTreeSet<Unchecked>,
+    partly_checked: BTreeSet<Unchecked>,
     gaps: Vec<Gap>,
 }
 
@@ -97,8 +97,8 @@ impl Serialize for Hex {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
-struct NotInstrumented {
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+struct Unchecked {
     kernel: Option<String>,
     reason: String,
 }
@@ -107,13 +107,6 @@ struct NotInstrumented {
 struct Gap {
     pid: u32,
     reason: String,
-}
-
-fn as_list<K, S: serde::Serializer>(
-    map: &BTreeMap<K, NotInstrumented>,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(map.values())
 }
 
 impl Findings {
@@ -127,7 +120,7 @@ impl Findings {
         self.not_instrumented.len()
     }
 
-    /// Whether every kernel was checked, and every fault came back.
+    /// Whether every kernel was instrumented, and every fault came back.
     pub fn is_complete(&self) -> bool {
         self.not_instrumented.is_empty() && self.gaps.is_empty()
     }
@@ -152,8 +145,12 @@ impl Findings {
 
     pub(crate) fn add_unchecked(&mut self, kernel: Option<&str>, reason: &str) {
         let (kernel, reason) = (kernel.map(str::to_owned), reason.to_owned());
-        let key = (kernel.clone(), reason.clone());
-        self.not_instrumented.insert(key, NotInstrumented { kernel, reason });
+        self.not_instrumented.insert(Unchecked { kernel, reason });
+    }
+
+    pub(crate) fn add_partly_checked(&mut self, kernel: &str, reason: &str) {
+        self.partly_checked
+            .insert(Unchecked { kernel: Some(kernel.into()), reason: reason.into() });
     }
 
     pub(crate) fn add_gap(&mut self, pid: u32, reason: &str) {

@@ -95,6 +95,8 @@ pub struct PassReport {
     pub failure: Option<String>,
     /// The passes' own findings, a line each.
     pub findings: Vec<String>,
+    /// Under `check`, the functions with accesses that it does not follow, each with which.
+    pub partly_checked: BTreeMap<String, String>,
 }
 
 /// A 64-bit count of the threads that entered a block.

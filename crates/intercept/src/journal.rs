@@ -168,7 +168,8 @@ impl Journal {
         for Finding { level, demangled, rule, message, .. } in &scan.findings {
             self.say_once(state, format!("{level} {demangled} — {rule}: {message}"));
         }
-        if let Some(reason) = scan.unanalysed.first() {
+        // `check` lists the kernels that this comes to matter for.
+        if let Some(reason) = scan.unanalysed.first().filter(|_| !self.is_checking) {
             self.say_once(state, format!("{} is unanalysed: {reason}", short(image)));
         }
         for message in &passes.findings {
@@ -266,6 +267,9 @@ impl Journal {
         summary.kernels_launched += 1;
         let Some(rewritten) = &mut summary.kernels_rewritten else { return };
         let reports = || examinations.iter().map(|it| &it.passes);
+        if let Some(reason) = reports().find_map(|it| it.partly_checked.get(kernel)) {
+            summary.findings.add_partly_checked(kernel, reason);
+        }
         let refusal = reports().find_map(|it| it.refused.get(kernel).or(it.failure.as_ref()));
         if refusal.is_none() && reports().any(|it| it.changed.contains(kernel)) {
             *rewritten += 1;

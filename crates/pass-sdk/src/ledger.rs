@@ -124,8 +124,8 @@ pub mod attempt {
 
     /// One bit for each of its first four words that must not be poison.
     pub const USED_WORDS: u32 = 0xf000;
-    /// Its root is a variable's address, and so is good even if the ledger lacks that variable.
-    pub const FROM_VARIABLE: u32 = 0x1_0000;
+    /// It may lead to memory that the ledger lacks, so an address in no allocation is no fault.
+    pub const MAY_BE_UNLISTED: u32 = 0x1_0000;
     /// It was within bounds, and read poison.
     pub const READ_POISON: u32 = 0x2_0000;
 }

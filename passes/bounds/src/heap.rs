@@ -3,7 +3,7 @@
 use sass_pass_sdk::{Error, Function, Op, Place, Result, Role};
 
 use crate::{
-    place_after,
+    planner::place_after,
     roots::{Node, Sums},
     routines::{self, ALLOCATED, FREEING},
     target::Target,

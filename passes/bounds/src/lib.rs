@@ -6,22 +6,17 @@
 mod access;
 mod gate;
 mod heap;
+mod planner;
 mod roots;
 mod routines;
 mod target;
 mod text;
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 
-use sass_pass_sdk::{Function, Op, Options, Pass, Place, Result, Value, ledger::attempt};
+use sass_pass_sdk::{Function, Options, Pass, Result};
 
-use crate::{
-    access::{Access, Reach, Space},
-    gate::{Check, Limit, Root},
-    heap::Calls,
-    roots::{Node, Sum, Sums, Word},
-    target::Target,
-};
+use crate::{access::Access, heap::Calls, planner::Planner, roots::Sums, target::Target};
 
 /// The `bounds` pass.
 #[derive(Debug)]
@@ -31,12 +26,9 @@ pub struct Bounds {
 
 /// A site's word has a bit for each kind of fault that it has recorded.
 const SITE_BYTES: usize = size_of::<u32>();
-/// Each takes two registers for the whole kernel, and so may cost it occupancy.
-const MOST_KEPT_ROOTS: usize = 6;
-/// Of an address's terms, this many are weighed at run time to find the pointer.
-const MOST_CANDIDATES: usize = 2;
-/// The constant bank that holds the addresses of variables.
-const ADDRESS_BANK: u32 = 4;
+/// These touch memory in ways that are not followed: by descriptor, or for a whole warp or cluster.
+const UNCHECKED: &str = "BGMMA HGMMA IGMMA LDGMC QGMMA REDAS STAS SUATOM SULD SURED SUST SYNCS TEX TLD \
+    TLD4 TXD UBLKCP UBLKRED UREDGR USTGR UTCCP UTCHMMA UTCIMMA UTCOMMA UTCQMMA UTMALDG UTMAREDG UTMASTG";
 
 impl Pass for Bounds {
     const NAME: &str = "bounds";
@@ -46,6 +38,7 @@ impl Pass for Bounds {
     }
 
     fn run(&self, function: &mut Function) -> Result<()> {
+        report_unchecked(function);
         let mut sums = Sums::default();
         let mut accesses = Vec::new();
         for op in function.all_ops() {
@@ -61,9 +54,7 @@ impl Pass for Bounds {
         let target = Target::new(function)?;
         let first_site = function.reserve((accesses.len() + calls.len()) * SITE_BYTES)?;
         let mut sites = (first_site..).step_by(SITE_BYTES);
-        let finds_uninitialized = self.finds_uninitialized;
-        let kept = HashMap::new();
-        let mut planner = Planner { function, sums: &sums, target, finds_uninitialized, kept };
+        let mut planner = Planner::new(function, &sums, target, self.finds_uninitialized);
         let mut gates = 0;
         for (access, site) in accesses.iter().zip(&mut sites) {
             gates += usize::from(planner.add_gate(access, site)?);
@@ -77,133 +68,13 @@ impl Pass for Bounds {
     }
 }
 
-/// Decides what each access is held to.
-struct Planner<'a, 'f> {
-    function: &'a mut Function<'f>,
-    sums: &'a Sums,
-    target: Target,
-    finds_uninitialized: bool,
-    /// The registers in which each loaded pointer is kept, by its upper half.
-    kept: HashMap<Value, Option<u32>>,
-}
-
-impl Planner<'_, '_> {
-    /// Returns whether the access needs a gate.
-    fn add_gate(&mut self, access: &Access, site: u64) -> Result<bool> {
-        let mut checks = Vec::new();
-        for reach in &access.reaches {
-            let limit = self.limit(reach, site)?;
-            checks.extend(limit.map(|limit| Check { reach, limit }));
-        }
-        if checks.is_empty() {
-            return Ok(false);
-        }
-        let (code, handler) = gate::write(self.target, access, &checks, site as u32);
-        if access.is_uniform {
-            let code = format!("{code}VOTE.ANY Q1, Q0\n@!Q1 BRA fine\n{handler}fine:");
-            self.function.add_probe(Place::Before(access.op), &code)?;
-        } else {
-            self.function.add_gate(access.op, &code, &handler)?;
-        }
-        self.function.add_site(access.op, site);
-        Ok(true)
+fn report_unchecked(function: &Function) {
+    let present: HashSet<_> =
+        function.all_ops().into_iter().map(|op| function.mnemonic(op)).collect();
+    let unchecked: Vec<_> = UNCHECKED.split(' ').filter(|&it| present.contains(it)).collect();
+    if !unchecked.is_empty() {
+        function.report(format_args!("its {} went unchecked", unchecked.join(", ")));
     }
-
-    fn limit(&mut self, reach: &Reach, site: u64) -> Result<Option<Limit>> {
-        Ok(match reach.space {
-            Space::Global(upper_half) => self.allocation(reach, upper_half, site)?,
-            Space::Shared => Some(Limit::SharedWindow),
-            Space::Local => Some(Limit::Stack),
-            Space::Constant { bank, index } => self.constant(reach, bank, self.sums.of(index)),
-        })
-    }
-
-    fn allocation(&mut self, reach: &Reach, upper_half: Node, site: u64) -> Result<Option<Limit>> {
-        let sum = self.sums.of(upper_half);
-        // The driver's own pointers lead to memory that it never tells of.
-        let parameters = self.target.parameters();
-        let is_drivers = |it: &Word| matches!(*it, Word::Constant(0, at) if at < parameters);
-        if sum.added.iter().any(is_drivers) {
-            return Ok(None);
-        }
-        // With a pointer subtracted, those that are added may cancel out.
-        let candidates = if sum.subtracted.is_empty() { &sum.added[..] } else { &[] };
-        let mut roots = Vec::new();
-        for &word in candidates.iter().take(MOST_CANDIDATES) {
-            roots.extend(self.root(word)?);
-        }
-        let mut flags = 0;
-        if roots.iter().any(|it| matches!(it, Root::Constant(ADDRESS_BANK, _))) {
-            flags |= attempt::FROM_VARIABLE;
-        }
-        if self.finds_uninitialized {
-            flags |= reach.used_words << attempt::USED_WORDS.trailing_zeros();
-        }
-        let may_lack_pointer = sum.number.is_none() || roots.len() < sum.added.len();
-        let salt = self.salt(&roots, site);
-        Ok(Some(Limit::Allocation { roots, may_lack_pointer, flags, salt }))
-    }
-
-    /// Accesses from one root share their slots in the cache, and others mostly do not.
-    fn salt(&self, roots: &[Root], site: u64) -> u32 {
-        let seed = match roots.first() {
-            Some(&Root::Constant(bank, offset)) => bank << u16::BITS | offset,
-            Some(&Root::Kept(register)) => register,
-            None => site as u32,
-        };
-        (seed ^ self.target.seed).wrapping_mul(sass_pass_sdk::ledger::HASH_FACTOR)
-            >> routines::SALT_SHIFT
-    }
-
-    fn root(&mut self, word: Word) -> Result<Option<Root>> {
-        Ok(match word {
-            Word::Constant(bank, offset) => Some(Root::Constant(bank, offset - 4)),
-            Word::Loaded(value) => match self.kept.get(&value) {
-                Some(&known) => known,
-                None => self.keep(value)?,
-            }
-            .map(Root::Kept),
-            Word::Unknown => None,
-        })
-    }
-
-    /// Copies a pointer as it arrives, since the code may overwrite it long before the access.
-    fn keep(&mut self, upper_half: Value) -> Result<Option<u32>> {
-        let function = &mut *self.function;
-        let has_room = self.kept.values().flatten().count() < MOST_KEPT_ROOTS;
-        let place = function.definition(upper_half).and_then(|op| place_after(function, op));
-        let kept = place.filter(|_| has_room).and_then(|it| Some((it, function.keep_registers()?)));
-        if let Some((place, first)) = kept {
-            let high = function.register(upper_half);
-            let (low, second) = (text::beside(&high, -1), first + 1);
-            function.add_probe(place, &format!("MOV R{first}, {low}; MOV R{second}, {high}"))?;
-        }
-        Ok(*self.kept.entry(upper_half).or_insert(kept.map(|(_, first)| first)))
-    }
-
-    /// An index is held to a variable only where its fixed part is just that variable's start. The
-    /// compiler folds the 1 of `table[i - 1]` into it, and then it says nothing.
-    fn constant(&self, reach: &Reach, bank: u32, index: &Sum) -> Option<Limit> {
-        let is_whole = index.added.is_empty() && index.subtracted.is_empty();
-        let start = index.number.filter(|_| is_whole);
-        let start = start.map(|number| number.wrapping_add_signed(reach.address.offset));
-        let object = start.and_then(|it| Some((it, self.function.constant_object_size(bank, it)?)));
-        let whole_bank = || Some((0, self.function.constant_bank_size(bank)?));
-        let fits = |&(_, size): &(u32, u32)| size >= reach.bytes;
-        let (start, size) = object.filter(fits).or_else(whole_bank).filter(fits)?;
-        Some(Limit::Constant { start, size })
-    }
-}
-
-/// The place that control reaches from `op` and in no other way.
-fn place_after(function: &Function, op: Op) -> Option<Place> {
-    if function.mnemonic(op) != "CALL" {
-        return Some(Place::After(op));
-    }
-    let [next] = function.successors(function.block_of(op))[..] else { return None };
-    let ways = function.blocks().into_iter().filter(|&it| function.successors(it).contains(&next));
-    let is_only_way = ways.count() == 1 && !function.text(op).starts_with('@');
-    function.ops(next).first().copied().filter(|_| is_only_way).map(Place::Before)
 }
 
 #[cfg(feature = "plugin")]

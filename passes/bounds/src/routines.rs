@@ -20,7 +20,7 @@ const HEAP: u32 = Allocator::Heap as u32;
 /// Takes an address in A0, its root in A2 and the attempt in A4; or for a window, an offset and the
 /// last good one in A0. Answers whether the access is to be skipped.
 pub fn judge(target: Target) -> String {
-    use attempt::{BYTES, FROM_VARIABLE, READ_POISON, SPACE};
+    use attempt::{BYTES, MAY_BE_UNLISTED, READ_POISON, SPACE};
     let (high, cache) = (target.high(), target.low(ledger::CACHE));
     let by_address = search(target, "address", ["R4", "R5"], "P4", "R16");
     let by_root = search(target, "root", ["R6", "R7"], "P4", "R17");
@@ -55,7 +55,7 @@ pub fn judge(target: Target) -> String {
         {by_root}
         ISETP.EQ.AND P5, PT, R17, RZ, P5
         ISETP.NE.AND P1, PT, R17, RZ, PT; SEL R16, R17, R16, P1
-        LOP3.LUT R0, R8, {FROM_VARIABLE:#x}, RZ, 0xc0, !PT
+        LOP3.LUT R0, R8, {MAY_BE_UNLISTED:#x}, RZ, 0xc0, !PT
         ISETP.NE.AND P1, PT, R0, RZ, PT; ISETP.EQ.AND P1, PT, R16, RZ, P1
         @P1 ISETP.NE.AND P0, PT, RZ, RZ, PT
         @P5 ISETP.NE.AND P0, PT, RZ, RZ, PT

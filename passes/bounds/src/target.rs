@@ -2,6 +2,8 @@
 
 use sass_pass_sdk::{Function, Result, ledger};
 
+use crate::text;
+
 #[derive(Clone, Copy)]
 pub struct Target {
     sm: u32,
@@ -44,6 +46,24 @@ impl Target {
             90..100 => 0x210,
             _ => 0x380,
         }
+    }
+
+    /// Whether `function` reads one of the driver's pointers: to the kernel's parameters, to its
+    /// constants, or to the workspace of a grid's barrier.
+    pub fn reads_drivers_pointer(self, function: &Function) -> bool {
+        let places = match self.sm {
+            ..90 => [0x40, 0x50, 0x8c],
+            90..100 => [0x198, 0xd0, 0x44],
+            _ => [0x348, 0x120, 0x254],
+        };
+        let is_pointer = |operand: &str| {
+            let constant = text::constant(operand.trim_start_matches(['-', '~']));
+            constant.is_some_and(|(bank, address)| bank == 0 && places.contains(&address.offset))
+        };
+        // From sm_90 on, the compiler reads constants only by loading them.
+        let may_read = |&op: &_| self.sm < 90 || function.mnemonic(op).contains("LDC");
+        let mut readers = function.all_ops().into_iter().filter(may_read);
+        readers.any(|op| function.text(op).split(", ").any(is_pointer))
     }
 
     /// What a kernel loads its stack pointer from.

@@ -4,19 +4,20 @@ use std::fmt;
 
 use sass_common::{demangle, printable};
 
-use super::{Allocation, Findings, Kind, MemoryError, Operation, Origin, Space};
+use super::{Allocation, Findings, Kind, MemoryError, Operation, Origin, Space, Unchecked};
 
 impl fmt::Display for Findings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.errors.iter().try_for_each(|error| writeln!(f, "{error}\n"))?;
-        for unchecked in self.not_instrumented.values() {
-            let name = unchecked.kernel.as_deref().map_or("a kernel with no name".into(), demangle);
-            writeln!(
-                f,
-                "not instrumented: {}: {}",
-                printable(&name),
-                printable(&unchecked.reason)
-            )?;
+        let lists = [
+            ("not instrumented", &self.not_instrumented),
+            ("partly checked", &self.partly_checked),
+        ];
+        for (title, kernels) in lists {
+            for Unchecked { kernel, reason } in kernels {
+                let name = kernel.as_deref().map_or("a kernel with no name".into(), demangle);
+                writeln!(f, "{title}: {}: {}", printable(&name), printable(reason))?;
+            }
         }
         let mut gaps = self.gaps.iter();
         gaps.try_for_each(|gap| {

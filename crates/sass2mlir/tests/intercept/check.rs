@@ -108,6 +108,7 @@ fn correct_accesses_run_and_soon_take_the_short_way() {
         it.launch("fill", object, 100);
         it.launch("load", object, 99);
         assert_eq!(it.machine.read(it.out), 7);
+        it.launch("store_at_distance", object, 1);
         // A pointer may lie just past its object, or in no allocation.
         it.launch("store", object + 400, -1);
         it.launch("store", object + 408, -3);
@@ -122,6 +123,7 @@ fn correct_accesses_run_and_soon_take_the_short_way() {
         it.launch("store", object + size - 4, 0);
         it.launch("store", object, 0);
     }
+    it.launch("load_argument", 0, 0);
     for kernel in ["store_in_variable", "load_constant", "store_in_shared", "store_on_stack"] {
         it.launch(kernel, 15, 15);
     }
@@ -277,8 +279,12 @@ fn the_text_says_what_and_where_even_if_the_program_dies() {
 #[test]
 fn with_no_error_it_exits_as_the_program_does_unless_something_went_unchecked() {
     let mut it = json();
+    it.call("launch", "fetch");
     it.call("exit", 9);
-    assert_eq!(it.end().output.status.code(), Some(9));
+    let run = it.end();
+    assert_eq!(run.output.status.code(), Some(9));
+    let report: Value = serde_json::from_str(&run.stderr).unwrap();
+    assert_eq!(report["partly_checked"][0]["reason"], "its TLD went unchecked");
 
     let rig = Rig::new();
     let steps = "cuModuleLoad unknown.cubin function scramble launch privately infer.cubin function embed launch";

@@ -101,6 +101,30 @@ fn counting_keeps_the_code_and_adds_one_update_for_each_counter() {
 }
 
 #[test]
+fn bounds_keeps_the_code_and_gives_each_global_access_a_site() {
+    let build = |(file, sm): (&str, &str)| {
+        (format!("{file} {sm}"), std::fs::read(sass_testkit::cubin(file, sm, &[])).unwrap())
+    };
+    let more = [("accesses.cu", "sm_75"), ("accesses.cu", "sm_120"), ("crowded.cu", "sm_90")];
+    for (name, image) in samples().into_iter().chain(more.map(build)) {
+        let outcome = apply(&name, "name = 'bounds'\nuninitialized = true", &image);
+        let checked = listings(&outcome.cubin.unwrap());
+        for (function, (old, new)) in listings(&image).iter().zip(&checked).enumerate() {
+            let mut new = new.iter().map(|it| (it.row, it.defs().collect::<Vec<_>>()));
+            for (index, it) in old.iter().enumerate() {
+                assert!(new.any(|new| new == (it.row, it.defs().collect())), "{name}: {it}");
+                let mut sites = outcome.sites.iter().filter(|site| site.function == function);
+                let is_global = ["LDG", "STG", "ATOMG"].contains(&it.mnemonic());
+                assert!(
+                    !is_global || sites.any(|site| site.offset.index() == index),
+                    "{name}: {it}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
 fn a_kernel_at_its_launch_bounds_lends_registers_through_the_stack() {
     let image = std::fs::read(sass_testkit::cubin("crowded.cu", "sm_90", &[])).unwrap();
     let counted = apply("crowded", "name = 'count'", &image).cubin.unwrap();

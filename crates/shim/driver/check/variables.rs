@@ -26,7 +26,8 @@ struct Libraries {
 }
 
 fn libraries() -> MutexGuard<'static, Libraries> {
-    static ALL: Mutex<Libraries> = Mutex::new(Libraries { all: Vec::new(), entered: BTreeMap::new() });
+    static ALL: Mutex<Libraries> =
+        Mutex::new(Libraries { all: Vec::new(), entered: BTreeMap::new() });
     ALL.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

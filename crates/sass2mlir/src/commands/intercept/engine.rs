@@ -1,7 +1,7 @@
 //! The scanner and the passes, as interception sees them.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     env, fs,
     os::unix::fs::MetadataExt,
     path::PathBuf,
@@ -118,18 +118,27 @@ impl sass_intercept::Engine for Engine {
             memory: Some(&Lent(memory)),
             keep: None,
         };
+        let parsed = Cubin::parse(cubin).map_err(|error| error.to_string())?;
+        if self.is_checking
+            && parsed.symbols().iter().any(|it| it.name.starts_with("__cuda_syscall_cnp"))
+        {
+            return Err("its image holds the device runtime, whose memory we do not see".into());
+        }
         let outcome = pipeline.run(cubin, &environment).map_err(|error| error.to_string())?;
         let mut report = PassReport::default();
         for event in outcome.events {
             match event.kind {
+                EventKind::Finding if self.is_checking => {
+                    report.partly_checked.insert(event.function, event.message);
+                }
                 EventKind::Finding => report.findings.push(event.to_string()),
                 EventKind::Patched => drop(report.changed.insert(event.function)),
                 EventKind::Refused => drop(report.refused.insert(event.function, event.message)),
                 _ => {}
             }
         }
-        let parsed = Cubin::parse(cubin).map_err(|error| error.to_string())?;
-        blame_callers(&parsed, &mut report);
+        blame_callers(&parsed, &mut report.refused);
+        blame_callers(&parsed, &mut report.partly_checked);
         let sites = sites_of(&parsed, &outcome.sites);
         let counters = outcome.counters.into_iter().map(|it| Counter {
             function: it.function,
@@ -142,13 +151,13 @@ impl sass_intercept::Engine for Engine {
     }
 }
 
-/// A kernel is not wholly rewritten if a function that it may call is not.
-fn blame_callers(cubin: &Cubin, report: &mut PassReport) {
+/// What keeps a function from being wholly rewritten also holds for the kernels that may call it.
+fn blame_callers(cubin: &Cubin, reasons: &mut BTreeMap<String, String>) {
     for callee in cubin.functions().filter(|function| function.kind() != FunctionKind::Kernel) {
-        let Some(reason) = report.refused.get(callee.name()) else { continue };
+        let Some(reason) = reasons.get(callee.name()) else { continue };
         let reason = format!("it may call {}: {reason}", callee.name());
         for kernel in callee.calling_kernels() {
-            report.refused.entry(kernel.name().to_owned()).or_insert_with(|| reason.clone());
+            reasons.entry(kernel.name().to_owned()).or_insert_with(|| reason.clone());
         }
     }
 }

@@ -11,6 +11,7 @@ use sass_isa::{Catalog, Word};
 const MEMORY: u64 = 0x2000_0000_0000;
 const MEMORY_SIZE: u64 = 1 << 30;
 const HEAP: u64 = MEMORY + MEMORY_SIZE / 2;
+const DRIVERS_MEMORY: u64 = HEAP - 0x1000;
 const TOP_OF_STACK: u32 = 0xff_fdc0;
 const PARAMETERS: u64 = 0x210;
 const MOST_STEPS: usize = 100_000;
@@ -54,6 +55,7 @@ impl Machine {
             private.insert((space.clone(), at), number as u32);
             private.insert((space, at + 4), (number >> 32) as u32);
         };
+        constant(0, 0x198, DRIVERS_MEMORY);
         constant(0, 0x28, TOP_OF_STACK.into());
         (0..3).for_each(|nth| constant(0, PARAMETERS + 8 * nth as u64, arguments[nth]));
         for relocation in cubin.relocations(kernel.constant_bank(4).unwrap().index) {
@@ -277,9 +279,8 @@ impl Thread<'_> {
         self.set(to, result as u32);
         if is_predicate(operands[0]) {
             self.set(operands[0], (result != 0).into());
-        } else if carries > 0 {
-            self.set(operands[1], (result >> 32 != 0).into());
         }
+        (1..=carries).for_each(|nth| self.set(operands[nth], (result >> 32 >= nth as u64).into()));
     }
 
     fn compare(&self, name: &[&str], sources: &[&str]) -> bool {
