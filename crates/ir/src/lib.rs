@@ -13,6 +13,7 @@ mod joins;
 mod lift;
 mod lower;
 mod mlir;
+#[forbid(unsafe_code)]
 mod text;
 
 use std::fmt;

@@ -4,6 +4,7 @@
 //! function is lifted only if the pass looks into it, and keeps its bytes unless the pass changes
 //! it. Nothing here prints, and the only files that it reads are plugins.
 
+#[forbid(unsafe_code)]
 mod config;
 mod hazards;
 mod host;
