@@ -16,7 +16,7 @@ use sass_isa::Catalog;
 
 pub use self::{
     reading::{expand_folders, files_in, read_all, read_file, read_source},
-    terminal::{Stdout, report_error, warn},
+    terminal::{Named, Stdout, about, report_error, warn},
 };
 
 /// Idle threads look for work in each other, so thousands of them get nothing done.

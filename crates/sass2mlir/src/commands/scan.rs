@@ -19,7 +19,7 @@ use self::ptxas::Ptxas;
 use super::rules::RuleArgs;
 use crate::{
     inputs::{self, InputArgs},
-    session::{self, Session, Status, Stdout},
+    session::{self, Named, Session, Status, Stdout},
 };
 
 #[derive(Debug, clap::Args)]
@@ -105,12 +105,13 @@ fn scan_into(path: &Path, args: &Args, session: &Session) -> Result<Status> {
     let others = args.files_from.iter().chain(args.scanner.files());
     ensure_apart(path, args.paths.iter().chain(others)).with_context(name)?;
     if is_stream(path) {
-        return scan(args, session, File::options().append(true).open(path).with_context(name)?);
+        let stream = File::options().append(true).open(path).with_context(name)?;
+        return scan(args, session, Named(path, stream));
     }
     AtomicFile::create(path).with_context(name)?;
     // Until the scan is over the report has no name, or a folder that is scanned would hold it.
     let mut draft = tempfile::tempfile_in(folder_of(path)).with_context(name)?;
-    let status = scan(args, session, &mut draft)?;
+    let status = scan(args, session, Named(path, &mut draft))?;
     let mut output = AtomicFile::create(path).with_context(name)?;
     io::Seek::rewind(&mut draft)?;
     io::copy(&mut draft, output.file()).and_then(|_| output.commit()).with_context(name)?;

@@ -1,6 +1,9 @@
-//! Standard output and standard error.
+//! Results and messages on their way to the user.
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    path::Path,
+};
 
 use sass_common::printable;
 
@@ -14,23 +17,46 @@ impl Stdout {
     pub fn line(text: impl AsRef<str>) -> io::Result<()> {
         writeln!(Self, "{}", printable(text.as_ref()))
     }
+
+    fn named() -> Named<'static, io::Stdout> {
+        Named(Path::new("standard output"), io::stdout())
+    }
 }
 
 impl Write for Stdout {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        unless_closed(io::stdout().write(bytes), bytes.len())
+        unless_closed(Self::named().write(bytes), bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        unless_closed(io::stdout().flush(), ())
+        unless_closed(Self::named().flush(), ())
     }
 }
 
 fn unless_closed<T>(outcome: io::Result<T>, pretence: T) -> io::Result<T> {
-    outcome.or_else(|error| match error.kind() {
-        io::ErrorKind::BrokenPipe => Ok(pretence),
-        kind => Err(io::Error::new(kind, format!("standard output: {error}"))),
-    })
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(pretence),
+        outcome => outcome,
+    }
+}
+
+/// Output whose errors say what it is called.
+#[derive(Debug)]
+pub struct Named<'a, W>(pub &'a Path, pub W);
+
+impl<W: Write> Write for Named<'_, W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.1.write(bytes).map_err(|error| about(self.0, &error))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.1.flush().map_err(|error| about(self.0, &error))
+    }
+}
+
+/// `error` with the name of the file that it is about.
+pub fn about(path: &Path, error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
 /// Prints `error` and its causes to standard error as one message.

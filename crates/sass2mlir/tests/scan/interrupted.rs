@@ -28,7 +28,8 @@ fn output_is_whole_or_absent() {
         for (trap, code) in [("trap '' XFSZ", 2), (":", 128 + SIGXFSZ)] {
             let run = desk.run_script(&format!("{trap}; ulimit -c 0 -f 1; sass2mlir {writer}"));
             assert_eq!(run.code, code, "{writer}: {run:?}");
-            assert!(code != 2 || run.stderr.contains("File too large"), "{writer}: {run:?}");
+            let is_explained = [": out", "File too large"].iter().all(|it| run.stderr.contains(it));
+            assert!(code != 2 || is_explained, "{writer}: {run:?}");
             assert_eq!(desk.prepare("find out -type f"), "out/old\n", "{writer}");
             assert_eq!(desk.read("out/old"), b"kept\n", "{writer}");
         }

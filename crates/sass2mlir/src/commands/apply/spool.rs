@@ -5,13 +5,16 @@ use std::{
     fs::File,
     io,
     os::unix::fs::FileExt,
-    path::Path,
+    path::{Path, PathBuf},
     sync::{Mutex, MutexGuard, PoisonError},
 };
+
+use crate::session::about;
 
 /// New cubins by the old ones that they replace, in a file that has no name.
 pub struct Spool {
     file: File,
+    output: PathBuf,
     index: Mutex<Index>,
 }
 
@@ -26,7 +29,7 @@ impl Spool {
     /// The disk of `output` is the one that is known to have room.
     pub fn beside(output: &Path) -> io::Result<Self> {
         let file = tempfile::tempfile_in(sass_common::folder_of(output))?;
-        Ok(Self { file, index: Mutex::default() })
+        Ok(Self { file, output: output.into(), index: Mutex::default() })
     }
 
     pub fn insert(&self, old: &[u8], new: &[u8]) -> io::Result<()> {
@@ -35,7 +38,7 @@ impl Spool {
         index.end += new.len() as u64;
         index.places.insert(key, (start, new.len()));
         drop(index);
-        self.file.write_all_at(new, start)
+        self.file.write_all_at(new, start).map_err(|error| about(&self.output, &error))
     }
 
     pub fn get(&self, old: &[u8]) -> io::Result<Option<Vec<u8>>> {

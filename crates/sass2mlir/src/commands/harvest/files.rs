@@ -6,9 +6,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use sass_common::{printable, write_atomically};
+use sass_common::write_atomically;
 use sass_container::Image;
 use sass_cubin::Cubin;
+
+use crate::session::about;
 
 /// With a hash and the longest extension, this stays well within any file system's 255 bytes.
 const LONGEST_STEM: usize = 160;
@@ -38,8 +40,7 @@ impl Files {
             }
             first => first,
         };
-        let name = || printable(&path.to_string_lossy()).into_owned();
-        written.map_err(|error| io::Error::other(format!("{}: {error}", name())))
+        written.map_err(|error| about(&path, &error))
     }
 }
 
