@@ -34,6 +34,11 @@ pub fn in_context<T>(
         return work();
     }
     let device = all().into_iter().find(|&device| wanted(device)).ok_or(NO_BINARY_FOR_GPU)?;
+    in_primary_context(device, work)
+}
+
+/// Runs `work` in the primary context of `device`, which is made if need be.
+pub fn in_primary_context<T>(device: Device, work: impl FnOnce() -> T) -> T {
     let Ok(context) = get(|it| real::cuDevicePrimaryCtxRetain(it, device)) else {
         // The work then fails with the driver's own words, if it needs a context at all.
         return work();

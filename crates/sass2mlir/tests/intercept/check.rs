@@ -219,6 +219,21 @@ fn the_quarantine_is_bounded_and_gives_way_when_memory_runs_out() {
 }
 
 #[test]
+fn a_reset_empties_the_quarantine_and_loses_no_fault() {
+    let mut it = json();
+    let object = it.call("device", 400);
+    it.call("free-device", object);
+    it.launch("store", object, 0);
+    it.call("reset", 0);
+    assert!(
+        fs::read_to_string(it.rig.path("record/trace"))
+            .unwrap()
+            .contains(&format!("free {object}"))
+    );
+    assert_eq!(it.errors(), ["use-after-free, store, device allocation"]);
+}
+
+#[test]
 fn the_heap_of_kernels_is_followed() {
     let mut it = json();
     let [small, large] = [64, 5000].map(|bytes| it.heap_object(bytes));

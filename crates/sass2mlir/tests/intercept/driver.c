@@ -32,6 +32,7 @@ struct CUgraphExec_st { struct CUgraph_st copy; CUgraph source; };
 struct CUstream_st { CUgraph capturing; };
 
 static __thread int current = -1;
+static int is_reset;
 static unsigned long long threads_launched;
 
 static int open_record(const char *name, int flags) {
@@ -105,12 +106,13 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice dev
   }
 }
 
-CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) { *context = (CUcontext)(device + 1L); OK; }
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) { *context = (CUcontext)(device + 1L), is_reset = 0; OK; }
+CUresult cuDevicePrimaryCtxReset(CUdevice device) { is_reset = 1; OK; }
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) { OK; }
 CUresult cuCtxPushCurrent(CUcontext context) { current = (long)context - 1; OK; }
 CUresult cuCtxPopCurrent(CUcontext *context) { current = -1; OK; }
 CUresult cuCtxGetCurrent(CUcontext *context) { *context = (CUcontext)(current + 1L); OK; }
-CUresult cuCtxSynchronize(void) { OK; }
+CUresult cuCtxSynchronize(void) { return is_reset ? CUDA_ERROR_CONTEXT_IS_DESTROYED : CUDA_SUCCESS; }
 CUresult cuCtxGetDevice(CUdevice *device) { *device = current; return current < 0 ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS; }
 
 // Loads. The exported calls build on each other, as a wrapping driver's do.

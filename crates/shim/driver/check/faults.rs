@@ -34,8 +34,14 @@ pub fn after_waiting(forward: impl Fn() -> Status) -> Status {
 
 /// Runs as the process ends. `device` has the ledger.
 pub fn hand_in_last(device: Device) {
+    const CONTEXT_IS_DESTROYED: Status = 709;
     let last = || real::cuCtxSynchronize().and_then(|()| hand_in());
-    if let Err(status) = gpus::in_context(|it| it == device, last) {
+    let result = match gpus::in_context(|it| it == device, last) {
+        // Many programs end with a reset, which the ledger outlives.
+        Err(CONTEXT_IS_DESTROYED) => gpus::in_primary_context(device, last),
+        result => result,
+    };
+    if let Err(status) = result {
         tell_of_gap("its last faults could not be read", status);
     }
     HAS_ENDED.store(true, Relaxed);

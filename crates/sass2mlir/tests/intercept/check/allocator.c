@@ -21,6 +21,7 @@ int main(void) {
     else if (IS("load-library")) answer = cuLibraryLoadFromFile(&(CUlibrary){0}, argument, 0, 0, 0, 0, 0, 0);
     else if (IS("launch")) answer = cuModuleGetFunction(&function, module, argument) ?: cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0);
     else if (IS("synchronize")) answer = cuCtxSynchronize();
+    else if (IS("reset")) answer = cuDevicePrimaryCtxReset(number);
     else if (IS("device")) cuMemAlloc(&answer, number);
     else if (IS("managed")) cuMemAllocManaged(&answer, number, CU_MEM_ATTACH_GLOBAL);
     else if (IS("pinned")) cuMemAllocHost((void **)&answer, number);
