@@ -1,13 +1,14 @@
 """Times a matmul, a stencil and workload.py alone, under memcheck and under `sass2mlir check`.
 
 It holds when check reports nothing, changes no result and has at most half of memcheck's slowdown.
-A slowdown is that of the GPU's work once the code is loaded, as each program times it. The JSON
-also has each whole process's time, in which the first run pays for PyTorch's cold caches.
+A slowdown is that of the GPU's work once the code is loaded, as each program times it. Each whole
+process's time is shown too, for check with its cache empty and then full.
 """
 
 import argparse
 import json
 import sys
+import tempfile
 from pathlib import Path
 
 from checkers import HERE, Run, alone, under_check, under_sanitizer
@@ -27,22 +28,26 @@ def results(run: Run) -> dict:
     return {key: value for key, value in printed(run).items() if not key.endswith("_ms")}
 
 
-def measure(program: str, command: list[str], seconds: float) -> dict:
+def measure(program: str, command: list[str], seconds: float, cache: str) -> dict:
+    # This fills PyTorch's own caches.
+    alone(command, seconds)
     runs = {
         "native": alone(command, seconds),
-        "check": under_check(command, seconds),
+        "check": under_check(command, seconds, "--cache", cache),
+        "check again": under_check(command, seconds, "--cache", cache),
         "memcheck": under_sanitizer(command, seconds, "memcheck"),
     }
-    problems = [f"check reports {report}" for report in runs["check"].reports]
+    checks = [runs["check"], runs["check again"]]
+    problems = [f"check reports {report}" for run in checks for report in run.reports]
     for tool, run in runs.items():
         if run.trouble or run.status:
             problems.append(f"{tool}: {run.trouble or f'exit {run.status}'}")
-    if results(runs["check"]) != results(runs["native"]):
+    if any(results(run) != results(runs["native"]) for run in checks):
         problems.append("the results differ under check")
     times = {}
     for name, key in TIMES[program].items():
         times[name] = {tool: printed(run).get(key) for tool, run in runs.items()}
-        native, ours, theirs = times[name].values()
+        native, ours, _, theirs = times[name].values()
         if not (native and ours and theirs):
             problems.append(f"{name} was not timed in every run: {times[name]}")
             continue
@@ -50,6 +55,7 @@ def measure(program: str, command: list[str], seconds: float) -> dict:
         print(f"{name}: {native:.3f} ms; {slowdowns}")
         if ours > theirs / 2:
             problems.append(f"{name} has more than half of memcheck's slowdown")
+    print(f"{program}: " + ", ".join(f"{tool} {run.seconds:.1f} s" for tool, run in runs.items()))
     for problem in problems[:20]:
         print(f"FAILED {program}: {problem[:1000]}")
     processes = {tool: {"seconds": run.seconds, "log": run.log} for tool, run in runs.items()}
@@ -69,7 +75,8 @@ def main() -> int:
     }
     measured = {}
     for program in [args.only] if args.only else TIMES:
-        measured[program] = measure(program, commands[program], args.timeout)
+        with tempfile.TemporaryDirectory() as cache:
+            measured[program] = measure(program, commands[program], args.timeout, cache)
         args.json.write_text(json.dumps({"version": 1} | measured, indent=1))
         sys.stdout.flush()
     return 1 if any(it["shortfalls"] for it in measured.values()) else 0

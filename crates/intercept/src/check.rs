@@ -125,12 +125,12 @@ impl Findings {
         self.not_instrumented.is_empty() && self.gaps.is_empty()
     }
 
-    pub(crate) fn add_fault(&mut self, pid: u32, site: &Site, fault: &Fault) {
+    pub(crate) fn add_fault(&mut self, pid: u32, function: &str, site: &Site, fault: &Fault) {
         let origin = Origin::Device {
-            kernel: site.function.to_string(),
-            demangled: demangle(&site.function).into_owned(),
+            kernel: function.to_owned(),
+            demangled: demangle(function).into_owned(),
             offset: site.offset,
-            file: site.source.as_ref().map(|(file, _)| file.to_string()),
+            file: site.source.as_ref().map(|(file, _)| file.clone()),
             line: site.source.as_ref().map(|&(_, line)| line),
             thread: fault.thread,
             block: fault.block,

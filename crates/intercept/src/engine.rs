@@ -1,9 +1,6 @@
 //! What interception asks of the scanner and the passes.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use sass_common::{ByteOffset, Sm};
 use sass_scan::Finding;
@@ -68,20 +65,28 @@ pub struct Watches {
     /// The counters that it increments.
     pub counters: Vec<Counter>,
     /// The places at which it can record a fault.
+    pub sites: Vec<Sites>,
+}
+
+/// The instructions of one function at which a fault can be recorded.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Sites {
+    /// The function's symbol.
+    pub function: String,
+    /// The instructions.
     pub sites: Vec<Site>,
 }
 
-/// An instruction at which a fault can be recorded.
-#[derive(Clone, Debug)]
+/// One of [`Sites`].
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Site {
-    /// The device address by which faults name it.
-    pub address: u64,
-    /// The function that holds it.
-    pub function: Arc<str>,
+    /// The lower half of the device address by which faults name it.
+    pub address: u32,
     /// Where it was before the rewrite.
     pub offset: ByteOffset,
     /// Its file and line, if the cubin tells.
-    pub source: Option<(Arc<str>, u32)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<(String, u32)>,
 }
 
 /// What a pipeline did, by function.

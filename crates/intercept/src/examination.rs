@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use sass_signatures::Level;
 use serde::{Deserialize, Serialize};
 
-use crate::{Engine, Memory, PassReport, Policy, Scan, Watches};
+use crate::{Engine, Memory, PassReport, Policy, Scan, Watches, arenas::Placement};
 
 /// Neutralizing a kernel can leave its callee unreached, and so a match of its own.
 const MOST_ROUNDS: usize = 4;
 
-/// All that is known of one cubin. It depends on no process, and so can be cached.
+/// All that is known of one cubin. But for its placement, it depends on no process.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Examination {
     /// Of the cubin as it came, with any gap that rewriting opened.
@@ -19,6 +19,8 @@ pub struct Examination {
     /// Why an enforcing policy must not load it, whatever is allowed.
     pub objection: Option<String>,
     pub passes: PassReport,
+    /// The addresses in the replacement, under `check`.
+    pub placement: Option<Placement>,
     /// What the driver gets in its place.
     #[serde(skip)]
     pub replacement: Option<Vec<u8>>,

@@ -32,7 +32,7 @@ use std::{
 };
 
 pub use check::Findings;
-pub use engine::{Counter, Engine, Memory, PassReport, Rewritten, Scan, Site, Watches};
+pub use engine::{Counter, Engine, Memory, PassReport, Rewritten, Scan, Site, Sites, Watches};
 use sass_shim::Mode;
 use serde::Serialize;
 pub use summary::Summary;

@@ -76,9 +76,8 @@ impl Load<'_> {
             Some((bytes, hash)) => Selection::of(bytes, hash, &self.destination, shim)?,
             None => Selection::obstructed("it declares a size that its memory does not have"),
         };
-        let borrower = Borrower::new(server, shim, self);
         let (entries, mut judged): (Vec<_>, Vec<_>) =
-            parts.iter().map(|part| judge(part, server, &borrower)).unzip();
+            parts.iter().map(|part| judge(part, self, server, shim)).unzip();
         judged.extend(obstacles.iter().map(|obstacle| Judged::of_obstacle(obstacle, hash)));
         server.journal.judged(self, hash, &judged);
         self.capture(server, hash, &parts, &judged);
@@ -242,20 +241,32 @@ fn action_of(judged: &[Judged]) -> Action {
 }
 
 /// Examines `part`, or finds that done. Returns the entry that the driver is to get for it.
-fn judge(part: &Part, server: &Server, borrower: &Borrower) -> (Result<Entry, Problem>, Judged) {
+fn judge(
+    part: &Part,
+    load: &Load,
+    server: &Server,
+    shim: &Conversation,
+) -> (Result<Entry, Problem>, Judged) {
     let key =
         blake3::keyed_hash(&server.fingerprint, part.hash.as_ref().map_or(&[], Hash::as_slice));
     let _turn = server.cache.turn(&key);
-    let cached = server.cache.get(&key);
+    let borrower = || Borrower::new(server, shim, load, key);
+    let fits = |it: &Examination| it.placement.as_ref().is_none_or(|it| borrower().reclaim(it));
+    let cached = server.cache.get(&key).filter(fits);
     let was_cached = cached.is_some();
     let mut examination = cached.unwrap_or_else(|| {
-        let examination = examine(&part.entry, server, borrower);
-        // Device addresses hold for one process, and a failure may not come again.
-        if !borrower.has_asked() && examination.scan.unanalysed.is_empty() {
+        let borrower = borrower();
+        let examination = examine(&part.entry, server, &borrower);
+        // The addresses of counters hold for one process, and a failure may not come again.
+        let is_placed = examination.placement.is_some() && borrower.is_satisfied();
+        if (is_placed || !borrower.has_asked()) && examination.scan.unanalysed.is_empty() {
             server.cache.put(&key, &examination);
         }
         examination
     });
+    if let Some(placement) = examination.placement.take() {
+        borrower().settle(placement);
+    }
     let is_changed = examination.replacement.is_some();
     let sm = examination.scan.sm.or(Some(part.entry.sm()));
     let entry = match examination.replacement.take() {
@@ -273,8 +284,7 @@ fn examine(entry: &Entry, server: &Server, borrower: &Borrower) -> Examination {
     let work = || Examination::of(&cubin, server.options.policy, &*server.engine, borrower);
     match panic::catch_unwind(AssertUnwindSafe(work)) {
         Ok((examination, watches)) => {
-            borrower.keep(watches);
-            examination
+            Examination { placement: borrower.finish(watches), ..examination }
         }
         Err(_) => {
             // A match may have been found before the fault, so this is more than a gap.

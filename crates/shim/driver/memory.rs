@@ -20,6 +20,8 @@ use crate::{
 
 /// Room for 16 million counters.
 const SIZE: usize = 128 << 20;
+/// Far from where Linux puts anything. At the same address, code from an earlier run fits again.
+const USUAL_ADDRESS: u64 = 0x3000_0000_0000;
 
 struct Lent {
     pid: u32,
@@ -85,7 +87,8 @@ fn allocate() -> Result<Lent, Status> {
     };
     let memory = get(|it| real::cuMemCreate(it, SIZE, &properties, 0))?;
     // So aligned, all its addresses have the same upper half.
-    let address = get(|it| real::cuMemAddressReserve(it, SIZE, SIZE, 0, 0))?;
+    let reserve = |wish| get(|it| real::cuMemAddressReserve(it, SIZE, SIZE, wish, 0));
+    let address = reserve(USUAL_ADDRESS).or_else(|_| reserve(0))?;
     real::cuMemMap(address, SIZE, 0, memory, 0)?;
     // If one GPU cannot reach the memory, no code may be given its address.
     let grant = |device| Access { location: location(device), flags: READ_WRITE };

@@ -29,6 +29,12 @@ pub struct Args {
     /// Write the report to this file, whole or not at all, and not to standard error
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Keep checked code and the shim in this folder [default: ~/.cache/sass2mlir]
+    #[arg(long, value_name = "DIR")]
+    cache: Option<PathBuf>,
+    /// Add the checks to each image afresh, and store none
+    #[arg(long)]
+    no_cache: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -66,7 +72,7 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     let mut options = Options::default();
     options.checks =
         Some(if args.uninitialized { Checks::AlsoUninitialized } else { Checks::Bounds });
-    options.skip_cache = true;
+    (options.cache, options.skip_cache) = (args.cache, args.no_cache);
     let engine = Engine::checking(args.uninitialized, session)?;
     let mut program = Command::new(&args.command[0]);
     program.args(&args.command[1..]);

@@ -6,6 +6,7 @@ mod machine;
 use std::{
     fs::{self, File},
     io::{BufRead, BufReader, Write},
+    os::unix::fs::DirEntryExt,
     path::PathBuf,
     process::{Child, ChildStdout, Stdio},
 };
@@ -267,6 +268,23 @@ fn reads_of_what_nothing_wrote_are_reported_on_request() {
         }
         assert_eq!(it.errors(), vec!["uninitialized-read, load_pair, device allocation"; errors]);
     }
+}
+
+#[test]
+fn checked_code_comes_from_the_cache_with_its_sites() {
+    let keeper = Rig::new();
+    let cache = keeper.path("cache");
+    let [first, second] = [(); 2].map(|()| {
+        let mut it = Session::start(&format!("--format json --cache {}", cache.display()));
+        // A second load shares the first one's sites.
+        assert_eq!(it.call("load", accesses().display()), 0);
+        it.launch("store", 0, 0);
+        assert_eq!(it.errors(), ["out-of-bounds, store"]);
+        let entries = fs::read_dir(cache.join("verdicts")).unwrap();
+        entries.map(|entry| entry.unwrap().ino()).collect::<Vec<_>>()
+    });
+    // An entry that was made again would be a new file.
+    assert!(first.len() == 1 && first == second, "{first:?} {second:?}");
 }
 
 #[test]

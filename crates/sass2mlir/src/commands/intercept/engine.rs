@@ -1,17 +1,16 @@
 //! The scanner and the passes, as interception sees them.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     env, fs,
     os::unix::fs::MetadataExt,
     path::PathBuf,
-    sync::Arc,
 };
 
 use anyhow::Result;
 use sass_common::Source;
 use sass_cubin::{Cubin, FunctionKind};
-use sass_intercept::{Counter, Memory, PassReport, Rewritten, Scan, Site, Watches};
+use sass_intercept::{Counter, Memory, PassReport, Rewritten, Scan, Site, Sites, Watches};
 use sass_isa::Catalog;
 use sass_rewrite::{Environment, EventKind, Pipeline};
 use sass_scan::{AllowList, Scanner};
@@ -83,6 +82,7 @@ impl sass_intercept::Engine for Engine {
         let mut hasher = blake3::Hasher::new();
         hasher.update(&self.scanner.fingerprint());
         hasher.update(&self.pipeline.as_ref().map_or([0; 32], Pipeline::fingerprint));
+        hasher.update(&[self.is_checking.into()]);
         // Builds between two releases share a version number.
         if let Ok(build) = env::current_exe().and_then(fs::metadata) {
             hasher.update(&build.size().to_le_bytes()).update(&build.mtime().to_le_bytes());
@@ -162,16 +162,19 @@ fn blame_callers(cubin: &Cubin, reasons: &mut BTreeMap<String, String>) {
     }
 }
 
-fn sites_of(cubin: &Cubin, sites: &[sass_rewrite::Site]) -> Vec<Site> {
-    let mut names = HashMap::<_, Arc<str>>::new();
-    let mut shared = |name| names.entry(name).or_insert_with(|| Arc::from(name)).clone();
-    let site = |site: &sass_rewrite::Site| {
-        let function = cubin.function(site.function)?;
-        let source = function.source_location(site.offset).map(|it| (shared(it.file), it.line));
-        let function = shared(function.name());
-        Some(Site { address: site.address, function, offset: site.offset, source })
+fn sites_of(cubin: &Cubin, sites: &[sass_rewrite::Site]) -> Vec<Sites> {
+    let of_function = |sites: &[sass_rewrite::Site]| {
+        let function = cubin.function(sites.first()?.function)?;
+        let site = |&sass_rewrite::Site { address, offset, .. }| {
+            let source = function.source_location(offset).map(|it| (it.file.to_owned(), it.line));
+            Site { address: address as u32, offset, source }
+        };
+        Some(Sites {
+            function: function.name().to_owned(),
+            sites: sites.iter().map(site).collect(),
+        })
     };
-    sites.iter().filter_map(site).collect()
+    sites.chunk_by(|a, b| a.function == b.function).filter_map(of_function).collect()
 }
 
 /// Those that a kernel can reach by a global address.

@@ -1,0 +1,123 @@
+//! Borrows device memory for the passes over one cubin.
+
+use std::{
+    ops::Range,
+    sync::{Mutex, OnceLock},
+};
+
+use blake3::Hash;
+use sass_pass_sdk::ledger;
+use sass_shim::protocol::{Answer, Order};
+use serde::{Deserialize, Serialize};
+
+use super::{Arena, room::Room};
+use crate::{Memory, Sites, Watches, conversation::Conversation, load::Load, lock, server::Server};
+
+const ALIGNMENT: usize = size_of::<u64>();
+
+/// The device addresses that checked code holds. It can run in any process that has them to give.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Placement {
+    ledger: u64,
+    parts: Vec<Range<u64>>,
+    sites: Vec<Sites>,
+}
+
+/// The process is asked only once memory is wanted.
+pub struct Borrower<'a> {
+    server: &'a Server,
+    shim: &'a Conversation,
+    load: &'a Load<'a>,
+    /// The cubin's, in the cache.
+    key: Hash,
+    token: OnceLock<Option<u64>>,
+    /// What was reserved, or None for each time that nothing could be.
+    parts: Mutex<Vec<Option<Range<u64>>>>,
+}
+
+impl<'a> Borrower<'a> {
+    pub fn new(server: &'a Server, shim: &'a Conversation, load: &'a Load<'a>, key: Hash) -> Self {
+        Self { server, shim, load, key, token: OnceLock::new(), parts: Mutex::default() }
+    }
+
+    pub fn has_asked(&self) -> bool {
+        self.token.get().is_some()
+    }
+
+    /// Notes the counters of the new code. Under `check`, gives its placement instead.
+    pub fn finish(&self, Watches { counters, sites }: Watches) -> Option<Placement> {
+        let counters = counters.into_iter().map(|it| (self.load.number, it));
+        self.has_asked().then(|| self.with_arena(|arena| arena.counters.extend(counters)))?;
+        let ledger = self.ledger()?;
+        let parts = lock(&self.parts).iter().flatten().cloned().collect();
+        Some(Placement { ledger, parts, sites })
+    }
+
+    /// Whether every wish for memory was met.
+    pub fn is_satisfied(&self) -> bool {
+        lock(&self.parts).iter().all(Option::is_some)
+    }
+
+    /// Takes the memory for code from the cache. Returns whether this process has it to give.
+    pub fn reclaim(&self, Placement { ledger, parts, .. }: &Placement) -> bool {
+        let take = |arena: &mut Arena| {
+            arena.sites.contains_key(&(self.key, parts.clone())) || arena.room.take_exactly(parts)
+        };
+        self.ledger() == Some(*ledger) && self.with_arena(take) == Some(true)
+    }
+
+    /// Notes where the code records its faults.
+    pub fn settle(&self, Placement { parts, sites, .. }: Placement) {
+        self.with_arena(|arena| arena.sites.insert((self.key, parts), sites));
+    }
+
+    fn with_arena<T>(&self, work: impl FnOnce(&mut Arena) -> T) -> Option<T> {
+        let token = (*self.token.get_or_init(|| self.ask()))?;
+        lock(&self.server.arenas.0).get_mut(&token).map(work)
+    }
+
+    fn ask(&self) -> Option<u64> {
+        let pid = self.load.pid;
+        match self.shim.ask(&Order::LendMemory).ok()? {
+            Answer::Memory { token, address, size } => {
+                let kept = self.server.options.checks.map_or(0, |_| ledger::BYTES.into());
+                let room = Room::new(address.checked_add(kept)?..address.checked_add(size)?);
+                let (counters, sites) = Default::default();
+                let arena = Arena { pid, address, size, room, counters, sites };
+                lock(&self.server.arenas.0).entry(token).or_insert(arena);
+                Some(token)
+            }
+            Answer::Status { status } => {
+                let why =
+                    format!("the driver gave no memory that all its GPUs reach (error {status})");
+                self.server.journal.results_lost(pid, &why);
+                None
+            }
+            Answer::Bytes { .. } => None,
+        }
+    }
+}
+
+impl Memory for Borrower<'_> {
+    /// Counters are packed, since they are read in one piece. A cubin's sites start where its key
+    /// says, so that those from the cache are mostly still free, whatever else has been loaded.
+    fn reserve(&self, size: usize) -> Option<u64> {
+        let take = |Arena { room, .. }: &mut Arena| {
+            let mut parts = lock(&self.parts);
+            let wish = match (self.server.options.checks, parts.last()) {
+                (None, _) => room.end(),
+                (_, Some(Some(latest))) => latest.end,
+                _ => room.place_for(u64::from_le_bytes(self.key.as_bytes().as_chunks().0[0])),
+            };
+            let size = size.max(1).checked_next_multiple_of(ALIGNMENT);
+            parts.push(size.and_then(|size| room.take(wish, size as u64)));
+            Some(parts.last()?.as_ref()?.start)
+        };
+        self.with_arena(take)?
+    }
+
+    fn ledger(&self) -> Option<u64> {
+        self.server.options.checks?;
+        self.with_arena(|it| it.address.is_multiple_of(it.size).then_some(it.address))?
+    }
+}
