@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use sass_common::{ByteOffset, Sm};
 use sass_isa::{Register, RegisterFile, Word};
 
-use super::{Line, Nvdisasm, by_halves, in_shares, parse_line, wrapper::wrap};
+use super::{Line, Nvdisasm, by_halves, in_shares, parse_line, silent, wrapper::wrap};
 use crate::Error;
 
 /// The analysis takes time that grows faster than a function's length.
@@ -55,6 +55,9 @@ impl Nvdisasm {
             let slots = number.and_then(|number| lines.chunks_mut(WORDS_PER_FUNCTION).nth(number));
             read_section(section, slots.unwrap_or_default());
         }
+        silent::borrow(sm, words, 0..words.len(), &mut lines, |sm, words| {
+            self.life_ranges_of_share(sm, words)
+        })?;
         Ok(lines)
     }
 }

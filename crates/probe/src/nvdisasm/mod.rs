@@ -1,6 +1,7 @@
 //! NVIDIA's disassembler, as a black box.
 
 mod life_ranges;
+mod silent;
 mod wrapper;
 
 use std::{
@@ -57,7 +58,8 @@ impl Nvdisasm {
         &self.version
     }
 
-    /// The line for each word, or `None` where the word is rejected or prints nothing.
+    /// The line for each word, or `None` where the word is rejected or prints nothing. Those of
+    /// `opcode-tables/silent.txt` get the line that another target prints.
     pub fn disassemble(&self, sm: Sm, words: &[Word]) -> Result<Vec<Option<Line>>, Error> {
         in_shares(words, SMALLEST_SHARE, |share| self.disassemble_share(sm, share))
     }
@@ -78,6 +80,9 @@ impl Nvdisasm {
                         lines[at] = Some(line);
                     }
                 }
+                silent::borrow(sm, words, left.into_iter(), &mut lines, |sm, words| {
+                    self.disassemble_share(sm, words)
+                })?;
                 break;
             }
             let complaints = String::from_utf8_lossy(&output.stderr);
