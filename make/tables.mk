@@ -16,7 +16,7 @@ corpus: corpus-files
 	cargo run --release --locked -p sass-probe --example corpus -- $(CORPUS)
 
 usual-bits: corpus-files
-	cargo run --release --locked -p sass-probe --example usual_bits -- opcode-tables/usual-bits.txt $(CORPUS)
+	cargo run --release --locked -p sass-probe --example usual_bits -- $(CORPUS)
 
 corpus-files: tools
 	@scripts/pip-into .tools/corpus nvidia-curand==10.4.0.35 nvidia-cublas==13.1.0.3 nvidia-nccl-cu13==2.28.9

@@ -1,20 +1,16 @@
-//! Counts which spare bits compilers mostly set in each row: `usual_bits OUTPUT PATH…`.
+//! Prints the spare bits that compilers mostly set in each row, as lines for `usual-bits.txt`:
+//! `usual_bits PATH…`.
 
 mod support;
 
-use std::{env, fmt::Write, path::PathBuf};
+use std::{env, path::PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use rustc_hash::FxHashMap;
 use sass_isa::{RowId, Table, Word, encoding::Bits};
 
 /// How often each row was seen with each set of spare bits, and those of them that were set.
 type Tally = FxHashMap<(RowId, Word, Word), i64>;
-
-const HEADING: &str = "\
-# For each row, the bits that print nothing and that compilers mostly set. Written by
-# `make usual-bits`. Stored IR leaves these defaults out, so a released line must not change.
-";
 
 fn visit(tally: &mut Tally, table: &Table, code: &[u8]) {
     for word in Word::all(code) {
@@ -29,8 +25,7 @@ fn add(tally: &mut Tally, other: Tally) {
 }
 
 fn main() -> Result<()> {
-    let mut paths = env::args_os().skip(1).map(PathBuf::from);
-    let output = paths.next().context("usage: usual_bits OUTPUT PATH…")?;
+    let paths = env::args_os().skip(1).map(PathBuf::from);
     let mut votes: FxHashMap<RowId, [i64; 128]> = FxHashMap::default();
     for ((row, spare, set), count) in support::tally(paths, visit, add)?.into_values().flatten() {
         let votes = votes.entry(row).or_insert([0; 128]);
@@ -44,9 +39,8 @@ fn main() -> Result<()> {
     let mut rows: Vec<_> =
         votes.into_iter().map(|(row, votes)| (row.to_string(), winners(votes))).collect();
     rows.sort();
-    let mut text = HEADING.to_owned();
     for (row, word) in rows.into_iter().filter(|&(_, word)| word != 0) {
-        writeln!(text, "{row} {}", Word(word))?;
+        println!("{row} {}", Word(word));
     }
-    Ok(sass_common::write_atomically(&output, text.as_bytes())?)
+    Ok(())
 }

@@ -1,8 +1,8 @@
 //! What compilers leave in the bits that print nothing.
 //!
 //! Probing cannot tell that an unused carry is `!PT` and not `P0`, and the hardware may care. So
-//! the defaults of spare fields come from real code: `opcode-tables/usual-bits.txt`, which
-//! `make usual-bits` counts over the corpus and which all architectures share.
+//! the defaults of spare fields come from real code: `opcode-tables/usual-bits.txt`, which all
+//! architectures share.
 
 use rustc_hash::FxHashMap;
 use sass_isa::{RowId, Word};

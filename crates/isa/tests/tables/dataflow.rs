@@ -10,6 +10,8 @@ const CASES: &[(u16, &str, &str, &str)] = &[
     (90, "@P1 IMAD.WIDE R2, R4, R5, R6", "R2 R3", "P1 R4 R5 R6 R7"),
     (90, "LDG.E.128 R4, desc[UR8][R2.64]", "R4 R5 R6 R7", "UR8 UR9 R2 R3"),
     (80, "LDG.E R0, [R2.64]", "R0", "R2 R3 UR4 UR5"),
+    (80, "LDGSTS.E [R8], [R2.64]", "", "R8 R2 R3 UR0 UR1"),
+    (75, "F2FP.PACK_AB R0, R1, R2", "R0", "R1 R2"),
     (90, "HMMA.16816.F32 R4, R8, R12, RZ", "R4 R5 R6 R7", "R8 R9 R10 R11 R12 R13"),
     (90, "HGMMA.64x8x16.F32 R24, gdesc[UR4], RZ", "R24 R25 R26 R27", "UR4 UR5 UR6 UR7"),
     (90, "ULDC.64 UR4, c[0x0][0x208]", "UR4 UR5", ""),

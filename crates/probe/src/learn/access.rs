@@ -32,6 +32,8 @@ const SPACING: u8 = 11;
 const WIDEST_MASK: u32 = 4;
 /// Where a listed or unprinted register goes, clear of those of the printed fields.
 const OUT_OF_THE_WAY: u8 = 56;
+/// The bits of the smallest field that can name a register other than a predicate.
+const NARROWEST_REGISTER: u32 = 6;
 const MOST_TESTS: usize = 8;
 
 /// The registers that the words of one form touch.
@@ -52,7 +54,7 @@ pub(crate) struct Accesses<'a> {
 
 impl<'a> Accesses<'a> {
     pub async fn learn(samples: &'a Samples<'a>, form: &'a Form) -> Self {
-        let base = plain_word(samples, form);
+        let base = with_hidden_fields_open(form, plain_word(samples, form));
         let printed = samples.ask(&[base]).await.remove(0).map(|sample| sample.instruction().terms);
         let register = |term: &sass_isa::Term| term.register().filter(|it| !it.is_constant());
         let owners = printed.unwrap_or_default().iter().map(register).collect();
@@ -98,8 +100,10 @@ impl<'a> Accesses<'a> {
     async fn find_unprinted(&mut self) {
         const EVERY_THIRD_BIT: u128 = u128::MAX / 7;
         let factors = self.form.model.factors.iter();
-        let inert = factors.filter(|it| it.is_inert() && it.variables[0].is_plain());
-        let spare = inert.fold(0, |mask, factor| mask | factor.mask()) & !Control::MASK;
+        let free = factors.map(|it| (it, silent_bits(it, self.base)));
+        let free =
+            free.filter(|(it, bits)| it.is_inert() || bits.count_ones() >= NARROWEST_REGISTER);
+        let spare = free.fold(0, |mask, (_, bits)| mask | bits) & !Control::MASK;
         let filled = Word(self.base.0 ^ spare & EVERY_THIRD_BIT);
         let [Some(plain), Some(filled)] = &self.marks(&[self.base, filled]).await[..] else {
             return;
@@ -164,7 +168,8 @@ impl<'a> Accesses<'a> {
         if self.samples.get(self.base).is_none_or(|sample| reserved_count(&sample.line.text) > 0) {
             return factors;
         }
-        let fixed = self.form.model.fixed_mask();
+        let unprinted = self.unprinted.iter().map(|field| field.bits.mask());
+        let fixed = unprinted.fold(self.form.model.fixed_mask(), |mask, more| mask | more);
         for factor in self
             .form
             .model
@@ -230,6 +235,26 @@ fn lists_registers(samples: &Samples<'_>, form: &Form, factor: &Factor) -> bool 
 /// A word of the form with little in it, and with its registers far apart.
 pub(super) fn plain_word(samples: &Samples<'_>, form: &Form) -> Word {
     spread_registers(form, plainest_word(samples, form))
+}
+
+/// The single bits of `factor` that print nothing when they are flipped in `word`.
+fn silent_bits(factor: &Factor, word: Word) -> u128 {
+    let entry = |word| factor.entries[factor.index(word)];
+    let bits = factor.variables.iter().filter(|it| it.is_plain()).map(|it| it.bits().mask());
+    bits.filter(|bit| entry(Word(word.0 ^ bit)) == entry(word)).fold(0, |mask, bit| mask | bit)
+}
+
+/// `word` in the modes, if the form has any, in which a register's worth of bits prints nothing.
+/// In its other modes such a field must name the constant register, and so would go unnoticed.
+fn with_hidden_fields_open(form: &Form, word: Word) -> Word {
+    form.model.factors.iter().fold(word, |word, factor| {
+        let settings =
+            [word].into_iter().chain(factor.legal().map(|index| factor.set(word, index)));
+        let is_open = |&word: &Word| silent_bits(factor, word).count_ones() >= NARROWEST_REGISTER;
+        let is_candidate =
+            factor.mask() & Control::MASK == 0 && factor.variables.iter().all(Variable::is_plain);
+        settings.take_while(|_| is_candidate).find(is_open).unwrap_or(word)
+    })
 }
 
 /// The word with the fewest reserved values and the shortest text, and with every spare bit clear.

@@ -1,9 +1,9 @@
 //! Learns which words belong to one form, and what each of them prints.
 
-use std::hash::BuildHasher;
+use std::{cell::RefCell, hash::BuildHasher};
 
 use fastrand::Rng;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use sass_isa::{
     Control, Guard, Opcode, Word,
     encoding::{Bits, Field, Meaning},
@@ -30,6 +30,8 @@ pub(crate) struct Form {
     pub model: Model,
     /// The bits that no word of the form differs in, for rejecting most words quickly.
     fixed_mask: u128,
+    /// Every round of learning asks for the outcome of every word again, and each takes a parse.
+    outcomes: RefCell<FxHashMap<Word, Outcome>>,
 }
 
 /// Sees a word's tokens, where the word has the layout.
@@ -72,7 +74,7 @@ impl Form {
         let factors = variables(&layout, base).into_iter().map(|it| Factor::of(vec![it])).collect();
         let mut model = Model { base, base_hash, factors };
         model.fill(&Text { samples, layout: &layout }).await;
-        Some(Self { fixed_mask: model.fixed_mask(), layout, model })
+        Some(Self { fixed_mask: model.fixed_mask(), layout, model, outcomes: RefCell::default() })
     }
 
     /// Finds the variables that depend on each other, and tests until random words hold no surprise.
@@ -110,7 +112,12 @@ impl Form {
 
     /// What the model should predict for a word with this text.
     pub fn outcome(&self, word: Word, sample: Option<&Sample>) -> Outcome {
-        outcome(&self.layout, word, sample?)
+        let sample = sample.filter(|it| it.shape == self.layout.shape)?;
+        *self
+            .outcomes
+            .borrow_mut()
+            .entry(word)
+            .or_insert_with(|| outcome(&self.layout, word, sample))
     }
 
     /// Sets of bits to merge at once: the control, each listed value, and neighbours that interact.

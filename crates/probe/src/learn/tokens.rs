@@ -16,7 +16,7 @@ pub(crate) enum Cell {
 
 /// The tokens of `instruction`, in the order of the text. Joined, a cell's tokens give its text.
 pub(crate) fn tokens(layout: &Layout, instruction: &Instruction) -> Vec<(Cell, Symbol)> {
-    let dotted = |modifier| (Cell::Modifiers, Symbol::from(&format!(".{modifier}")));
+    let dotted = |modifier: &Symbol| (Cell::Modifiers, Symbol::from([".", modifier].concat()));
     let mut tokens: Vec<_> = instruction.modifiers.iter().map(dotted).collect();
     for (index, (term, field)) in instruction.terms.iter().zip(&layout.fields).enumerate() {
         tokens.extend(split_marks(&term.prefix).map(|mark| (Cell::Prefix(index), mark)));
