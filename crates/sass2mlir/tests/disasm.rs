@@ -116,6 +116,14 @@ fn json_has_registers_and_blocks() {
 }
 
 #[test]
+fn json_keeps_apart_the_registers_that_life_ranges_omit() {
+    let function = functions(&cubin("jump_table.ptx", "sm_87", &[]), &[]).remove(0);
+    let first = &function["instructions"][0];
+    assert_eq!(first["text"], "ISETP.NE.U32.AND P0, PT, RZ, UR2, PT");
+    assert_eq!((&first["uses"], &first["implicit_uses"]), (&json!([]), &json!(["UR2"])));
+}
+
+#[test]
 fn dot_has_the_blocks_and_edges_of_the_json() {
     let flags = ["--fn", "divides"];
     let function = functions(&shapes(), &flags).remove(0);

@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use sass_analysis::RegisterSet;
 use sass_common::demangle;
-use sass_isa::{Control, Effect, Instruction, Origin};
+use sass_isa::{Control, Instruction, Origin, RegisterFile};
 
 use super::{
     Details,
@@ -12,6 +12,10 @@ use super::{
 };
 
 const VERSION: u32 = 1;
+
+/// The uniform registers that NVIDIA's life ranges follow. sm_87 uses a lower one as a kernel
+/// starts, and Blackwell has higher ones.
+const FOLLOWED_UNIFORM: std::ops::Range<u8> = 4..63;
 
 pub struct Json(pub Details);
 
@@ -70,19 +74,22 @@ impl Layout for Json {
     }
 }
 
-/// NVIDIA's life ranges leave out the predicates behind `PR`, so those have keys of their own.
+/// NVIDIA's life ranges leave out the predicates behind `PR`, and some uniform registers.
+/// Those have keys of their own.
 fn registers(instruction: &Instruction, out: &mut String) -> fmt::Result {
-    for (is_implicit, keys) in
-        [(false, ["defs", "uses"]), (true, ["implicit_defs", "implicit_uses"])]
-    {
-        let effects =
-            || instruction.effects().filter(|it| (it.origin == Origin::Implicit) == is_implicit);
-        if is_implicit && instruction.implicit.is_empty() {
-            continue;
+    let mut sets = [[RegisterSet::default(); 2]; 2];
+    for effect in instruction.effects() {
+        let touched = effect.writes().map(|it| (0, it)).chain(effect.reads().map(|it| (1, it)));
+        for (direction, register) in touched {
+            let is_unfollowed =
+                register.file == RegisterFile::Uniform && !FOLLOWED_UNIFORM.contains(&register.index);
+            let is_implicit = effect.origin == Origin::Implicit || is_unfollowed;
+            sets[usize::from(is_implicit)][direction].insert(register);
         }
-        let written: RegisterSet = effects().flat_map(Effect::writes).collect();
-        let read: RegisterSet = effects().flat_map(Effect::reads).collect();
-        for (key, registers) in keys.into_iter().zip([written, read]) {
+    }
+    let keys = [(false, ["defs", "uses"]), (true, ["implicit_defs", "implicit_uses"])];
+    for ((is_implicit, keys), sets) in keys.into_iter().zip(sets) {
+        for (key, registers) in keys.into_iter().zip(sets) {
             if !is_implicit || !registers.is_empty() {
                 list(out, key, registers.iter(), |out, register| write!(out, "\"{register}\""))?;
             }
