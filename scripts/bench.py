@@ -123,18 +123,19 @@ def bench_cubin(scratch: Path) -> Iterator[Row]:
 def bench_library(scratch: Path) -> Iterator[Row]:
     """One core, on cuBLASLt's sm_90 code, against cuobjdump. That takes it some minutes."""
     yield Row("plain read", measure("cat", CUBLAS_LT))
-    # cuobjdump misses the code outside .nv_fatbin, so it gets all of it in one fatbin.
-    images = [f"--image3=kind=elf,sm=90,file={it}" for it in hopper_cubins(CUBLAS_LT, scratch)]
-    fatbin = scratch / "hopper.fatbin"
-    subprocess.run(["fatbinary", "-64", f"--create={fatbin}", *images], check=True)
-    yield Row("cuobjdump -sass", peer := measure("cuobjdump", "-sass", fatbin, runs=1))
-    functions = [
-        json.loads(output_of("sass2mlir", "scan", it, *HOPPER, "--format=json"))["summary"]
-        for it in (CUBLAS_LT, fatbin)
-    ]
-    if functions[0]["functions"] != functions[1]["functions"]:
-        sys.exit(f"cuobjdump was not given the same code: {functions}")
-    yield against("scan", ours("scan", CUBLAS_LT, *HOPPER), peer, 100)
+    # cuobjdump finds only the code in .nv_fatbin, so that section alone is the same code for both.
+    section = scratch / "nv_fatbin"
+    output_of("objcopy", "-Obinary", "--only-section=.nv_fatbin", CUBLAS_LT, section)
+    hopper = ("-arch", "sm_90")
+    listed = output_of("cuobjdump", "-lelf", *hopper, CUBLAS_LT).count(".cubin")
+    report = json.loads(output_of("sass2mlir", "scan", section, *HOPPER, "--format=json"))
+    if report["summary"]["images"] != listed:
+        sys.exit(f"cuobjdump lists {listed} cubins, and the scan has {report['summary']}")
+    peer = measure("cuobjdump", "-sass", *hopper, CUBLAS_LT, runs=1)
+    yield Row("cuobjdump -sass", peer)
+    yield against("scan, the same code", ours("scan", section, *HOPPER), peer, 100)
+    cost = ours("scan", CUBLAS_LT, *HOPPER)
+    yield Row("scan, the whole library", cost, f"{peer.seconds / cost.seconds:.1f}x")
 
 
 def bench_cores(scratch: Path) -> Iterator[Row]:

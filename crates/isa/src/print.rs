@@ -4,52 +4,29 @@ mod buffer;
 
 use std::fmt::{self, Write};
 
-use self::buffer::Buffer;
-use crate::{Guard, Instruction, Joint, Symbol, Term, Value};
+pub(crate) use self::buffer::Buffer;
+use crate::{Guard, Instruction, Joint, Term, Value};
 
 impl Instruction {
     /// Appends what [`Display`](fmt::Display) prints, faster.
     pub fn print(&self, text: &mut String) {
-        let (modifiers, terms) = (self.modifiers.iter().copied(), self.terms.iter().copied());
-        print_parts(self.guard, self.row.mnemonic, modifiers, terms, text);
-    }
-}
-
-/// Appends the instruction that has these parts.
-#[inline(always)]
-pub(crate) fn print_parts(
-    guard: Guard,
-    mnemonic: Symbol,
-    modifiers: impl Iterator<Item = Symbol>,
-    terms: impl Iterator<Item = Term>,
-    text: &mut String,
-) {
-    let mut buffer = Buffer::new(text);
-    if !guard.is_always() {
-        if guard.negated {
-            buffer.marks(b"@!")
-        } else {
-            buffer.marks(b"@")
+        let mut buffer = Buffer::new(text);
+        buffer.guard(self.guard);
+        buffer.symbol(self.row.mnemonic);
+        for &modifier in &self.modifiers {
+            buffer.marks(b".");
+            buffer.symbol(modifier);
         }
-        buffer.register(guard.predicate);
-        buffer.marks(b" ");
-    }
-    buffer.symbol(mnemonic);
-    modifiers.for_each(|modifier| {
-        buffer.marks(b".");
-        buffer.symbol(modifier);
-    });
-    for (index, term) in terms.enumerate() {
-        match term.joint {
-            Joint::Comma if index > 0 => buffer.marks(b", "),
-            Joint::Comma | Joint::Space => buffer.marks(b" "),
-            Joint::Plus => buffer.marks(b"+"),
-            Joint::Bracket => {}
+        for (index, term) in self.terms.iter().enumerate() {
+            match term.joint {
+                Joint::Comma if index > 0 => buffer.marks(b", "),
+                Joint::Comma | Joint::Space => buffer.marks(b" "),
+                Joint::Plus => buffer.marks(b"+"),
+                Joint::Bracket => {}
+            }
+            buffer.term(term);
         }
-        term.print(&mut buffer);
-    }
-    if buffer.flush().ends_with(' ') {
-        text.pop();
+        buffer.end_line();
     }
 }
 
@@ -58,45 +35,6 @@ impl fmt::Display for Instruction {
         let mut text = String::new();
         self.print(&mut text);
         f.pad(&text)
-    }
-}
-
-impl Term {
-    #[inline(always)]
-    fn print(&self, buffer: &mut Buffer<'_>) {
-        buffer.symbol(self.prefix);
-        self.value.print(buffer);
-        if matches!(self.value, Value::Float(float) if float.is_spelt_out()) {
-            buffer.marks(b" ");
-        }
-        match self.reuse.and_then(|at| self.suffix.split_at_checked(at.into())) {
-            None => buffer.symbol(self.suffix),
-            Some((_, "")) => {
-                buffer.symbol(self.suffix);
-                buffer.marks(b".reuse");
-            }
-            Some((before, after)) => buffer.flush().extend([before, ".reuse", after]),
-        }
-    }
-}
-
-impl Value {
-    #[inline(always)]
-    fn print(self, buffer: &mut Buffer<'_>) {
-        match self {
-            Self::Register(register) => buffer.register(register),
-            Self::Integer(integer) | Self::Target(integer) => {
-                if integer < 0 {
-                    buffer.marks(b"-");
-                }
-                buffer.hex(integer.unsigned_abs());
-            }
-            Self::Wide(bits) => buffer.hex(bits),
-            Self::Float(float) => {
-                write!(buffer.flush(), "{float}").expect("a string takes any text")
-            }
-            Self::Name(name) => buffer.symbol(name),
-        }
     }
 }
 
@@ -109,7 +47,52 @@ impl fmt::Display for Value {
         }
         let mut text = String::new();
         let mut buffer = Buffer::new(&mut text);
-        self.print(&mut buffer);
+        buffer.operand(*self);
         f.write_str(buffer.flush())
+    }
+}
+
+impl Buffer<'_> {
+    #[inline(always)]
+    pub fn guard(&mut self, guard: Guard) {
+        if !guard.is_always() {
+            self.add_start(b"@!", 1 + u8::from(guard.negated));
+            self.register(guard.predicate);
+            self.marks(b" ");
+        }
+    }
+
+    fn term(&mut self, term: &Term) {
+        self.symbol(term.prefix);
+        self.operand(term.value);
+        match term.reuse.and_then(|at| term.suffix.split_at_checked(at.into())) {
+            None => self.symbol(term.suffix),
+            Some((before, after)) => self.flush().extend([before, ".reuse", after]),
+        }
+    }
+
+    #[inline(always)]
+    pub fn operand(&mut self, value: Value) {
+        match value {
+            Value::Register(register) => self.register(register),
+            Value::Integer(integer) | Value::Target(integer) => {
+                self.add_start(b"-", (integer < 0).into());
+                self.hex(integer.unsigned_abs());
+            }
+            Value::Wide(bits) => self.hex(bits),
+            Value::Float(float) => {
+                let space = if float.is_spelt_out() { " " } else { "" };
+                write!(self.flush(), "{float}{space}").expect("a string takes any text");
+            }
+            Value::Name(name) => self.symbol(name),
+        }
+    }
+
+    #[inline]
+    pub fn end_line(mut self) {
+        let text = self.flush();
+        if text.ends_with(' ') {
+            text.pop();
+        }
     }
 }

@@ -4,7 +4,7 @@ mod commands;
 mod inputs;
 mod session;
 
-use std::{io, process::ExitCode};
+use std::io::{self, Write};
 
 use clap::Parser;
 
@@ -31,15 +31,28 @@ struct Cli {
     options: session::Options,
 }
 
-fn main() -> ExitCode {
+fn main() -> ! {
     let Cli { command, options } = Cli::parse();
-    match Session::start(options).and_then(|session| command.run(&session)) {
-        Ok(status) => status.into(),
-        Err(error) if is_closed_pipe(&error) => Status::Fine.into(),
+    exit(match Session::start(options).and_then(|session| command.run(&session)) {
+        Ok(status) => status,
+        Err(error) if is_closed_pipe(&error) => Status::Fine,
         Err(error) => {
             session::report_error(&error);
-            Status::Failed.into()
+            Status::Failed
         }
+    })
+}
+
+/// Skips the exit handlers. The allocator's gives back its pages one by one, in a tenth of the time
+/// of a short scan.
+fn exit(status: Status) -> ! {
+    // Each command has reported a failure to write by now.
+    let _ = io::stdout().flush();
+    // SAFETY: a null stream stands for all of C's, to which a plugin may have written. `_exit` has
+    // no condition.
+    unsafe {
+        libc::fflush(std::ptr::null_mut());
+        libc::_exit(u8::from(status).into())
     }
 }
 

@@ -6,7 +6,6 @@ mod terminal;
 use std::{
     num::NonZeroUsize,
     path::{Path, PathBuf},
-    process::ExitCode,
     thread,
 };
 
@@ -88,14 +87,14 @@ pub enum Status {
     Child(u8),
 }
 
-impl From<Status> for ExitCode {
+impl From<Status> for u8 {
     fn from(status: Status) -> Self {
-        Self::from(match status {
+        match status {
             Status::Fine => 0,
             Status::Found => 1,
             Status::Failed => 2,
             Status::Incomplete => 3,
             Status::Child(code) => code,
-        })
+        }
     }
 }

@@ -9,7 +9,7 @@ use crate::{Register, RegisterFile, Symbol};
 const SIZE: usize = 96;
 
 /// Text on its way into a string.
-pub(super) struct Buffer<'a> {
+pub(crate) struct Buffer<'a> {
     text: &'a mut String,
     bytes: [u8; SIZE],
     len: usize,
@@ -33,9 +33,9 @@ impl<'a> Buffer<'a> {
         self.flush();
     }
 
-    /// Adds the first `len` of `bytes`.
+    /// Adds the first `len` of `bytes`, which must be whole characters.
     #[inline(always)]
-    fn add_start<const N: usize>(&mut self, bytes: &[u8; N], len: u8) {
+    pub fn add_start<const N: usize>(&mut self, bytes: &[u8; N], len: u8) {
         let mut start = self.len;
         if start > SIZE - N {
             self.overflow();

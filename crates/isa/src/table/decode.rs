@@ -5,10 +5,11 @@ use sass_common::ByteOffset;
 use super::{
     Row, Table,
     form::{Form, Source, TermForm},
+    stencil::Stencils,
 };
 use crate::{
-    Access, Control, Effect, Guard, Instruction, Origin, Register, RegisterFile, Symbol, Term,
-    Unprinted, Value, Word, encoding::Bits, print::print_parts, semantics::MnemonicId,
+    Access, Control, Effect, Guard, Instruction, Origin, Register, RegisterFile, Term, Unprinted,
+    Value, Word, encoding::Bits, print::Buffer, semantics::MnemonicId,
 };
 
 impl Table {
@@ -50,13 +51,25 @@ impl Table {
     }
 
     /// Appends the text of `word` at `offset`, and returns whether a row explains it. It gives
-    /// what decoding and printing would, in half the time.
+    /// what decoding and printing would, in a third of the time.
     #[must_use]
     pub fn print(&self, word: Word, offset: ByteOffset, text: &mut String) -> bool {
         let Some((row, form)) = self.find(word) else { return false };
         let form = &self.forms(row)[form];
-        let terms = form.terms.iter().map(|term| term.read(word, offset, Access::default()));
-        print_parts(form.read_guard(word), row.id.mnemonic, form.read_modifiers(word), terms, text);
+        let decode = || {
+            let mut instruction = Instruction { row: row.id, ..Instruction::default() };
+            form.read_text(word, offset, &mut instruction);
+            instruction
+        };
+        match form.stencils.get_or_init(|| Stencils::new(form).into()).get(form, word, decode) {
+            Some(stencil) => {
+                let mut buffer = Buffer::new(text);
+                buffer.guard(form.read_guard(word));
+                stencil.print(word, offset, &mut buffer);
+                buffer.end_line();
+            }
+            None => decode().print(text),
+        }
         true
     }
 
@@ -107,13 +120,13 @@ impl Table {
 
 impl TermForm {
     #[inline(always)]
-    fn read(&self, word: Word, offset: ByteOffset, access: Access) -> Term {
+    fn read(&self, word: Word, offset: ByteOffset) -> Term {
         let (prefix, (suffix, reuse)) = (*self.prefix.get(word), *self.suffix.get(word));
         let value = match &self.value {
             Source::Field(field) => field.read(word, offset),
             Source::List(values) => *values.get(word),
         };
-        Term { joint: self.joint, prefix, value, suffix, reuse, access }
+        Term { joint: self.joint, prefix, value, suffix, reuse, access: *self.access.get(word) }
     }
 }
 
@@ -124,20 +137,17 @@ impl Form {
     }
 
     #[inline]
-    fn read_modifiers(&self, word: Word) -> impl Iterator<Item = Symbol> {
-        self.modifiers.iter().flat_map(move |lookup| lookup.get(word)).copied()
-    }
-
-    #[inline]
     fn read_text(&self, word: Word, offset: ByteOffset, instruction: &mut Instruction) {
         instruction.guard = self.read_guard(word);
         instruction.control = Control::of(word);
         instruction.modifiers.clear();
-        self.read_modifiers(word).for_each(|modifier| instruction.modifiers.push(modifier));
+        for lookup in &self.modifiers {
+            lookup.get(word).iter().for_each(|&modifier| instruction.modifiers.push(modifier));
+        }
         instruction.terms.clear();
         instruction.terms.reserve_exact(self.terms.len());
         for term in &self.terms {
-            instruction.terms.push(term.read(word, offset, *term.access.get(word)));
+            instruction.terms.push(term.read(word, offset));
         }
     }
 

@@ -1,5 +1,8 @@
 //! One way in which a row lays out its operands.
 
+use std::sync::OnceLock;
+
+use super::stencil::Stencils;
 use crate::{
     Access, Joint, RegisterFile, Symbol, Value, Word,
     encoding::{Bits, Field, Selector},
@@ -32,6 +35,7 @@ pub(super) struct Form {
     pub ambiguous: Vec<Lookup<bool>>,
     /// The term that is `PR` or `UPR`, and the file that it stands for.
     pub predicate_set: Option<(usize, RegisterFile)>,
+    pub stencils: OnceLock<Box<Stencils>>,
 }
 
 /// The modifiers that one lookup contributes: mostly one or none.
@@ -77,17 +81,20 @@ impl<T> Lookup<T> {
         }
     }
 
+    /// What picks the entry, unless there is only one.
+    pub fn selector(&self) -> Option<&Selector> {
+        let Self::Selected(list) = self else { return None };
+        Some(&list.0)
+    }
+
     /// The bits that the entry is selected by directly.
     pub fn plain_mask(&self) -> u128 {
-        match self {
-            Self::Always(_) => 0,
-            Self::Selected(list) => list.0.bits.mask(),
-        }
+        self.selector().map_or(0, |selector| selector.bits.mask())
     }
 
     /// All bits that the entry depends on.
     pub fn mask(&self) -> u128 {
-        let Self::Selected(list) = self else { return 0 };
-        list.0.classifiers.iter().fold(self.plain_mask(), |mask, it| mask | it.bits.mask())
+        let classifiers = self.selector().into_iter().flat_map(|selector| &selector.classifiers);
+        classifiers.fold(self.plain_mask(), |mask, it| mask | it.bits.mask())
     }
 }

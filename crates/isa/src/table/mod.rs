@@ -6,6 +6,7 @@ mod form;
 mod gate;
 mod parse;
 mod solver;
+mod stencil;
 
 use std::{
     borrow::Cow,

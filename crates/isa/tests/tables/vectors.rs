@@ -55,5 +55,8 @@ fn round_trips(sm: Sm, table: &Table, word: Word, offset: ByteOffset) -> bool {
     let instruction: Option<Instruction> = table.decode(word, offset);
     let row = table.recognize(word).map(|index| table.rows()[index].id);
     assert_eq!(row, instruction.as_ref().map(|it| it.row), "{sm} {word}");
+    let mut printed = String::new();
+    let printed = table.print(word, offset, &mut printed).then_some(printed);
+    assert_eq!(printed, instruction.as_ref().map(Instruction::to_string), "{sm} {word}");
     instruction.inspect(|it| assert_eq!(table.encode(it, offset), Ok(word), "{sm} {it}")).is_some()
 }

@@ -81,8 +81,8 @@ fn registers(instruction: &Instruction, out: &mut String) -> fmt::Result {
     for effect in instruction.effects() {
         let touched = effect.writes().map(|it| (0, it)).chain(effect.reads().map(|it| (1, it)));
         for (direction, register) in touched {
-            let is_unfollowed =
-                register.file == RegisterFile::Uniform && !FOLLOWED_UNIFORM.contains(&register.index);
+            let is_unfollowed = register.file == RegisterFile::Uniform
+                && !FOLLOWED_UNIFORM.contains(&register.index);
             let is_implicit = effect.origin == Origin::Implicit || is_unfollowed;
             sets[usize::from(is_implicit)][direction].insert(register);
         }

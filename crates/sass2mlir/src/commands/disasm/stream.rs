@@ -21,7 +21,7 @@ const JOBS_PER_THREAD: usize = 16;
 
 /// A way to print functions. A long function is printed in pieces, on several threads.
 pub trait Layout: Sync {
-    /// Whether it looks at [`Line::instruction`]. The text alone is twice as quick to make.
+    /// Whether it looks at [`Line::instruction`]. The text alone is far quicker to make.
     const NEEDS_STRUCTURE: bool = false;
 
     fn start_cubin(&self, _open: OpenCubin, _out: &mut String) -> fmt::Result {

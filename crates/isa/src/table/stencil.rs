@@ -1,0 +1,127 @@
+//! The text of a form with gaps for its fields, kept for each way that it has been spelt.
+//!
+//! A listing meets few spellings of a form, and very many registers and numbers in them.
+
+use std::sync::OnceLock;
+
+use sass_common::ByteOffset;
+
+use super::form::{Form, Source};
+use crate::{
+    Guard, Instruction, Value, Word,
+    encoding::{Classifier, Field},
+    print::Buffer,
+};
+
+/// How many spellings of one form are kept, and how many places each may take among them.
+const SLOTS: usize = 256;
+const PLACES: usize = 4;
+/// Stands for a field while a stencil is cut. No table can hold it, as it ends a line there.
+const GAP: &str = "\n";
+
+/// The stencils of one form.
+#[derive(Debug)]
+pub(super) struct Stencils {
+    /// What a spelling depends on: these bits, and the classes of some fields.
+    mask: u128,
+    classifiers: Vec<Classifier>,
+    slots: [OnceLock<Box<Stencil>>; SLOTS],
+}
+
+#[derive(Debug)]
+pub(super) struct Stencil {
+    key: (u128, u64),
+    pieces: Vec<Piece>,
+}
+
+/// Some text, and the field that follows it.
+#[derive(Debug)]
+struct Piece {
+    text: [u8; Piece::SIZE],
+    len: u8,
+    field: Option<Field>,
+}
+
+impl Piece {
+    const SIZE: usize = 16;
+}
+
+impl Stencils {
+    pub fn new(form: &Form) -> Self {
+        let of_terms = form.terms.iter().flat_map(|term| {
+            let listed =
+                if let Source::List(values) = &term.value { values.selector() } else { None };
+            [term.prefix.selector(), listed, term.suffix.selector()]
+        });
+        let (mut mask, mut classifiers) = (0, Vec::new());
+        for selector in form.modifiers.iter().map(|it| it.selector()).chain(of_terms).flatten() {
+            mask |= selector.bits.mask();
+            for classifier in &selector.classifiers {
+                if !classifiers.contains(classifier) {
+                    classifiers.push(classifier.clone());
+                }
+            }
+        }
+        Self { mask, classifiers, slots: [const { OnceLock::new() }; _] }
+    }
+
+    /// The stencil for `word`, unless there is no room for it. `decode` gives its instruction.
+    #[inline]
+    pub fn get(
+        &self,
+        form: &Form,
+        word: Word,
+        decode: impl Fn() -> Instruction,
+    ) -> Option<&Stencil> {
+        let classes = self.classifiers.iter().try_fold(0u64, |index, it| {
+            index.checked_mul(it.classes.len() as u64 + 1)?.checked_add(it.class(word) as u64)
+        });
+        let key = (word.0 & self.mask, classes?);
+        let folded = (key.0 >> 64) as u64 ^ (key.0 as u64).rotate_right(31) ^ key.1 << 32;
+        let first = (folded.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOTS.ilog2())) as usize;
+        let cut = || Box::new(Stencil { key, pieces: pieces(form, decode()) });
+        let mut places =
+            (first..first + PLACES).map(|at| &**self.slots[at % SLOTS].get_or_init(cut));
+        places.find(|stencil| stencil.key == key)
+    }
+}
+
+#[cold]
+fn pieces(form: &Form, mut instruction: Instruction) -> Vec<Piece> {
+    let mut fields = Vec::new();
+    for (term, slot) in instruction.terms.iter_mut().zip(&form.terms) {
+        if let Source::Field(field) = &slot.value {
+            term.value = Value::Name(GAP.into());
+            fields.push(field.clone());
+        }
+    }
+    instruction.guard = Guard::ALWAYS;
+    let (mut pieces, mut fields) = (Vec::new(), fields.into_iter());
+    for mut rest in instruction.to_string().split(GAP) {
+        loop {
+            let (start, end) = rest.split_at(rest.floor_char_boundary(Piece::SIZE));
+            let text = std::array::from_fn(|at| start.as_bytes().get(at).copied().unwrap_or(0));
+            let field = end.is_empty().then(|| fields.next()).flatten();
+            pieces.push(Piece { text, len: start.len() as u8, field });
+            rest = end;
+            if rest.is_empty() {
+                break;
+            }
+        }
+    }
+    pieces.retain(|piece| piece.len > 0 || piece.field.is_some());
+    pieces
+}
+
+impl Stencil {
+    /// Adds the text of `word` at `offset`, from its mnemonic on.
+    #[inline]
+    pub fn print(&self, word: Word, offset: ByteOffset, buffer: &mut Buffer<'_>) {
+        for Piece { text, len, field } in &self.pieces {
+            buffer.add_start(text, *len);
+            if let Some(field) = field {
+                buffer.operand(field.read(word, offset));
+            }
+        }
+    }
+}
