@@ -3,7 +3,7 @@
 mod starts;
 mod step;
 
-use std::ops::Range;
+use std::{collections::BTreeSet, ops::Range};
 
 use sass_common::ByteOffset;
 use starts::Starts;
@@ -101,7 +101,7 @@ impl Cfg {
         let (starts, block_at) = (set.to_vec(), |index| set.count_below(index));
         let mut steps = steps.iter().filter(|step| step.ends_block).peekable();
         let mut blocks = Vec::with_capacity(starts.len());
-        let (mut edges, mut targets) = (Vec::with_capacity(2 * starts.len()), Vec::new());
+        let (mut edges, count) = (Vec::with_capacity(2 * starts.len()), function.code.count());
         for (number, range) in starts.windows(2).enumerate() {
             let step = steps.next_if(|step| step.index + 1 == range[1]);
             let ending = match step.map_or(Ending::FallThrough, |step| step.ending) {
@@ -111,17 +111,18 @@ impl Cfg {
             };
             let is_conditional = step.is_some_and(|step| step.is_conditional);
             let block = Block { instructions: range[0]..range[1], ending, is_conditional };
-            match ending {
-                Ending::Jump(target) => targets.push(target),
-                Ending::IndirectJump => targets.extend(table(function, block.last()).map(block_at)),
-                _ => {}
+            let next = (block.falls_through() && range[1] < count).then_some(number + 1);
+            match (ending, next) {
+                (Ending::IndirectJump, _) => {
+                    let targets = table(function, block.last()).map(block_at).chain(next);
+                    edges.extend(BTreeSet::from_iter(targets).into_iter().map(|to| (number, to)));
+                }
+                (Ending::Jump(to), Some(next)) if to != next => {
+                    edges.extend([(number, to.min(next)), (number, to.max(next))]);
+                }
+                (Ending::Jump(to), _) | (_, Some(to)) => edges.push((number, to)),
+                (_, None) => {}
             }
-            if block.falls_through() && range[1] < function.code.count() {
-                targets.push(number + 1);
-            }
-            targets.sort_unstable();
-            targets.dedup();
-            edges.extend(targets.drain(..).map(|target| (number, target)));
             blocks.push(block);
         }
         entries.iter_mut().for_each(|entry| *entry = block_at(*entry));

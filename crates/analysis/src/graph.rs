@@ -1,10 +1,13 @@
 //! Directed graphs over numbered nodes, and walks that need no recursion.
 
+use std::sync::OnceLock;
+
 /// A directed graph whose nodes are the numbers below [`len`](Self::len).
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     forward: Lists,
-    backward: Lists,
+    /// A scan keeps a graph of every function, and goes backwards in few.
+    backward: OnceLock<Lists>,
 }
 
 /// One list of numbers for each node, all in one allocation.
@@ -50,10 +53,7 @@ pub(crate) enum Visit<'a> {
 impl Graph {
     /// The graph with `len` nodes and these edges, each from one node to another.
     pub fn new(len: usize, edges: &[(usize, usize)]) -> Self {
-        Self {
-            forward: Lists::new(len, edges.iter().copied()),
-            backward: Lists::new(len, edges.iter().map(|&(from, to)| (to, from))),
-        }
+        Self { forward: Lists::new(len, edges.iter().copied()), backward: OnceLock::new() }
     }
 
     /// The number of nodes.
@@ -71,19 +71,24 @@ impl Graph {
         self.forward.of(node)
     }
 
-    /// The nodes that have an edge to `node`.
+    /// The nodes that have an edge to `node`, in order.
     pub fn predecessors(&self, node: usize) -> &[usize] {
-        self.backward.of(node)
+        self.backward().of(node)
+    }
+
+    fn backward(&self) -> &Lists {
+        self.backward
+            .get_or_init(|| Lists::new(self.len(), self.edges().map(|(from, to)| (to, from))))
     }
 
     /// Every edge.
-    pub fn edges(&self) -> impl Iterator<Item = (usize, usize)> {
+    pub fn edges(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> + Clone {
         (0..self.len()).flat_map(|from| self.successors(from).iter().map(move |&to| (from, to)))
     }
 
     /// The same nodes, with every edge turned round.
     pub fn reversed(&self) -> Self {
-        Self { forward: self.backward.clone(), backward: self.forward.clone() }
+        Self { forward: self.backward().clone(), backward: OnceLock::new() }
     }
 
     /// For each node, whether one of `roots` reaches it.

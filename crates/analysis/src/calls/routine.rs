@@ -40,8 +40,11 @@ pub(super) fn routines(function: usize, cfg: &Cfg) -> Option<Vec<Routine>> {
         while let Some(&block) = blocks.get(next) {
             let successors = cfg.graph().successors(block);
             budget.spend(successors.len())?;
-            blocks
-                .extend(successors.iter().filter(|&&to| last_owner[to].replace(nth) != Some(nth)));
+            for &to in successors {
+                if last_owner[to].replace(nth) != Some(nth) {
+                    blocks.push(to);
+                }
+            }
             next += 1;
         }
         // Most routines are one stretch of blocks, which needs no sorting.

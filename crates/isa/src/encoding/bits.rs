@@ -2,8 +2,6 @@
 
 use std::{fmt, str::FromStr};
 
-use smallvec::SmallVec;
-
 use crate::Word;
 
 /// Up to 64 bits of a word, least significant first. It reads as `16-23,34-81`.
@@ -43,23 +41,39 @@ impl Run {
 impl Bits {
     /// The bits at `positions`, unless one is repeated or outside a word, or there are over 64.
     pub fn new(positions: impl IntoIterator<Item = u8>) -> Option<Self> {
+        Self::of_ranges(positions.into_iter().map(|position| Some((position, position))))
+    }
+
+    /// The bits from each first position to its last.
+    fn of_ranges(ranges: impl Iterator<Item = Option<(u8, u8)>>) -> Option<Self> {
         let (mut bits, mut seen) = (Self::default(), 0u128);
-        for position in positions {
-            let bit = 1u128.checked_shl(position.into())?;
-            if seen & bit != 0 || bits.width == 64 {
+        for range in ranges {
+            let (first, last) = range.filter(|&(first, last)| first <= last && last < 128)?;
+            let mask = u128::MAX >> (127 - (last - first)) << first;
+            if seen & mask != 0 || bits.width + (last - first) >= 64 {
                 return None;
             }
-            seen |= bit;
-            let turn = position.wrapping_sub(bits.width) % 64;
-            let new = Run { mask: 1 << bits.width, is_in_upper_half: position >= 64, turn };
-            match bits.higher.last_mut().unwrap_or(&mut bits.lowest) {
-                last if last.mask == 0 => *last = new,
-                last if Run { mask: new.mask, ..*last } == new => last.mask |= new.mask,
-                _ => bits.higher.push(new),
-            }
-            (bits.width, bits.largest) = (bits.width + 1, bits.largest | new.mask);
+            seen |= mask;
+            bits.push(mask as u64, false);
+            bits.push((mask >> 64) as u64, true);
         }
         Some(bits)
+    }
+
+    /// Adds the neighbouring bits in `half`, if it has any.
+    fn push(&mut self, half: u64, is_in_upper_half: bool) {
+        if half == 0 {
+            return;
+        }
+        let turn = (half.trailing_zeros() as u8).wrapping_sub(self.width) % 64;
+        let new = Run { mask: half.rotate_right(turn.into()), is_in_upper_half, turn };
+        match self.higher.last_mut().unwrap_or(&mut self.lowest) {
+            last if last.mask == 0 => *last = new,
+            last if Run { mask: new.mask, ..*last } == new => last.mask |= new.mask,
+            _ => self.higher.push(new),
+        }
+        self.largest |= new.mask;
+        self.width = self.largest.trailing_ones() as u8;
     }
 
     /// The positions of the bits that are set in `mask`, lowest first.
@@ -121,12 +135,11 @@ impl FromStr for Bits {
     type Err = ();
 
     fn from_str(text: &str) -> Result<Self, ()> {
-        let run = |run: &str| {
-            let (first, last) = run.split_once(['-']).unwrap_or((run, run));
-            Some(first.parse::<u8>().ok()?..=last.parse().ok()?).filter(|run| !run.is_empty())
+        let range = |range: &str| {
+            let (first, last) = range.split_once(['-']).unwrap_or((range, range));
+            first.parse().ok().zip(last.parse().ok())
         };
-        let runs: Option<SmallVec<[_; 4]>> = text.split([',']).map(run).collect();
-        runs.and_then(|runs| Self::new(runs.into_iter().flatten())).ok_or(())
+        Self::of_ranges(text.split([',']).map(range)).ok_or(())
     }
 }
 

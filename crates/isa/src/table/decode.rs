@@ -5,6 +5,7 @@ use sass_common::ByteOffset;
 use super::{
     Row, Table,
     form::{Form, Source, TermForm},
+    gate::Gate,
     stencil::Stencils,
 };
 use crate::{
@@ -22,7 +23,31 @@ impl Table {
     /// The mnemonic of each word of `code`, where it is known and understood. It is the quickest way to
     /// look at every word.
     pub fn mnemonics(&self, code: &[u8]) -> Vec<Option<MnemonicId>> {
-        Word::all(code).map(|word| self.find(word)?.0.mnemonic).collect()
+        // A word is mostly of the same form as the last one with its opcode.
+        let mut recent: [Option<(&Gate, Option<MnemonicId>)>; 512] = [None; _];
+        let mut mnemonics = vec![None; code.len() / Word::BYTES];
+        for (word, found) in Word::all(code).zip(&mut mnemonics) {
+            let recent = &mut recent[word.0 as usize % 512];
+            *found = match *recent {
+                Some((gate, mnemonic)) if gate.admits(word) => mnemonic,
+                _ => self.mnemonic(word, recent),
+            };
+        }
+        mnemonics
+    }
+
+    /// Leaves in `proof` a gate that settles the mnemonic of any word that it admits.
+    #[inline(never)]
+    fn mnemonic<'a>(
+        &'a self,
+        word: Word,
+        proof: &mut Option<(&'a Gate, Option<MnemonicId>)>,
+    ) -> Option<MnemonicId> {
+        let (row, form) = self.find(word)?;
+        if row.index == self.by_opcode[word.opcode().index()][0] {
+            *proof = Some((&self.gates(row)[form], row.mnemonic));
+        }
+        row.mnemonic
     }
 
     /// The instruction that `word` stands for at `offset`, or `None` where no row explains it.

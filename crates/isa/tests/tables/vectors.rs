@@ -1,7 +1,7 @@
 //! Every form's test vector, and random words around it.
 
 use sass_common::{ByteOffset, Sm, Variant};
-use sass_isa::{Catalog, Instruction, Opcode, Table, Vector, Word};
+use sass_isa::{Catalog, Instruction, Opcode, Table, Vector, Word, semantics::MnemonicId};
 
 use crate::all_tables;
 
@@ -55,6 +55,10 @@ fn round_trips(sm: Sm, table: &Table, word: Word, offset: ByteOffset) -> bool {
     let instruction: Option<Instruction> = table.decode(word, offset);
     let row = table.recognize(word).map(|index| table.rows()[index].id);
     assert_eq!(row, instruction.as_ref().map(|it| it.row), "{sm} {word}");
+    assert_eq!(
+        table.mnemonics(&word.to_bytes().repeat(2)),
+        [row.and_then(|it| MnemonicId::of(it.mnemonic)); 2]
+    );
     let mut printed = String::new();
     let printed = table.print(word, offset, &mut printed).then_some(printed);
     assert_eq!(printed, instruction.as_ref().map(Instruction::to_string), "{sm} {word}");
