@@ -36,6 +36,15 @@ fn widths_follow_the_modifiers() {
 }
 
 #[test]
+fn matrices_that_are_wider_than_the_gaps_of_probing_keep_their_widths() {
+    let product = table(90)
+        .assemble("DMMA.16x8x16 R0, R8, R24, R32", Control::default(), ByteOffset(0))
+        .unwrap();
+    let reads: Vec<_> = product.terms.iter().map(|term| term.access.reads).collect();
+    assert_eq!(reads, [0, 16, 8, 8]);
+}
+
+#[test]
 fn a_copy_to_shared_memory_reads_its_unprinted_descriptor() {
     for sm in [80, 86, 89] {
         let copy =

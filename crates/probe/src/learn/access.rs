@@ -321,6 +321,9 @@ fn attribute(marks: &Marks, owners: &[Option<Register>]) -> Vec<Access> {
             0 => 0,
             _ if first.file.is_predicate() => 1,
             length if below + length <= SPACING.into() => above.take_while(is_own).count() as u8,
+            // The run is odd only where the next term starts within a matrix and ends beyond it.
+            // Both are then sources, whose widths are powers of two.
+            length if (below + length) % 2 == 1 => 1 << length.ilog2(),
             length if below == 0 => length as u8,
             _ => buried,
         }
