@@ -122,9 +122,11 @@ impl Op {
         let effects = instruction.effects().filter(|it| it.origin != Origin::Guard);
         for effect in effects.filter(|_| !instruction.guard.is_never()) {
             reads.push(effect.first, effect.access.reads);
-            // NVIDIA's life ranges show LDGSTS as writing the predicate that it reads.
-            let list = if instruction.mnemonic() == "LDGSTS" { &mut reads } else { &mut writes };
-            list.push(effect.first, effect.access.writes);
+            // NVIDIA's life ranges show loads as also writing the predicate that they read.
+            let is_condition = semantics.is(Kind::Load)
+                && effect.first.file.is_predicate()
+                && effect.access.reads > 0;
+            writes.push(effect.first, if is_condition { 0 } else { effect.access.writes });
         }
         let mut control = instruction.control;
         if instruction.mnemonic().ends_with("GMMA") {
@@ -207,7 +209,7 @@ fn queue(instruction: &Instruction, semantics: &Semantics) -> Queue {
             Queue::Memory
         }
         spaces if spaces.contains(Space::Shared) => Queue::Shared,
-        _ if instruction.mnemonic() == "SHFL" => Queue::Shared,
+        _ if matches!(instruction.mnemonic(), "SHFL" | "MOVM") => Queue::Shared,
         _ if semantics.is_pure() && !semantics.is(Kind::Constant) => Queue::Functions,
         _ => Queue::Own(instruction.row.mnemonic),
     }

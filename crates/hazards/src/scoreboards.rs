@@ -96,7 +96,8 @@ impl State {
             bloom: span.bloom() | op.guard_bloom(),
             index,
         };
-        for &span in op.reads.list.iter().filter(|&&span| op.queues(span)) {
+        // A barrier has read its number and its count before the warp goes on.
+        for &span in op.reads.list.iter().filter(|&&span| op.queues(span) && !op.is_barrier) {
             self.add(flight(span, false, op.sets()));
         }
         for &span in &op.writes.list {
