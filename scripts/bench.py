@@ -23,6 +23,7 @@ NCCL = ROOT / ".tools/corpus/nvidia/nccl/lib/libnccl.so.2"
 CORES = sorted(os.sched_getaffinity(0))
 HOPPER = ("--sm", "sm_90*")
 GIB = 1024
+SIDE_BY_SIDE = 'core=$1; shift; taskset -c "$0" "$@" & taskset -c "$core" "$@"; wait'
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ def compile_ptx(path: Path, kernels: int, loops: int) -> Path:
 
 def against(what: str, cost: Cost, peer: Cost, floor: float) -> Row:
     ratio = peer.seconds / cost.seconds
-    return Row(what, cost, f"{ratio:.1f}x (at least {floor})", ratio >= floor)
+    return Row(what, cost, f"{ratio:.2f}x (at least {floor})", ratio >= floor)
 
 
 def bench_cubin(scratch: Path) -> Iterator[Row]:
@@ -144,6 +145,10 @@ def bench_cores(scratch: Path) -> Iterator[Row]:
         for verb in ("scan", "disasm"):
             yield Row(f"{verb} {name}, one core", one := ours(verb, path))
             yield against(f"{verb} {name}, two cores", ours(verb, path, cores=2), one, 1.7)
+            # Cores that share a cache or a host give less than twice, whatever a program does.
+            pair = measure("sh", "-c", SIDE_BY_SIDE, *CORES[:2], "sass2mlir", verb, path, cores=2)
+            ceiling = 2 * one.seconds / pair.seconds
+            yield Row(f"{verb} {name}, two runs at once", pair, f"{ceiling:.2f}x is the machine's")
 
 
 def bench_startup(scratch: Path) -> Iterator[Row]:
