@@ -12,5 +12,5 @@ latencies: corpus-files ## Mine crates/hazards/latencies.txt from the corpus
 	$(LATENCIES) mine $(CORPUS) target/idioms.fatbin target/idioms.cubin > target/latencies.txt
 	mv target/latencies.txt crates/hazards/latencies.txt
 
-corpus-hazards: corpus-files ## Check that the hazard checker accepts all code in the corpus
+corpus-hazards: corpus-files ## List the hazards that the checker finds in the corpus
 	$(LATENCIES) check $(CORPUS)
