@@ -76,7 +76,7 @@ impl Table {
     }
 
     /// Appends the text of `word` at `offset`, and returns whether a row explains it. It gives
-    /// what decoding and printing would, in a third of the time.
+    /// what decoding and printing would, and builds no instruction for a known spelling.
     #[must_use]
     pub fn print(&self, word: Word, offset: ByteOffset, text: &mut String) -> bool {
         let Some((row, form)) = self.find(word) else { return false };
