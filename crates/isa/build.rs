@@ -3,8 +3,7 @@
 use std::{env, fs, io, path::Path};
 
 fn main() -> io::Result<()> {
-    let folder =
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("../../opcode-tables").canonicalize()?;
+    let folder = Path::new("../../opcode-tables").canonicalize()?;
     println!("cargo::rerun-if-changed={}", folder.display());
     let mut tables = Vec::new();
     for entry in fs::read_dir(folder)? {

@@ -51,7 +51,7 @@ fn candidates() -> Vec<PathBuf> {
     if let Some(prefix) = env::var_os(VARIABLE) {
         return vec![prefix.into()];
     }
-    let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../.tools/mlir");
+    let checkout = Path::new("../../.tools/mlir");
     let packaged = ["/usr/lib/llvm-22", "/usr/lib64/llvm22", "/usr/lib/llvm22", "/usr/lib/llvm/22"];
     let path = env::var_os("PATH").unwrap_or_default();
     let beside_path = env::split_paths(&path).filter_map(|bin| Some(bin.parent()?.to_owned()));

@@ -163,16 +163,24 @@ impl<'a> Function<'a> {
 
     /// The symbols that name its start: its own, then any aliases.
     pub fn symbols(self) -> impl Iterator<Item = &'a Symbol<'a>> {
-        self.inner_symbols().take_while(|symbol| symbol.value == 0)
+        self.symbols_from(0).take_while(|symbol| symbol.value == 0)
     }
 
-    fn inner_symbols(self) -> impl Iterator<Item = &'a Symbol<'a>> {
-        self.slot().symbols.iter().filter_map(move |&index| self.cubin.symbol(index))
+    fn symbols_from(self, offset: u32) -> impl Iterator<Item = &'a Symbol<'a>> {
+        let all = &self.slot().symbols;
+        let symbol = move |&index: &SymbolIndex| self.cubin.symbol(index);
+        let is_before = |index: &_| symbol(index).is_some_and(|it| it.value < offset.into());
+        all[all.partition_point(is_before)..].iter().filter_map(symbol)
     }
 
     /// The other functions in its section, by offset.
     pub fn subroutines(self) -> impl Iterator<Item = Subroutine<'a>> {
-        self.inner_symbols().filter(|symbol| symbol.value != 0).map(|symbol| {
+        self.subroutines_from(ByteOffset(0))
+    }
+
+    /// Those of its [subroutines](Self::subroutines) that start at `offset` or later.
+    pub fn subroutines_from(self, offset: ByteOffset) -> impl Iterator<Item = Subroutine<'a>> {
+        self.symbols_from(offset.0.max(1)).map(|symbol| {
             let callee = symbol.name.strip_prefix('$').and_then(|name| name.split_once('$'));
             let name = callee.map_or(symbol.name, |(_, name)| name);
             Subroutine {

@@ -81,7 +81,7 @@ fn each_program<R: Send>(
         let table = Catalog::builtin().table(cubin.sm()).ok()?;
         Some(work(&sass_load::program(&cubin, table), &image.location.to_string()))
     };
-    Walk::default().run(inputs, rayon::current_num_threads(), open, |result, _| {
+    Walk::default().run(inputs, open, |result, _| {
         result.into_iter().for_each(&mut consume);
         Ok(())
     })

@@ -80,18 +80,8 @@ impl InputArgs {
         work: impl Fn(Found) -> R + Sync,
         mut consume: impl FnMut(R, &Progress) -> Result<()>,
     ) -> Result<()> {
-        let (inputs, threads) = match lone_cubin(paths).as_ref().and_then(map) {
-            Some(bytes) => (vec![Input::Bytes(Location::of_file(&paths[0]), bytes)], 1),
-            None => (
-                paths.iter().map(|path| Input::Path(resolve(path).into())).collect(),
-                rayon::current_num_threads(),
-            ),
-        };
         let progress = Progress::new(session);
-        self.walk()?.run(inputs, threads, work, |result, done| {
-            progress.set(done);
-            consume(result, &progress)
-        })
+        self.walk()?.run(inputs(paths), work, |result, done| consume(result, progress.at(done)))
     }
 
     /// What a message calls the selected architectures.
@@ -102,6 +92,13 @@ impl InputArgs {
     /// Whether some images may have been left out.
     pub fn narrows(&self) -> bool {
         self.gpu.is_some() || !self.sm.is_empty()
+    }
+}
+
+fn inputs(paths: &[PathBuf]) -> Vec<Input> {
+    match lone_cubin(paths).as_ref().and_then(map) {
+        Some(bytes) => vec![Input::Bytes(Location::of_file(&paths[0]), bytes)],
+        None => paths.iter().map(|path| Input::Path(resolve(path).into())).collect(),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, OnceLock, PoisonError},
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use sass_common::Sm;
@@ -18,10 +18,8 @@ pub struct Survey<'a> {
     scanner: &'a Scanner<'a>,
     compiler: Option<&'a PtxCompiler<'a>>,
     /// `None` where copies are not looked for.
-    reports: Option<Mutex<HashMap<Identity, Slot>>>,
+    reports: Option<Mutex<HashMap<Identity, Arc<ImageReport>>>>,
 }
-
-type Slot = Arc<OnceLock<Arc<ImageReport>>>;
 
 /// The bytes of an image, and what they are taken for.
 pub(crate) type Identity = (blake3::Hash, ImageKind, Option<Sm>);
@@ -56,8 +54,8 @@ impl<'a> Survey<'a> {
         self.reports = None;
     }
 
-    /// Unpacks and scans one thing. It waits where another thread is scanning the same bytes, so
-    /// call it from a walk's threads and not from rayon's, which do the scanning.
+    /// Unpacks and scans one thing. A copy of an image that another thread is still scanning is
+    /// scanned too, since the work of a walk must not wait.
     pub fn examine(&self, found: Found) -> Examined {
         match found {
             Ok(image) => {
@@ -97,9 +95,10 @@ impl<'a> Survey<'a> {
         };
         let target = image.sm.filter(|_| image.kind != ImageKind::Cubin);
         let identity = (blake3::hash(&bytes), image.kind, target);
-        let mut reports = reports.lock().unwrap_or_else(PoisonError::into_inner);
-        let slot = reports.entry(identity).or_default().clone();
-        drop(reports);
-        Ok(Outcome::Scanned(Some(identity), slot.get_or_init(|| scan(&bytes).into()).clone()))
+        let reports = || reports.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = reports().get(&identity).cloned();
+        let report = known.unwrap_or_else(|| scan(&bytes).into());
+        reports().insert(identity, report.clone());
+        Ok(Outcome::Scanned(Some(identity), report))
     }
 }

@@ -150,13 +150,16 @@ fn threads_change_neither_the_results_nor_their_order() {
     let inputs = || [input(&many), input(b"nothing"), input(&cubin("sm_90"))].concat();
     let walk = Walk::default();
     let (mut found, mut shares) = (Vec::new(), Vec::new());
-    let outcome = walk.run(inputs(), 5, describe, |line, done| {
+    let consume = |line, done| {
         found.push(line);
         shares.push(done);
         Ok::<_, ()>(())
-    });
+    };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(5).build().unwrap();
+    let outcome = pool.install(|| walk.run(inputs(), describe, consume));
     assert_eq!((outcome, found.len()), (Ok(()), 1201));
     assert_eq!(found, walk.iter(inputs()).map(describe).collect::<Vec<_>>());
     assert!(shares.is_sorted_by(|a, b| *a <= b + 1e-9) && (shares[1200] - 1.0).abs() < 1e-9);
-    assert_eq!(walk.run(inputs(), 5, describe, |line, _| Err(line)), Err(found[0].clone()));
+    let stopped = pool.install(|| walk.run(inputs(), describe, |line, _| Err(line)));
+    assert_eq!(stopped, Err(found[0].clone()));
 }

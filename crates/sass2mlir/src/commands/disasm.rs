@@ -2,15 +2,26 @@
 
 mod dot;
 mod json;
-mod stream;
+mod layout;
+mod piece;
 mod text;
 
-use std::{fs::File, io, os::fd::AsFd, path::PathBuf};
+use std::{
+    fs::File,
+    io::{self, Write},
+    os::fd::AsFd,
+    path::PathBuf,
+};
 
 use anyhow::{Context, Result, ensure};
 use sass_common::{NameGlobs, printable};
 
-use self::{dot::Dot, json::Json, stream::Unknown, text::Text};
+use self::{
+    dot::Dot,
+    json::Json,
+    piece::{Piece, Printed, Unknown},
+    text::Text,
+};
 use crate::{
     inputs::{self, InputArgs, OpenCubin},
     session::{self, Session, Status},
@@ -62,38 +73,33 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
         [] => NameGlobs::ALL,
         patterns => NameGlobs::new(patterns).context("--fn")?,
     };
+    let split = |open: OpenCubin| {
+        let selected = open.cubin.functions().filter(|function| globs.matches(function.name()));
+        piece::split(selected, args.functions.is_empty())
+    };
+    let print = |open: OpenCubin, piece: Piece| match args.format {
+        Format::Text => Ok(piece.print(&Text(args.details), open)?),
+        Format::Json => Ok(piece.print(&Json(args.details), open)?),
+        Format::Dot => Ok(piece.print(&Dot(args.details), open)?),
+    };
     // Output leaves in large pieces, which `Stdout` would search for line ends and split.
     let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    let (mut listed, mut status) = (0, Status::Fine);
-    let read = args.inputs.each_cubin(&args.paths, session, |open| {
-        let functions: Vec<_> =
-            open.cubin.functions().filter(|function| globs.matches(function.name())).collect();
-        if functions.is_empty() && !args.functions.is_empty() {
-            return Ok(());
-        }
-        listed += functions.len();
-        let unknown = match args.format {
-            Format::Text => stream::write(&Text(args.details), open, &functions, &mut output),
-            Format::Json => stream::write(&Json(args.details), open, &functions, &mut output),
-            Format::Dot => stream::write(&Dot(args.details), open, &functions, &mut output),
-        };
-        if let Some(unknown) = unknown.context("standard output")? {
-            warn_of(unknown, open);
+    let (mut has_listed, mut status, mut unknown) = (false, Status::Fine, None);
+    let read = args.inputs.map_pieces(&args.paths, session, split, print, |printed: Printed| {
+        output.write_all(printed.text.as_bytes()).context("standard output")?;
+        has_listed |= !printed.text.is_empty();
+        unknown = Unknown::merge(unknown.take(), printed.unknown);
+        if let Some(unknown) = unknown.take_if(|_| printed.ends_cubin) {
+            session::warn(unknown);
             status = Status::Incomplete;
         }
         Ok(())
     })?;
     ensure!(
-        listed > 0 || args.functions.is_empty() || read == Status::Failed,
+        has_listed || args.functions.is_empty() || read == Status::Failed,
         "{}: no function matches --fn {}",
         inputs::describe(&args.paths),
         printable(&args.functions.join(" or ")),
     );
     Ok(status.max(read))
-}
-
-fn warn_of(Unknown { function, offset, count }: Unknown, open: OpenCubin) {
-    let place = format!("{}: {} at {offset}", open.image.location, function.name());
-    let more = if count > 1 { format!(", and {} more after it", count - 1) } else { String::new() };
-    session::warn(format_args!("{}: an unknown {} word{more}", printable(&place), open.cubin.sm()));
 }

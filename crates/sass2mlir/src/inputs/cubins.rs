@@ -1,14 +1,15 @@
 //! Hands a command the cubins of its inputs, and accounts for all else.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, bail};
 use sass_common::printable;
 use sass_container::{Bytes, Found, Image, ImageKind, Problem, Unread};
 use sass_cubin::Cubin;
 use sass_isa::Table;
+use self_cell::self_cell;
 
-use super::{InputArgs, Progress, describe};
+use super::{InputArgs, Progress, describe, inputs};
 use crate::session::{self, Session, Status};
 
 /// A cubin of the inputs, read and checked, for an architecture that has a table.
@@ -18,6 +19,48 @@ pub struct OpenCubin<'a> {
     pub image: &'a Image,
     pub cubin: &'a Cubin<'a>,
     pub table: &'static Table,
+}
+
+self_cell!(
+    struct Parsed {
+        owner: Bytes,
+        #[covariant]
+        dependent: Cubin,
+    }
+);
+
+/// Owns what an [`OpenCubin`] borrows.
+struct Loaded {
+    image: Image,
+    cubin: Parsed,
+    table: &'static Table,
+}
+
+impl Loaded {
+    fn new(found: Found, session: &Session) -> Result<Self, Skip> {
+        let image = found.map_err(Skip::of)?;
+        if image.kind != ImageKind::Cubin {
+            return Err(Skip::NotCubin(image.kind));
+        }
+        let bytes = match image.load() {
+            Ok(bytes) => bytes,
+            Err(problem) => return Err(Skip::of(Unread { location: image.location, problem })),
+        };
+        let name = || printable(&image.location.to_string()).into_owned();
+        let cubin = match Parsed::try_new(bytes, |bytes| Cubin::parse(bytes)) {
+            Err(error @ sass_cubin::Error::Elf32(_)) => {
+                Err(error).with_context(name).map_err(Skip::Gap)
+            }
+            parsed => parsed.with_context(name).map_err(Skip::Fault),
+        }?;
+        let sm = cubin.borrow_dependent().sm();
+        let table = session.catalog.table(sm).with_context(name).map_err(Skip::Gap)?;
+        Ok(Self { image, cubin, table })
+    }
+
+    fn open(&self) -> OpenCubin<'_> {
+        OpenCubin { image: &self.image, cubin: self.cubin.borrow_dependent(), table: self.table }
+    }
 }
 
 /// Why a command went past something in its inputs.
@@ -38,28 +81,11 @@ impl Skip {
 }
 
 impl InputArgs {
-    /// Calls `visit` with each cubin in `paths`, in order and on this thread, while other threads
-    /// unpack the next ones. It suits output that is far larger than its cubin.
+    /// Calls `work` with each cubin in `paths`, several at once, and `consume` with its results in
+    /// order. The first error of either ends the command.
     ///
     /// What cannot be read is reported and passed over, and shows in the status. It is an error
     /// if that leaves no cubin at all.
-    pub fn each_cubin(
-        &self,
-        paths: &[PathBuf],
-        session: &Session,
-        mut visit: impl FnMut(OpenCubin) -> Result<()>,
-    ) -> Result<Status> {
-        let mut tally = Tally::default();
-        self.run(paths, session, load, |loaded, progress| {
-            let visit = |cubin: OpenCubin| progress.hidden(|| visit(cubin));
-            let outcome = loaded.and_then(|(image, bytes)| open(&image, &bytes, session, visit));
-            tally.count(outcome, progress).unwrap_or(Ok(()))
-        })?;
-        tally.finish(paths, self)
-    }
-
-    /// As [`each_cubin`](Self::each_cubin), with `work` on several cubins at once. Its results
-    /// reach `consume` in order. The first error of either ends the command.
     pub fn map_cubins<R: Send>(
         &self,
         paths: &[PathBuf],
@@ -68,49 +94,45 @@ impl InputArgs {
         mut consume: impl FnMut(R) -> Result<()>,
     ) -> Result<Status> {
         let mut tally = Tally::default();
-        let work =
-            |found| load(found).and_then(|(image, bytes)| open(&image, &bytes, session, &work));
+        let work = |found| Loaded::new(found, session).map(|cubin| work(cubin.open()));
         self.run(paths, session, work, |outcome, progress| {
-            tally
-                .count(outcome, progress)
-                .map_or(Ok(()), |result| progress.hidden(|| consume(result?)))
+            tally.pass_on(outcome, progress, &mut consume)
         })?;
         tally.finish(paths, self)
     }
-}
 
-fn load(found: Found) -> Result<(Image, Bytes), Skip> {
-    let image = found.map_err(Skip::of)?;
-    if image.kind != ImageKind::Cubin {
-        return Err(Skip::NotCubin(image.kind));
+    /// As [`map_cubins`](Self::map_cubins), for output that is far larger than its cubin. `split`
+    /// cuts the work on one into pieces, of which there must be at least one.
+    pub fn map_pieces<P: Send, R: Send>(
+        &self,
+        paths: &[PathBuf],
+        session: &Session,
+        split: impl Fn(OpenCubin) -> Vec<P> + Sync,
+        work: impl Fn(OpenCubin, P) -> Result<R> + Sync,
+        mut consume: impl FnMut(R) -> Result<()>,
+    ) -> Result<Status> {
+        let split = |found| match Loaded::new(found, session).map(Arc::new) {
+            Ok(cubin) => {
+                split(cubin.open()).into_iter().map(|it| Ok((cubin.clone(), it))).collect()
+            }
+            Err(skip) => vec![Err(skip)],
+        };
+        let work = |piece: Result<(Arc<Loaded>, P), Skip>| {
+            piece.map(|(cubin, piece)| work(cubin.open(), piece))
+        };
+        let (mut tally, progress) = (Tally::default(), Progress::new(session));
+        self.walk()?.run_in_pieces(inputs(paths), split, work, |outcome, done| {
+            tally.pass_on(outcome, progress.at(done), &mut consume)
+        })?;
+        drop(progress);
+        tally.finish(paths, self)
     }
-    match image.load() {
-        Ok(bytes) => Ok((image, bytes)),
-        Err(problem) => Err(Skip::of(Unread { location: image.location, problem })),
-    }
-}
-
-fn open<R>(
-    image: &Image,
-    bytes: &[u8],
-    session: &Session,
-    visit: impl FnOnce(OpenCubin) -> R,
-) -> Result<R, Skip> {
-    let name = || printable(&image.location.to_string()).into_owned();
-    let cubin = match Cubin::parse(bytes) {
-        Err(error @ sass_cubin::Error::Elf32(_)) => {
-            Err(error).with_context(name).map_err(Skip::Gap)
-        }
-        parsed => parsed.with_context(name).map_err(Skip::Fault),
-    }?;
-    let table = session.catalog.table(cubin.sm()).with_context(name).map_err(Skip::Gap)?;
-    Ok(visit(OpenCubin { image, cubin: &cubin, table }))
 }
 
 /// What a command has taken and passed over.
 #[derive(Default)]
 struct Tally {
-    cubins: usize,
+    has_cubin: bool,
     gaps: usize,
     /// Kept back, since with no cubin at all it is the error.
     first_gap: Option<anyhow::Error>,
@@ -119,11 +141,17 @@ struct Tally {
 }
 
 impl Tally {
-    fn count<R>(&mut self, outcome: Result<R, Skip>, progress: &Progress) -> Option<R> {
+    /// Counts what was skipped, and hands all else to `consume`.
+    fn pass_on<R>(
+        &mut self,
+        outcome: Result<Result<R>, Skip>,
+        progress: &Progress,
+        consume: impl FnOnce(R) -> Result<()>,
+    ) -> Result<()> {
         match outcome {
             Ok(result) => {
-                self.cubins += 1;
-                return Some(result);
+                self.has_cubin = true;
+                return progress.hidden(|| consume(result?));
             }
             Err(Skip::Gap(error)) => {
                 self.gaps += 1;
@@ -135,7 +163,7 @@ impl Tally {
             }
             Err(Skip::NotCubin(kind)) => self.other_kind = Some(kind),
         }
-        None
+        Ok(())
     }
 
     fn finish(self, paths: &[PathBuf], args: &InputArgs) -> Result<Status> {
@@ -145,13 +173,13 @@ impl Tally {
                 0 => format!("{error:#}"),
                 more => format!("{error:#}; `sass2mlir scan` lists {more} more that were skipped"),
             };
-            if self.cubins == 0 {
+            if !self.has_cubin {
                 bail!(message);
             }
             session::warn(message);
             status = Status::Incomplete;
         }
-        if self.cubins == 0 && self.faults == 0 {
+        if !self.has_cubin && self.faults == 0 {
             let why = match self.other_kind {
                 Some(kind) => format!("no cubin, only {kind}, which is not machine code yet"),
                 None if args.narrows() => format!("no cubin for {}", args.selected()),

@@ -20,12 +20,15 @@ impl Progress {
         Self(style.ok().filter(|_| is_wanted).map(|style| bar().with_style(style)))
     }
 
-    pub(super) fn set(&self, done: f64) {
-        let Some(bar) = &self.0 else { return };
-        if bar.is_hidden() && bar.elapsed() > Self::PATIENCE {
-            bar.set_draw_target(ProgressDrawTarget::stderr());
+    /// Itself, moved to the share that is `done`.
+    pub(super) fn at(&self, done: f64) -> &Self {
+        if let Some(bar) = &self.0 {
+            if bar.is_hidden() && bar.elapsed() > Self::PATIENCE {
+                bar.set_draw_target(ProgressDrawTarget::stderr());
+            }
+            bar.set_position((done * Self::STEPS as f64) as u64);
         }
-        bar.set_position((done * Self::STEPS as f64) as u64);
+        self
     }
 
     /// Takes the bar off the terminal while `print` runs.

@@ -8,7 +8,7 @@ use sass_isa::Control;
 
 use super::{
     Details,
-    stream::{Layout, Line, Listing},
+    layout::{Layout, Line, Listing},
 };
 
 pub struct Dot(pub Details);

@@ -8,7 +8,7 @@ use sass_isa::{Control, Instruction, Origin, RegisterFile};
 
 use super::{
     Details,
-    stream::{Layout, Line, Listing},
+    layout::{Layout, Line, Listing},
 };
 
 const VERSION: u32 = 1;
@@ -33,7 +33,7 @@ impl Layout for Json {
         if let Some(count) = function.register_count() {
             write!(out, r#","registers":{count}"#)?;
         }
-        list(out, "subroutines", &listing.subroutines, |out, it| {
+        list(out, "subroutines", function.subroutines(), |out, it| {
             let (name, kind) = (Quoted(it.name), it.kind.as_str());
             write!(out, r#"{{"name":{name},"kind":"{kind}","offset":{}}}"#, it.offset.0)
         })?;

@@ -1,0 +1,52 @@
+//! What a way of printing is given.
+
+use std::{fmt, sync::OnceLock};
+
+use sass_analysis::Cfg;
+use sass_common::ByteOffset;
+use sass_cubin::{Function, SourceLocation, Subroutine};
+use sass_isa::{Instruction, Word};
+
+use crate::inputs::OpenCubin;
+
+/// A way to print functions. A long function is printed in pieces, on several threads.
+pub trait Layout {
+    /// Whether it looks at [`Line::instruction`]. The text alone is far quicker to make.
+    const NEEDS_STRUCTURE: bool = false;
+
+    fn start_cubin(&self, _open: OpenCubin, _out: &mut String) -> fmt::Result {
+        Ok(())
+    }
+    fn start_function(&self, listing: &Listing, out: &mut String) -> fmt::Result;
+    fn line(&self, listing: &Listing, line: &Line, out: &mut String) -> fmt::Result;
+    fn end_function(&self, listing: &Listing, out: &mut String) -> fmt::Result;
+}
+
+/// A function that is being printed.
+pub struct Listing<'a> {
+    pub open: OpenCubin<'a>,
+    pub function: Function<'a>,
+    /// Made once for all the function's pieces, if a layout asks for it.
+    pub cfg: &'a OnceLock<Cfg>,
+}
+
+impl Listing<'_> {
+    pub fn cfg(&self) -> &Cfg {
+        self.cfg.get_or_init(|| Cfg::new(&sass_load::function(self.function, self.open.table)))
+    }
+}
+
+/// One word of a function.
+pub struct Line<'a> {
+    pub offset: ByteOffset,
+    /// Its bits. A word that its section cuts short is filled up with zeros.
+    pub word: Word,
+    pub text: &'a str,
+    /// What it means, if the layout needs that, unless it is unknown or cut short.
+    pub instruction: Option<&'a Instruction>,
+    /// The subroutines that start with it.
+    pub entered: &'a [Subroutine<'a>],
+    pub source: Option<SourceLocation<'a>>,
+    /// Whether the word before it came from another line of source.
+    pub starts_source: bool,
+}
