@@ -33,7 +33,8 @@ struct Cli {
 
 fn main() -> ! {
     let Cli { command, options } = Cli::parse();
-    exit(match Session::start(options).and_then(|session| command.run(&session)) {
+    let session = Session::start(options, command.is_server());
+    exit(match session.and_then(|session| command.run(&session)) {
         Ok(status) => status,
         Err(error) if is_closed_pipe(&error) => Status::Fine,
         Err(error) => {

@@ -46,18 +46,28 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn start(options: Options) -> Result<Self> {
-        if let Some(jobs) = options.jobs {
-            let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
-            let threads = jobs.get().min(cores * MOST_THREADS_PER_CORE);
-            rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
-        }
+    /// `is_server` says that other threads will bring work, while this one waits.
+    pub fn start(options: Options, is_server: bool) -> Result<Self> {
+        start_threads(options.jobs, is_server)?;
         let catalog = match options.tables {
             Some(folder) => Box::leak(Box::new(read_tables(&folder)?)),
             None => Catalog::builtin(),
         };
         Ok(Self { catalog, quiet: options.quiet })
     }
+}
+
+fn start_threads(jobs: Option<NonZeroUsize>, is_server: bool) -> Result<()> {
+    let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    let pool = rayon::ThreadPoolBuilder::new();
+    match jobs.map_or(cores, |jobs| jobs.get().min(cores * MOST_THREADS_PER_CORE)) {
+        // A pool of one other thread would cost two switches for each parallel loop.
+        1 if !is_server => pool.num_threads(1).use_current_thread().build_global()?,
+        threads if jobs.is_some() => pool.num_threads(threads).build_global()?,
+        // It starts by itself, if a command needs it.
+        _ => {}
+    }
+    Ok(())
 }
 
 fn read_tables(folder: &Path) -> Result<Catalog> {

@@ -9,9 +9,17 @@ use super::{
     stencil::Stencils,
 };
 use crate::{
-    Access, Control, Effect, Guard, Instruction, Origin, Register, RegisterFile, Term, Unprinted,
-    Value, Word, encoding::Bits, print::Buffer, semantics::MnemonicId,
+    Access, Control, Effect, Guard, Instruction, Opcode, Origin, Register, RegisterFile, Term,
+    Unprinted, Value, Word, encoding::Bits, print::Buffer, semantics::MnemonicId,
 };
+
+/// A function has some dozens of opcodes, which 2⁹ slots keep apart well enough.
+const RECENT_BITS: u32 = 9;
+
+/// A hash, since the common opcodes differ only in their top bits, which tell the kinds of operands.
+fn recent_slot(opcode: Opcode) -> usize {
+    ((opcode.index() as u32).wrapping_mul(0x9e37_79b1) >> (u32::BITS - RECENT_BITS)) as usize
+}
 
 impl Table {
     /// The index in [`rows`](Self::rows) of the row that explains `word`. It builds nothing, so
@@ -24,10 +32,10 @@ impl Table {
     /// look at every word.
     pub fn mnemonics(&self, code: &[u8]) -> Vec<Option<MnemonicId>> {
         // A word is mostly of the same form as the last one with its opcode.
-        let mut recent: [Option<(&Gate, Option<MnemonicId>)>; 512] = [None; _];
+        let mut recent: [Option<(&Gate, Option<MnemonicId>)>; 1 << RECENT_BITS] = [None; _];
         let mut mnemonics = vec![None; code.len() / Word::BYTES];
         for (word, found) in Word::all(code).zip(&mut mnemonics) {
-            let recent = &mut recent[word.0 as usize % 512];
+            let recent = &mut recent[recent_slot(word.opcode())];
             *found = match *recent {
                 Some((gate, mnemonic)) if gate.admits(word) => mnemonic,
                 _ => self.mnemonic(word, recent),

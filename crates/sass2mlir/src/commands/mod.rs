@@ -53,6 +53,11 @@ pub enum Command {
 }
 
 impl Command {
+    /// Whether it serves a program that it runs.
+    pub fn is_server(&self) -> bool {
+        matches!(self, Self::Intercept(_) | Self::Check(_))
+    }
+
     pub fn run(self, session: &Session) -> Result<Status> {
         match self {
             Self::Scan(args) => scan::run(args, session),
