@@ -40,6 +40,13 @@ KERNEL(store_on_stack, int *) {
 
 KERNEL(fetch, cudaTextureObject_t) { *out = tex1Dfetch<int>(object, index); }
 
+#if __CUDA_ARCH__ >= 800
+KERNEL(arrive, int *) {
+  __shared__ unsigned long long barrier;
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"l"(__cvta_generic_to_shared(&barrier)));
+}
+#endif
+
 // The driver keeps the arguments in memory of its own, which the callee reads like any other.
 __device__ __noinline__ int word_at(const int *words, ptrdiff_t index) { return words[index]; }
 struct Words { int words[2]; };

@@ -100,6 +100,8 @@ typedef struct {
   SassText (*text)(SassContext *, SassOp);
   /* Whether its last operand is a place in the code, which follows when code moves. */
   bool (*names_place)(SassContext *, SassOp);
+  /* Whether it may read or write any memory but a constant bank. One that is not understood may. */
+  bool (*accesses_memory)(SassContext *, SassOp);
   /* Its offset before this pass. A new op has that of the op that it was put beside. */
   uint32_t (*offset)(SassContext *, SassOp);
 

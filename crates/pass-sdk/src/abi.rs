@@ -106,6 +106,7 @@ pub struct Host {
     pub mnemonic: unsafe extern "C" fn(Context, u32) -> Text,
     pub text: unsafe extern "C" fn(Context, u32) -> Text,
     pub names_place: unsafe extern "C" fn(Context, u32) -> bool,
+    pub accesses_memory: unsafe extern "C" fn(Context, u32) -> bool,
     pub offset: unsafe extern "C" fn(Context, u32) -> u32,
 
     pub inputs: unsafe extern "C" fn(Context, u32) -> List,

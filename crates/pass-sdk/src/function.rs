@@ -161,6 +161,12 @@ impl Function<'_> {
         call!(self.host, names_place(op.0))
     }
 
+    /// Whether the op may read or write any memory but a constant bank. One that is not understood
+    /// may.
+    pub fn accesses_memory(&self, op: Op) -> bool {
+        call!(self.host, accesses_memory(op.0))
+    }
+
     /// The op's offset before this pass. A new op has that of the op that it was put beside.
     pub fn offset(&self, op: Op) -> u32 {
         call!(self.host, offset(op.0))

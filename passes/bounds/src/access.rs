@@ -69,15 +69,20 @@ pub enum Only {
     Within(char),
 }
 
+/// [`READS`], [`WRITES`] or both, for the mnemonics whose addresses are followed.
+pub fn direction(mnemonic: &str) -> Option<u32> {
+    match mnemonic {
+        "LD" | "LDG" | "LDGSTS" | "LDS" | "LDSM" | "LDL" | "LDC" | "LDCU" | "ULDC" => Some(READS),
+        "ST" | "STG" | "STS" | "STSM" | "STL" => Some(WRITES),
+        "ATOM" | "ATOMG" | "ATOMS" | "RED" | "REDG" => Some(READS | WRITES),
+        _ => None,
+    }
+}
+
 impl Access {
     pub fn of(function: &Function, op: Op, sums: &mut Sums) -> Result<Option<Self>> {
         let mnemonic = function.mnemonic(op);
-        let direction = match mnemonic.as_str() {
-            "LD" | "LDG" | "LDGSTS" | "LDS" | "LDSM" | "LDL" | "LDC" | "LDCU" | "ULDC" => READS,
-            "ST" | "STG" | "STS" | "STSM" | "STL" => WRITES,
-            "ATOM" | "ATOMG" | "ATOMS" | "RED" | "REDG" => READS | WRITES,
-            _ => return Ok(None),
-        };
+        let Some(direction) = direction(&mnemonic) else { return Ok(None) };
         let text = Text::of(function, op);
         if text.guard.as_deref() == Some("!PT") {
             return Ok(None);

@@ -12,7 +12,7 @@ mod routines;
 mod target;
 mod text;
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use sass_pass_sdk::{Function, Options, Pass, Result};
 
@@ -26,9 +26,6 @@ pub struct Bounds {
 
 /// A site's word has a bit for each kind of fault that it has recorded.
 const SITE_BYTES: usize = size_of::<u32>();
-/// These touch memory in ways that are not followed: by descriptor, or for a whole warp or cluster.
-const UNCHECKED: &str = "BGMMA HGMMA IGMMA LDGMC QGMMA REDAS STAS SUATOM SULD SURED SUST SYNCS TEX TLD \
-    TLD4 TXD UBLKCP UBLKRED UREDGR USTGR UTCCP UTCHMMA UTCIMMA UTCOMMA UTCQMMA UTMALDG UTMAREDG UTMASTG";
 
 impl Pass for Bounds {
     const NAME: &str = "bounds";
@@ -68,10 +65,13 @@ impl Pass for Bounds {
     }
 }
 
+/// Names what touches memory in a way that is not followed, as by descriptor or for a whole warp.
 fn report_unchecked(function: &Function) {
-    let present: HashSet<_> =
-        function.all_ops().into_iter().map(|op| function.mnemonic(op)).collect();
-    let unchecked: Vec<_> = UNCHECKED.split(' ').filter(|&it| present.contains(it)).collect();
+    let accesses = function.all_ops().into_iter().filter(|&op| function.accesses_memory(op));
+    let present: BTreeSet<_> = accesses.map(|op| function.mnemonic(op)).collect();
+    let unchecked = present.iter().filter(|it| access::direction(it).is_none());
+    let unchecked: Vec<_> =
+        unchecked.map(|it| if it.is_empty() { "unknown words" } else { it }).collect();
     if !unchecked.is_empty() {
         function.report(format_args!("its {} went unchecked", unchecked.join(", ")));
     }

@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use sass_cubin::FunctionKind;
 use sass_ir::{BlockId, OpId, Role, Side, ValueId};
+use sass_isa::semantics::Semantics;
 use sass_pass_sdk::abi::{self, List, Text};
 use sass_signatures::Level;
 
@@ -86,6 +87,10 @@ host! { call;
         call.lend_text(text)
     }
     names_place(of: u32) -> bool { call.editor()?.names_place(op(of))? }
+    accesses_memory(of: u32) -> bool {
+        let semantics = call.editor()?.mnemonic(op(of))?.and_then(Semantics::of_mnemonic);
+        semantics.is_none_or(Semantics::accesses_memory)
+    }
     offset(of: u32) -> u32 { call.editor()?.offset(op(of))?.unwrap_or_default().0 }
 
     inputs(of: u32) -> List {
