@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sass_common::{ByteOffset, Sm};
+use sass_cubin::{Cubin, FunctionKind};
 use sass_scan::Finding;
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +18,7 @@ pub trait Memory: Sync {
 
 /// Scans and rewrites single cubins. Errors are sentences for the user.
 pub trait Engine: Send + Sync {
-    /// Differs whenever the results might: with the version, the tables, the rules or the passes.
+    /// Differs whenever the results might: with the tables, the rules or the passes.
     fn fingerprint(&self) -> [u8; 32];
 
     /// Applies the rules.
@@ -46,6 +47,17 @@ pub struct Scan {
     pub findings: Vec<Finding>,
     /// Why the verdict is incomplete, if it is.
     pub unanalysed: Vec<String>,
+}
+
+impl Scan {
+    /// One that lists the kernels of `cubin`, and says nothing about them.
+    pub fn of_kernels(cubin: &Cubin) -> Self {
+        let kernels = cubin.functions().filter(|function| function.kind() == FunctionKind::Kernel);
+        Self {
+            kernels: kernels.map(|kernel| kernel.name().to_owned()).collect(),
+            ..Self::default()
+        }
+    }
 }
 
 /// What a pipeline made of a cubin.

@@ -2,10 +2,10 @@
 
 use std::{
     env,
-    fs::Permissions,
+    fs::{self, Permissions},
     io,
     os::unix::{
-        fs::PermissionsExt,
+        fs::{MetadataExt, PermissionsExt},
         net::{UnixListener, UnixStream},
     },
     path::{Path, PathBuf},
@@ -59,8 +59,7 @@ impl Server {
         capture: Option<Capture>,
         journal: Journal,
     ) -> Self {
-        let treatment = [options.policy.enforces(), options.policy.neutralizes()].map(u8::from);
-        let fingerprint = blake3::keyed_hash(&engine.fingerprint(), &treatment).into();
+        let fingerprint = fingerprint(&options, &*engine);
         let (arenas, loads, conversations) = Default::default();
         Self { options, engine, fingerprint, cache, capture, journal, arenas, loads, conversations }
     }
@@ -136,6 +135,17 @@ impl Drop for Counted {
     fn drop(&mut self) {
         self.0.conversations.fetch_sub(1, SeqCst);
     }
+}
+
+fn fingerprint(Options { policy, checks, .. }: &Options, engine: &dyn Engine) -> [u8; 32] {
+    let mut hasher = blake3::Hasher::new_keyed(&engine.fingerprint());
+    hasher.update(&[policy.enforces(), policy.neutralizes(), checks.is_some()].map(u8::from));
+    hasher.update(env!("CARGO_PKG_VERSION").as_bytes());
+    // Builds between two releases share a version number.
+    if let Ok(build) = env::current_exe().and_then(fs::metadata) {
+        hasher.update(&build.size().to_le_bytes()).update(&build.mtime().to_le_bytes());
+    }
+    hasher.finalize().into()
 }
 
 fn bind(parent: &Path) -> Result<(UnixListener, Listening), Error> {

@@ -18,8 +18,8 @@ const BUILTIN: [(&str, &str); 2] = [
 ];
 const DEFAULT_RULESET: &str = "default";
 
-/// The rules that a scan applies.
-#[derive(Debug)]
+/// The rules that a scan applies. By default there are none.
+#[derive(Debug, Default)]
 pub struct Rules {
     rules: Vec<Rule>,
     pub(crate) conditions: Conditions,
@@ -132,8 +132,7 @@ impl Rules {
 
     /// Every rule in `sources`, whatever its set, and no other.
     pub fn parse<'a>(sources: impl IntoIterator<Item = &'a Source>) -> Result<Self, RulesError> {
-        let (conditions, fingerprint) = Default::default();
-        let mut all = Self { rules: Vec::new(), conditions, fingerprint };
+        let mut all = Self::default();
         for source in sources {
             compile::file(source, &mut all.rules, &mut all.conditions)?;
             all.fingerprint.update(source.text.as_bytes()).update(&[0xff]);

@@ -62,7 +62,7 @@ struct Run<'a> {
 }
 
 pub fn run(args: Args, session: &Session) -> Result<Status> {
-    let pipeline = Pipeline::new(&session::read_source(&args.config)?, args.passes.as_deref())?;
+    let pipeline = load_pipeline(&args.config, args.passes.as_deref())?;
     let prepare = |output: &Path| prepare(output, &args).context(output.display().to_string());
     let spool = args.output.as_deref().map(prepare).transpose()?;
     let run = Run { args: &args, session, pipeline, rules: args.rules.load()?, spool };
@@ -81,6 +81,16 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
         _ => {}
     }
     Ok(status)
+}
+
+pub fn load_pipeline(config: &Path, plugins: Option<&Path>) -> Result<Pipeline> {
+    if let Some(folder) = plugins
+        && session::files_in(folder, "so")?.is_empty()
+    {
+        let folder = folder.display();
+        session::warn(format_args!("{folder}: no .so file is here, so only built-in passes run"));
+    }
+    Ok(Pipeline::new(&session::read_source(config)?, plugins)?)
 }
 
 /// Finds out whether `output` can be written, before the passes take their time.

@@ -1,5 +1,7 @@
 //! `sass2mlir check`.
 
+mod engine;
+
 use std::{
     ffi::OsString,
     io::{self, Write},
@@ -13,7 +15,8 @@ use sass_common::{AtomicFile, write_atomically};
 use sass_intercept::{Checks, Findings, Options, Summary};
 use serde::Serialize;
 
-use super::intercept::{engine::Engine, status_of};
+use self::engine::Engine;
+use super::intercept::status_of;
 use crate::session::{Session, Status};
 
 #[derive(Debug, clap::Args)]
@@ -69,11 +72,10 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     if let Some(path) = &args.output {
         AtomicFile::create(path).with_context(|| name(path))?;
     }
+    let checks = if args.uninitialized { Checks::AlsoUninitialized } else { Checks::Bounds };
+    let engine = Engine::new(checks, session.catalog)?;
     let mut options = Options::default();
-    options.checks =
-        Some(if args.uninitialized { Checks::AlsoUninitialized } else { Checks::Bounds });
-    (options.cache, options.skip_cache) = (args.cache, args.no_cache);
-    let engine = Engine::checking(args.uninitialized, session)?;
+    (options.checks, options.cache, options.skip_cache) = (Some(checks), args.cache, args.no_cache);
     let mut program = Command::new(&args.command[0]);
     program.args(&args.command[1..]);
 

@@ -1,6 +1,7 @@
 //! `sass2mlir intercept`.
 
-pub(super) mod engine;
+mod engine;
+pub(super) mod passes;
 
 use std::{
     ffi::OsString,

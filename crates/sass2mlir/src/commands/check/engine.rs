@@ -1,0 +1,74 @@
+//! The `bounds` pass as interception sees it. No rule is applied.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use sass_common::Source;
+use sass_cubin::Cubin;
+use sass_intercept::{Checks, Memory, Rewritten, Scan};
+use sass_isa::Catalog;
+use sass_rewrite::Pipeline;
+use sass_signatures::Rules;
+
+use crate::commands::intercept::passes;
+
+pub struct Engine {
+    catalog: &'static Catalog,
+    pipeline: Pipeline,
+}
+
+impl Engine {
+    pub fn new(checks: Checks, catalog: &'static Catalog) -> Result<Self> {
+        let uninitialized = checks == Checks::AlsoUninitialized;
+        let config =
+            format!("[[pass]]\nname = 'bounds'\nmode = 'apply'\nuninitialized = {uninitialized}");
+        let pipeline = Pipeline::new(&Source::decode("check", config.as_bytes())?, None)?;
+        Ok(Self { catalog, pipeline })
+    }
+}
+
+impl sass_intercept::Engine for Engine {
+    fn fingerprint(&self) -> [u8; 32] {
+        let mut hasher = blake3::Hasher::new_keyed(&self.pipeline.fingerprint());
+        for table in self.catalog.user_texts() {
+            hasher.update(blake3::hash(table.as_bytes()).as_bytes());
+        }
+        hasher.finalize().into()
+    }
+
+    fn scan(&self, cubin: &[u8]) -> Scan {
+        let Ok(cubin) = Cubin::parse(cubin) else { return Scan::default() };
+        Scan { variables: variables_of(&cubin), ..Scan::of_kernels(&cubin) }
+    }
+
+    fn neutralize(&self, _: &[u8], _: &BTreeSet<String>) -> Result<Vec<u8>, String> {
+        Err("`check` neutralizes nothing".into())
+    }
+
+    fn has_passes(&self) -> bool {
+        true
+    }
+
+    fn run_passes(&self, cubin: &[u8], memory: &dyn Memory) -> Result<Rewritten, String> {
+        let cubin = Cubin::parse(cubin).map_err(|error| error.to_string())?;
+        if cubin.symbols().iter().any(|it| it.name.starts_with("__cuda_syscall_cnp")) {
+            return Err("its image holds the device runtime, whose memory we do not see".into());
+        }
+        let (mut rewritten, findings) =
+            passes::run(&self.pipeline, &cubin, self.catalog, &Rules::default(), memory)?;
+        let partly_checked = &mut rewritten.report.partly_checked;
+        partly_checked.extend(findings.into_iter().map(|it| (it.function, it.message)));
+        passes::blame_callers(&cubin, partly_checked);
+        Ok(rewritten)
+    }
+}
+
+/// Those that a kernel can reach by a global address.
+fn variables_of(cubin: &Cubin) -> Vec<String> {
+    let holds_variables = |name: &str| name.starts_with(".nv.global") || name == ".nv.constant3";
+    let homes: Vec<_> = cubin.sections().iter().filter(|it| holds_variables(it.name)).collect();
+    let variables = cubin.symbols().iter().filter(|symbol| {
+        symbol.size > 0 && homes.iter().any(|section| symbol.section == Some(section.index))
+    });
+    variables.map(|symbol| symbol.name.to_owned()).collect()
+}
