@@ -9,7 +9,6 @@ dist: tools
 dist-test: dist
 	scripts/try-packages dist
 
-# The build looks in .tools/mlir by itself. bindgen needs clang for its own headers.
+# The build looks in .tools/mlir by itself.
 conda-mlir:
-	micromamba create --yes --prefix $(CURDIR)/.tools/mlir --override-channels --channel conda-forge \
-		'mlir=22' 'libclang=22' 'clang-22'
+	scripts/conda_mlir.py $(CURDIR)/.tools/mlir

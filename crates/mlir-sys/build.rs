@@ -55,8 +55,8 @@ fn candidates() -> Vec<PathBuf> {
     let packaged = ["/usr/lib/llvm-22", "/usr/lib64/llvm22", "/usr/lib/llvm22", "/usr/lib/llvm/22"];
     let path = env::var_os("PATH").unwrap_or_default();
     let beside_path = env::split_paths(&path).filter_map(|bin| Some(bin.parent()?.to_owned()));
-    (packaged.into_iter().map(PathBuf::from))
-        .chain(checkout.canonicalize())
+    (checkout.canonicalize().into_iter())
+        .chain(packaged.map(PathBuf::from))
         .chain(env::var_os("CONDA_PREFIX").map(PathBuf::from))
         .chain(beside_path)
         .collect()
