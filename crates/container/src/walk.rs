@@ -20,12 +20,21 @@ pub enum Input {
 }
 
 /// A search for GPU code.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Walk {
     /// Which images are wanted.
     pub selection: Selection,
     /// How much each file may cost.
     pub limits: Limits,
+    /// How many bytes of images may be at work, or wait for their results to be consumed. The image
+    /// that is due next is started in any case.
+    pub window: u64,
+}
+
+impl Default for Walk {
+    fn default() -> Self {
+        Self { selection: Selection::default(), limits: Limits::default(), window: 256 << 20 }
+    }
 }
 
 /// A node, or a piece of the work on an image.
@@ -57,7 +66,7 @@ impl Walk {
     /// on this thread in the order of [`iter`](Self::iter), each with the share of the inputs that
     /// is then done. The first error of `consume` ends the walk.
     ///
-    /// The images that are at work or whose results wait are bounded in size, so `work` should not
+    /// The images that are at work or whose results wait are bounded by the window, so `work` should not
     /// return much more than it was given. It may use the pool too. While it does, its thread may
     /// take up another image, so one call must never wait for another.
     pub fn run<R: Send, E>(
@@ -67,7 +76,7 @@ impl Walk {
         consume: impl FnMut(R, f64) -> Result<(), E>,
     ) -> Result<(), E> {
         let step = |task| self.whole_step(task, &work);
-        tree::run(self.roots(inputs), Task::weight, step, consume)
+        tree::run(self.roots(inputs), self.window, Task::weight, step, consume)
     }
 
     /// As [`run`](Self::run), for results that are far larger than their image. `split` cuts the
@@ -86,7 +95,7 @@ impl Walk {
             Task::Node(node) => self.expand(node),
             Task::Piece(piece) => Step::Done(work(piece)),
         };
-        tree::run(self.roots(inputs), Task::weight, step, consume)
+        tree::run(self.roots(inputs), self.window, Task::weight, step, consume)
     }
 
     fn leaves(&self, roots: Vec<(Task<Infallible>, u64)>) -> impl Iterator<Item = Found> {

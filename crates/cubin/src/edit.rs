@@ -5,7 +5,7 @@ mod moves;
 mod resources;
 mod write;
 
-use std::{cell::OnceCell, collections::BTreeMap, fmt};
+use std::{borrow::Cow, cell::OnceCell, collections::BTreeMap, fmt};
 
 use sass_common::{ByteOffset, printable};
 
@@ -13,7 +13,7 @@ use self::{moves::Moves, resources::Needs};
 use crate::{Cubin, Function, SectionIndex, bytes::put};
 
 /// The new contents of each section that changes.
-type Contents = BTreeMap<SectionIndex, Vec<u8>>;
+type Contents<'a> = BTreeMap<SectionIndex, Cow<'a, [u8]>>;
 
 const STEP: usize = ByteOffset::STEP as usize;
 
@@ -65,8 +65,8 @@ pub struct Relayout<'a> {
 #[derive(Debug)]
 pub struct Editor<'a> {
     cubin: &'a Cubin<'a>,
-    contents: Contents,
-    moves: BTreeMap<SectionIndex, Moves>,
+    contents: Contents<'a>,
+    moves: BTreeMap<SectionIndex, Moves<'a>>,
     needs: Needs,
     /// Whether the sections that all functions share can follow a move.
     movable: OnceCell<Result<(), Refusal>>,
@@ -91,7 +91,7 @@ impl<'a> Editor<'a> {
             return Err(misfit(function, code));
         }
         if code != function.code() {
-            self.contents.insert(slot, code.to_vec());
+            self.contents.insert(slot, code.to_vec().into());
         }
         Ok(())
     }
@@ -113,12 +113,13 @@ impl<'a> Editor<'a> {
         let code = body.iter().chain(filler.iter().cycle()).take(function.code().len());
         self.contents.insert(slot, code.copied().collect());
         let tables = function.attached().filter(|section| section.holds_relocations());
-        self.contents.extend(tables.map(|table| (table.index, Vec::new())));
+        self.contents.extend(tables.map(|table| (table.index, Cow::default())));
         Ok(())
     }
 
-    /// Stores code of any length, and makes everything that refers to it follow.
-    pub fn relayout(&mut self, function: Function, new: &Relayout) -> Result<(), Refusal> {
+    /// Stores code of any length, and makes everything that refers to it follow. The code is
+    /// borrowed, since that of a large cubin runs to hundreds of megabytes.
+    pub fn relayout(&mut self, function: Function, new: &Relayout<'a>) -> Result<(), Refusal> {
         let slot = self.vacant_slot(function)?;
         let moves = Moves::new(function, new)?;
         self.movable.get_or_init(|| follow::check(self.cubin)).clone()?;
@@ -126,11 +127,11 @@ impl<'a> Editor<'a> {
         let table_entries = follow::tables(function, &moves, new.table_reads)?;
         self.needs.raise(function, new)?;
 
-        self.contents.insert(slot, new.code.to_vec());
-        self.contents.extend(attributes);
+        self.contents.insert(slot, new.code.into());
+        self.contents.extend(attributes.into_iter().map(|(index, data)| (index, data.into())));
         for follow::TableEntry { bank, position, target } in table_entries {
-            let bank = self.contents.entry(bank.index).or_insert_with(|| bank.data.to_vec());
-            put(bank, position, size_of_val(&target), target.into());
+            let bank = self.contents.entry(bank.index).or_insert_with(|| bank.data.to_vec().into());
+            put(bank.to_mut(), position, size_of_val(&target), target.into());
         }
         self.moves.insert(slot, moves);
         Ok(())

@@ -161,16 +161,19 @@ pub fn neutralize(
 ) -> Result<Vec<u8>, Error> {
     let cubin = Cubin::parse(image)?;
     let (table, context) = (catalog.table(cubin.sm())?, Context::current());
-    let mut editor = Editor::new(&cubin);
+    let failure = |source: sass_cubin::Function, cause: &dyn fmt::Display| Error::Pass {
+        pass: "blacklist".into(),
+        function: printable(source.name()).into_owned(),
+        cause: cause.to_string(),
+    };
+    let mut patches = Vec::new();
     for source in cubin.functions().filter(|function| select(function.name())) {
-        let failure = |cause: &dyn fmt::Display| Error::Pass {
-            pass: "blacklist".into(),
-            function: printable(source.name()).into_owned(),
-            cause: cause.to_string(),
-        };
         let patch = Function::exit(&context, table, source.name(), cubin.sm()).lower(source);
-        let patch = patch.map_err(|cause| failure(&cause))?;
-        patch.store(&mut editor, source).map_err(|cause| failure(&cause))?;
+        patches.push((source, patch.map_err(|cause| failure(source, &cause))?));
+    }
+    let mut editor = Editor::new(&cubin);
+    for &(source, ref patch) in &patches {
+        patch.store(&mut editor, source).map_err(|cause| failure(source, &cause))?;
     }
     Ok(editor.finish())
 }

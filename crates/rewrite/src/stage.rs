@@ -223,12 +223,16 @@ fn store(
     done: &mut [Work],
 ) -> Option<Vec<u8>> {
     let mut editor = Editor::new(cubin);
-    for (&source, work) in functions.iter().zip(&mut *done) {
-        if let Some(Err(refusal)) = work.patch().map(|patch| patch.store(&mut editor, source)) {
+    let refusals: Vec<_> = (functions.iter().zip(&*done))
+        .map(|(&source, work)| work.patch()?.store(&mut editor, source).err())
+        .collect();
+    let image = editor.is_changed().then(|| editor.finish());
+    for (work, refusal) in done.iter_mut().zip(refusals) {
+        if let Some(refusal) = refusal {
             work.change = Err(refusal.to_string());
         }
     }
-    let image = editor.is_changed().then(|| editor.finish())?;
+    let image = image?;
     let patched = Cubin::parse(&image);
     let check = |(&source, work): (&Function, &mut Work)| {
         let Some(patch) = work.patch() else { return false };
@@ -242,7 +246,11 @@ fn store(
     let objections =
         functions.par_iter().zip(&mut *done).with_max_len(1).map(check).filter(|&it| it).count();
     drop(patched);
-    if objections == 0 { Some(image) } else { store(cubin, table, functions, done) }
+    if objections == 0 {
+        return Some(image);
+    }
+    drop(image);
+    store(cubin, table, functions, done)
 }
 
 fn describe(patch: &Patch, source: Function) -> String {

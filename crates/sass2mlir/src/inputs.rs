@@ -17,6 +17,9 @@ use sass_cubin::Header;
 pub use self::{cubins::OpenCubin, progress::Progress};
 use crate::session::Session;
 
+/// Passes hold a cubin, its new code and the new cubin at once.
+const REWRITING_GROWTH: u64 = 4;
+
 /// Which images of the inputs a command takes.
 #[derive(Debug, Default, clap::Args)]
 pub struct InputArgs {
@@ -28,6 +31,8 @@ pub struct InputArgs {
     gpu: Option<Sm>,
     #[command(flatten)]
     limits: LimitArgs,
+    #[arg(skip)]
+    is_for_rewriting: bool,
 }
 
 /// How much one file may cost.
@@ -57,9 +62,9 @@ fn parse_size(text: &str) -> Result<u64, String> {
 }
 
 impl InputArgs {
-    /// Every image, within `limits`.
-    pub fn with_limits(limits: &LimitArgs) -> Self {
-        Self { limits: LimitArgs { ..*limits }, ..Self::default() }
+    /// Every image, within `limits`, and few large ones at a time.
+    pub fn for_rewriting(limits: &LimitArgs) -> Self {
+        Self { limits: LimitArgs { ..*limits }, is_for_rewriting: true, ..Self::default() }
     }
 
     pub fn walk(&self) -> Result<Walk> {
@@ -68,7 +73,9 @@ impl InputArgs {
             (None, []) => Selection::All,
             (None, globs) => Selection::Targets(SmGlobs::new(globs).context("--sm")?),
         };
-        Ok(Walk { selection, limits: self.limits.limits() })
+        let growth = if self.is_for_rewriting { REWRITING_GROWTH } else { 1 };
+        let window = Walk::default().window / growth;
+        Ok(Walk { selection, limits: self.limits.limits(), window })
     }
 
     /// Calls `work` with all that `paths` hold, on all cores, and `consume` with its results, in

@@ -12,8 +12,6 @@ use std::{
 
 use rayon::Scope;
 
-/// How much may be at work or waiting to be consumed, beside the next task due.
-const WINDOW: u64 = 256 << 20;
 /// What the lightest task counts as, which bounds the number of results that wait.
 const LIGHTEST: u64 = 1 << 20;
 
@@ -47,9 +45,11 @@ pub fn iter<T, R>(
 }
 
 /// Hands `consume` what [`iter`] gives, while the pool takes the steps. `weigh` tells how many bytes
-/// a task holds, from its start until it is split or its result is consumed.
+/// a task holds, from its start until it is split or its result is consumed. Together they stay
+/// within `window`, the next task due aside.
 pub fn run<T: Send, R: Send, E>(
     roots: Vec<(T, u64)>,
+    window: u64,
     weigh: fn(&T) -> u64,
     step: impl Fn(T) -> Step<T, R> + Sync,
     mut consume: impl FnMut(R, f64) -> Result<(), E>,
@@ -63,6 +63,7 @@ pub fn run<T: Send, R: Send, E>(
         started: BTreeMap::new(),
         idle: threads,
         held: 0,
+        window,
         is_closed: false,
     };
     let queue = Queue { state: state.into(), has_result: Condvar::new(), weigh, step: &step };
@@ -110,6 +111,7 @@ struct State<T, R> {
     idle: usize,
     /// The weight of all that was started and is not yet consumed.
     held: u64,
+    window: u64,
     is_closed: bool,
 }
 
@@ -128,7 +130,7 @@ impl<T, R> State<T, R> {
     /// Always the earliest task, so that few containers are open at once.
     fn start_next(&mut self, weigh: fn(&T) -> u64) -> Option<(Key, Share<T>, u64)> {
         let weight = weigh(&self.waiting.values().next()?.task).max(LIGHTEST);
-        let fits = self.held + weight <= WINDOW || self.front_is_waiting();
+        let fits = self.held + weight <= self.window || self.front_is_waiting();
         if self.is_closed || self.idle == 0 || !fits {
             return None;
         }
@@ -231,6 +233,8 @@ mod tests {
 
     use super::*;
 
+    const WINDOW: u64 = 256 * LIGHTEST;
+
     fn on_four_threads<R: Send>(work: impl FnOnce() -> R + Send) -> R {
         ThreadPoolBuilder::new().num_threads(4).build().unwrap().install(work)
     }
@@ -255,7 +259,7 @@ mod tests {
                 results.push(result);
                 Ok::<_, ()>(())
             };
-            on_four_threads(|| run(vec![(0..2000, 1)], weigh, thirds, consume)).unwrap();
+            on_four_threads(|| run(vec![(0..2000, 1)], WINDOW, weigh, thirds, consume)).unwrap();
             assert_eq!(results, Vec::from_iter(0..2000));
         }
     }
@@ -272,13 +276,13 @@ mod tests {
             if started.load(SeqCst) <= task + 4 { Ok(()) } else { Err(task) }
         };
         let roots = (0..500).map(|task| (task, 1)).collect();
-        assert_eq!(on_four_threads(|| run(roots, |_| WINDOW / 4, step, consume)), Ok(()));
+        assert_eq!(on_four_threads(|| run(roots, WINDOW, |_| WINDOW / 4, step, consume)), Ok(()));
     }
 
     #[test]
     fn a_panic_in_a_task_reaches_the_caller() {
         let step = |task: Range<u64>| if task == (77..78) { panic!("77") } else { thirds(task) };
-        let work = || run(vec![(0..2000, 1)], |_| 0, step, |_, _| Ok::<_, ()>(()));
+        let work = || run(vec![(0..2000, 1)], WINDOW, |_| 0, step, |_, _| Ok::<_, ()>(()));
         let panic = catch_unwind(AssertUnwindSafe(|| on_four_threads(work))).unwrap_err();
         assert_eq!(panic.downcast_ref(), Some(&"77"));
     }

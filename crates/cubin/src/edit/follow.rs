@@ -129,7 +129,7 @@ pub(super) fn shared(
                 continue;
             }
         };
-        contents.insert(section.index, data.map_err(|why| unreadable(section, why))?);
+        contents.insert(section.index, data.map_err(|why| unreadable(section, why))?.into());
     }
     Ok(())
 }
@@ -158,7 +158,7 @@ fn reader<'a>(section: &Section<'a>) -> Reader<'a> {
 /// Everything whose bytes have moved within their section.
 struct Moved<'a> {
     cubin: &'a Cubin<'a>,
-    code: &'a BTreeMap<SectionIndex, Moves>,
+    code: &'a BTreeMap<SectionIndex, Moves<'a>>,
     /// Line tables, which change their length when their steps do.
     lines: BTreeMap<SectionIndex, lines::Shifts>,
 }
@@ -193,7 +193,7 @@ impl<'a> Moved<'a> {
     }
 }
 
-struct Addresses<'a>(HashMap<u64, (&'a Moves, u32)>);
+struct Addresses<'a>(HashMap<u64, (&'a Moves<'a>, u32)>);
 
 impl<'a> Addresses<'a> {
     /// A cursor at the moved code that the field at `position` points to, if it does.

@@ -7,14 +7,14 @@ use crate::Function;
 
 /// A checked [`Relayout::places`], for offsets as a file holds them: unchecked.
 #[derive(Debug)]
-pub(super) struct Moves {
-    places: Vec<Place>,
+pub(super) struct Moves<'a> {
+    places: &'a [Place],
     old_len: u32,
     new_len: u32,
 }
 
-impl Moves {
-    pub fn new(function: Function, new: &Relayout) -> Result<Self, Refusal> {
+impl<'a> Moves<'a> {
+    pub fn new(function: Function, new: &Relayout<'a>) -> Result<Self, Refusal> {
         let (old_len, places) = (function.code().len(), new.places.len());
         if places == 0 || places * STEP != old_len {
             return Err(Refusal::new(format_args!("{places} places for {old_len} bytes of code")));
@@ -30,7 +30,7 @@ impl Moves {
         if let Some(stray) = offsets.find(|it| it.0 >= new_len || it.0 % ByteOffset::STEP != 0) {
             return Err(Refusal::new(format_args!("the new code has no instruction at {stray}")));
         }
-        let moves = Self { places: new.places.to_vec(), old_len: old_len as u32, new_len };
+        let moves = Self { places: new.places, old_len: old_len as u32, new_len };
         match function.subroutines().find(|it| !(1..new_len).contains(&moves.entry(it.offset.0))) {
             Some(lost) => Err(Refusal::new(format_args!("subroutine {} has no code", lost.name))),
             None => Ok(moves),
@@ -68,7 +68,7 @@ impl Moves {
 /// Follows a table that steps through the code by differences, as DWARF's tables do.
 #[derive(Debug)]
 pub(super) struct Cursor<'a> {
-    moves: &'a Moves,
+    moves: &'a Moves<'a>,
     old: u32,
     new: u32,
 }

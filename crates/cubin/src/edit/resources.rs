@@ -71,7 +71,7 @@ impl Needs {
             return;
         }
         for section in cubin.sections.iter().filter(|it| it.kind() == SHT_CUDA_INFO) {
-            let data = contents.get(&section.index).map_or(section.data, Vec::as_slice);
+            let data = contents.get(&section.index).map_or(section.data, AsRef::as_ref);
             let (mut raised, mut end) = (data.to_vec(), 0);
             for attribute in (Attributes { rest: data }) {
                 let symbol = attribute.words().next().filter(|_| attribute.value.len() == 8);
@@ -82,7 +82,7 @@ impl Needs {
                     put(&mut raised, end - 4, 4, value.into());
                 }
             }
-            contents.insert(section.index, raised);
+            contents.insert(section.index, raised.into());
         }
         for (&(function, kind), &count) in &self.0 {
             let info = &mut headers[cubin.slots[function].section.get()].sh_info;

@@ -25,7 +25,7 @@ pub(super) fn image(
     remove(&mut tables, &removed);
     let kept: Vec<_> = kept
         .into_iter()
-        .map(|it| (it, contents.get(&it.index).map_or(it.data, Vec::as_slice)))
+        .map(|it| (it, contents.get(&it.index).map_or(it.data, AsRef::as_ref)))
         .collect();
     let layout = Layout::new(parts(cubin, &tables, &kept), repack);
 

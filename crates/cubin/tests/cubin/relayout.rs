@@ -26,10 +26,10 @@ fn spread_one(cubin: &Cubin, name: &str, more: Relayout) -> Result<Vec<u8>, Refu
 }
 
 pub fn spread_all(cubin: &Cubin) -> (Vec<u8>, Vec<Refusal>) {
+    let spreads: Vec<_> = cubin.functions().map(spread).collect();
     let mut editor = Editor::new(cubin);
-    let refusals = cubin.functions().filter_map(|function| {
-        let (code, places) = spread(function);
-        let new = Relayout { code: &code, places: &places, ..Relayout::default() };
+    let refusals = cubin.functions().zip(&spreads).filter_map(|(function, (code, places))| {
+        let new = Relayout { code, places, ..Relayout::default() };
         editor.relayout(function, &new).err()
     });
     let refusals = refusals.collect();

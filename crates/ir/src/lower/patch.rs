@@ -45,7 +45,8 @@ impl Patch {
         let &Lowering { table, ref body, ref original, ref items, extra_stack, ref woven } =
             lowering;
         let (ref layout, Code { words, table_reads }) = lowering.encode()?;
-        let mut code: Vec<u8> = words.iter().flat_map(|word| word.to_bytes()).collect();
+        let mut code = Vec::with_capacity((words.len() * Word::BYTES).next_multiple_of(ALIGNMENT));
+        code.extend(words.iter().flat_map(|word| word.to_bytes()));
         let (length, slot) = (words.len(), source.code().len());
         let registers = registers_needed(table, source, body, woven.highest_register);
         let places = places(body, items, layout, original);
@@ -106,9 +107,9 @@ impl Patch {
     }
 
     /// Puts the code in the place of `function`, which it was lowered for.
-    pub fn store(
-        &self,
-        editor: &mut Editor,
+    pub fn store<'a>(
+        &'a self,
+        editor: &mut Editor<'a>,
         function: sass_cubin::Function,
     ) -> Result<(), Refusal> {
         let code = &self.code;

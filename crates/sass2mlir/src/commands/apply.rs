@@ -105,7 +105,7 @@ fn prepare(output: &Path, args: &Args) -> Result<Spool> {
 impl Run<'_> {
     fn visit_all(&self) -> Result<Status> {
         let (mut status, mut cubins, mut gaps) = (Status::Fine, 0, Vec::new());
-        let inputs = InputArgs::with_limits(&self.args.limits);
+        let inputs = InputArgs::for_rewriting(&self.args.limits);
         inputs.run(
             slice::from_ref(&self.args.input),
             self.session,

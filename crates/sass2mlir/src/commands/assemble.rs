@@ -42,17 +42,19 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
 
     let lower = |path: &PathBuf| lower_file(path, &sections, table, &into, session);
     let lowered: Vec<_> = sources.par_iter().with_max_len(1).map(lower).collect();
-    let (mut editor, mut patches, mut origins) = (Editor::new(&cubin), Vec::new(), HashMap::new());
+    let (mut patches, mut origins) = (Vec::new(), HashMap::new());
     for (path, lowered) in sources.iter().zip(lowered) {
         for (source, patch) in lowered? {
             if let Some(first) = origins.insert(source.index(), path) {
                 bail!("{}: {} is in {} too", path.display(), source.name(), first.display());
             }
-            patch
-                .store(&mut editor, source)
-                .with_context(|| format!("{}: {}", path.display(), source.name()))?;
             patches.push((source, patch));
         }
+    }
+    let mut editor = Editor::new(&cubin);
+    for &(source, ref patch) in &patches {
+        let place = || format!("{}: {}", origins[&source.index()].display(), source.name());
+        patch.store(&mut editor, source).with_context(place)?;
     }
     let patched = editor.finish();
     warn_of_hazards(table, &patches, &Cubin::parse(&patched).context(output.clone())?);

@@ -40,14 +40,14 @@ pub(super) fn relocations(moved: &Moved, table: &Section, contents: &mut Content
             && number(filled.data, relocation.offset as usize, width) == Some(old as u64)
             && moved.cubin.function_in(index).is_none()
         {
-            let filled = contents.entry(index).or_insert_with(|| filled.data.to_vec());
-            put(filled, offset as usize, width, new as u64);
+            let filled = contents.entry(index).or_insert_with(|| filled.data.to_vec().into());
+            put(filled.to_mut(), offset as usize, width, new as u64);
         }
         let info = u64::from(relocation.symbol.0) << 32 | u64::from(relocation.kind.0);
         let fields = [offset, info].into_iter().chain(relocation.addend.map(|_| new as u64));
         data.extend(fields.flat_map(u64::to_le_bytes));
     }
-    contents.insert(table.index, data);
+    contents.insert(table.index, data.into());
 }
 
 fn addend(moved: &Moved, relocation: &Relocation, old: i64) -> i64 {
