@@ -4,6 +4,7 @@
 FUZZ_SECONDS ?= 60
 FUZZ_TARGETS := $(basename $(notdir $(wildcard fuzz/fuzz_targets/*.rs)))
 FUZZ_TOOL := .tools/cargo-fuzz/bin/cargo-fuzz
+FUZZ_PROFILE := $(addprefix CARGO_PROFILE_RELEASE_,OPT_LEVEL=1 LTO=off STRIP=false)
 FUZZ_LIMITS := -timeout=10 -rss_limit_mb=1024 -max_len=65536
 
 .PHONY: fuzz fuzz-memcheck $(FUZZ_TARGETS:%=fuzz-%)
@@ -11,7 +12,8 @@ FUZZ_LIMITS := -timeout=10 -rss_limit_mb=1024 -max_len=65536
 fuzz: $(FUZZ_TARGETS:%=fuzz-%)
 
 $(FUZZ_TARGETS:%=fuzz-%): fuzz-%: $(FUZZ_TOOL) fuzz/corpus/.seeded
-	$(FUZZ_TOOL) run --sanitizer none --codegen-units 16 $* -- $(FUZZ_LIMITS) -max_total_time=$(FUZZ_SECONDS)
+	$(FUZZ_PROFILE) $(FUZZ_TOOL) run --sanitizer none --codegen-units 16 --target-dir fuzz/target $* -- \
+	  $(FUZZ_LIMITS) -max_total_time=$(FUZZ_SECONDS)
 
 # libFuzzer compares even the padding of values, so uninitialised bytes cannot be told.
 fuzz-memcheck: fuzz-ir
@@ -21,6 +23,5 @@ $(FUZZ_TOOL):
 	cargo install --locked --debug --root .tools/cargo-fuzz cargo-fuzz
 
 fuzz/corpus/.seeded: fuzz/seed.py | tools
-	cp Cargo.lock fuzz/
 	fuzz/seed.py
 	touch $@

@@ -20,8 +20,19 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         assert_eq!(function.relocations().count(), 0);
     }
 
+    let spreads: Vec<_> = cubin.functions().map(spread).collect();
     let mut editor = Editor::new(&cubin);
-    cubin.functions().for_each(|function| spread(&mut editor, function));
+    for (function, (code, places)) in cubin.functions().zip(&spreads) {
+        let new = Relayout {
+            code,
+            places,
+            new_exits: &[ByteOffset(0x10)],
+            table_reads: &[-0x8000, -0x7ff0],
+            registers: Some(32),
+            extra_stack: 16,
+        };
+        let _refusal = editor.relayout(function, &new);
+    }
     same_functions(&cubin, &editor.finish());
 });
 
@@ -36,20 +47,12 @@ fn ask(function: Function) {
 }
 
 /// Moves each instruction to twice its offset, and erases every seventh.
-fn spread(editor: &mut Editor, function: Function) {
+fn spread(function: Function) -> (Vec<u8>, Vec<Place>) {
     let place = |index| {
         let entry = ByteOffset::of_index(2 * index);
         Place { entry, instruction: (index % 7 != 6).then_some(entry) }
     };
-    let new = Relayout {
-        code: &function.code().repeat(2),
-        places: &(0..function.code().len() / 16).map(place).collect::<Vec<_>>(),
-        new_exits: &[ByteOffset(0x10)],
-        table_reads: &[-0x8000, -0x7ff0],
-        registers: Some(32),
-        extra_stack: 16,
-    };
-    let _refusal = editor.relayout(function, &new);
+    (function.code().repeat(2), (0..function.code().len() / 16).map(place).collect())
 }
 
 fn same_functions<'a>(old: &Cubin, image: &'a [u8]) -> Cubin<'a> {
