@@ -15,6 +15,10 @@ use crate::{
 pub(crate) const FAMILIES: [&[u16]; 7] =
     [&[75], &[80], &[86, 87, 88, 89], &[90], &[100, 107], &[101, 103, 110], &[120, 121]];
 
+/// Results that set a scoreboard, and that the compiler yet uses with no wait once they are old
+/// enough: the target, the mnemonic, and the fewest cycles that the corpus leaves between the two.
+const BOUNDED: [(u16, &str, u8); 1] = [(90, "DMMA", 234)];
+
 const TEXT: &str = include_str!("../latencies.txt");
 
 /// The shortest distances that NVIDIA's compiler leaves on one family of architectures.
@@ -23,6 +27,7 @@ pub struct Latencies {
     /// The mnemonics that may need a scoreboard elsewhere, but that it times by stalls here.
     timed: FxHashSet<Symbol>,
     shortest: FxHashMap<Key, u8>,
+    longest: FxHashMap<Symbol, u8>,
 }
 
 /// What a distance depends on. Where there is no row for it, it is looked up less precisely.
@@ -136,11 +141,13 @@ impl Latencies {
     /// The distances for `sm`, or for the nearest older architecture that has any.
     pub fn of(sm: Sm) -> &'static Self {
         static PARSED: [OnceLock<Latencies>; FAMILIES.len()] = [const { OnceLock::new() }; _];
-        PARSED[family(sm)].get_or_init(|| Self::parse(&heading(family(sm))))
+        PARSED[family(sm)].get_or_init(|| Self::of_family(family(sm)))
     }
 
-    fn parse(heading: &str) -> Self {
-        let mut latencies = Self::default();
+    fn of_family(family: usize) -> Self {
+        let bounded = BOUNDED.into_iter().filter(|(sm, ..)| FAMILIES[family].contains(sm));
+        let longest = bounded.map(|(_, mnemonic, cycles)| (mnemonic.into(), cycles)).collect();
+        let (mut latencies, heading) = (Self { longest, ..Self::default() }, heading(family));
         let section = TEXT.lines().skip_while(|&line| line != heading).skip(1);
         for line in
             section.take_while(|line| !line.is_empty()).filter(|line| !line.starts_with('#'))
@@ -167,6 +174,11 @@ impl Latencies {
     /// Whether stalls alone keep other instructions away from `op`.
     pub(crate) fn is_timed(&self, op: &Op) -> bool {
         !op.has_variable_latency || (op.sets() == 0 && self.timed.contains(&op.mnemonic))
+    }
+
+    /// The cycles after which `op` is done even if nothing waits for it, where that is known.
+    pub(crate) fn longest(&self, op: &Op) -> Option<u8> {
+        self.longest.get(&op.mnemonic).copied()
     }
 
     pub(crate) fn shortest(&self, key: Key) -> u8 {

@@ -32,7 +32,7 @@ pub fn check(function: &Function<'_>, sm: Sm) -> Vec<Hazard> {
         Ok(listing) => listing,
         Err(index) => return vec![Hazard::new(index, index, Cause::NotUnderstood)],
     };
-    let mut hazards = scoreboards::check(&listing, |op| latencies.is_timed(op));
+    let mut hazards = scoreboards::check(&listing, latencies);
     distances::each(
         &listing,
         |op| latencies.is_timed(op),

@@ -11,7 +11,7 @@ use sass_common::Sm;
 use sass_isa::Symbol;
 
 use crate::{
-    Dependency, distances,
+    Dependency, Latencies, distances,
     latencies::{self, FAMILIES, Key},
     op::{Listing, Op},
     scoreboards,
@@ -58,7 +58,7 @@ impl Miner {
         for op in listing.ops.iter().filter(|op| op.has_variable_latency) {
             family.uses.entry(op.mnemonic).or_default().all += 1;
         }
-        for hazard in scoreboards::check(&listing, |op| !op.has_variable_latency) {
+        for hazard in scoreboards::check(&listing, &Latencies::default()) {
             let op = &listing.ops[hazard.earlier.index()];
             family.uses.entry(op.mnemonic).or_default().not_awaited += u64::from(op.sets() == 0);
         }

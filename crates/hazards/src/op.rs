@@ -105,6 +105,8 @@ pub(crate) struct Op {
     pub has_variable_latency: bool,
     /// Whether the warp waits here until the accesses before it have left their queue.
     pub is_barrier: bool,
+    /// Whether more than its guard decides if it branches.
+    has_condition: bool,
     pub guard: Guard,
     pub control: Control,
     /// The registers read, the guard aside.
@@ -140,6 +142,9 @@ impl Op {
             queue: queue(instruction, &semantics),
             has_variable_latency: semantics.variable_latency,
             is_barrier: instruction.mnemonic() == "BAR" && !instruction.has_modifier("ARV"),
+            has_condition: instruction.terms.len() > 1
+                || instruction.has_modifier("DIV")
+                || instruction.has_modifier("CONV"),
             guard: instruction.guard,
             control,
             reads,
@@ -264,5 +269,17 @@ impl Listing {
         let is_reachable = cfg.graph().reachable(cfg.entries().iter().copied());
         edges.retain(|&(from, _)| is_reachable[from]);
         Ok(Self { ops, graph: Graph::new(cfg.blocks().len(), &edges), cfg, is_reachable })
+    }
+
+    /// A guard that is false for each thread that goes from one block to the other.
+    pub fn ruled_out(&self, from: usize, to: usize) -> Option<Guard> {
+        let block = &self.cfg.blocks()[from];
+        let Op { guard, has_condition, .. } = self.ops[block.instructions.end - 1];
+        match (block.ending, to == from + 1) {
+            _ if guard.is_always() => None,
+            (Ending::Jump(_), false) => Some(Guard { negated: !guard.negated, ..guard }),
+            (Ending::Jump(target), true) if target != to && !has_condition => Some(guard),
+            _ => None,
+        }
     }
 }

@@ -10,7 +10,7 @@ use sass_analysis::Budget;
 use sass_isa::Guard;
 
 use crate::{
-    Cause, Dependency, Hazard,
+    Cause, Dependency, Hazard, Latencies,
     op::{Listing, Op, Queue, Span, Unit, mask},
 };
 
@@ -27,6 +27,8 @@ struct Flight {
     covers: u8,
     /// How many later instructions have set one of those, at least.
     followers: u8,
+    /// How many more cycles it can take, where that has a bound.
+    cycles_left: Option<u8>,
     guard: Guard,
     /// Whether the guard's predicate still has the value that it had.
     keeps_guard: bool,
@@ -40,8 +42,7 @@ struct Flight {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 struct State(Vec<Flight>);
 
-pub(crate) fn check(listing: &Listing, is_timed: impl Fn(&Op) -> bool) -> Vec<Hazard> {
-    let is_timed: Vec<_> = listing.ops.iter().map(is_timed).collect();
+pub(crate) fn check(listing: &Listing, latencies: &Latencies) -> Vec<Hazard> {
     let blocks = listing.cfg.blocks();
     let budget = Budget::new(listing.ops.len());
     let mut states = vec![State::default(); blocks.len()];
@@ -57,15 +58,18 @@ pub(crate) fn check(listing: &Listing, is_timed: impl Fn(&Op) -> bool) -> Vec<Ha
             return vec![Hazard::new(range.start, range.start, Cause::NotUnderstood)];
         }
         found[block].clear();
-        range.for_each(|at| state.step(at, &listing.ops[at], is_timed[at], &mut found[block]));
-        pending
-            .extend(listing.graph.successors(block).iter().filter(|&&to| states[to].merge(&state)));
+        range.for_each(|at| state.step(at, &listing.ops[at], latencies, &mut found[block]));
+        for &to in listing.graph.successors(block) {
+            if states[to].merge(&state, listing.ruled_out(block, to)) {
+                pending.insert(to);
+            }
+        }
     }
     found.concat()
 }
 
 impl State {
-    fn step(&mut self, index: usize, op: &Op, is_timed: bool, hazards: &mut Vec<Hazard>) {
+    fn step(&mut self, index: usize, op: &Op, latencies: &Latencies, hazards: &mut Vec<Hazard>) {
         let drained = |it: &Flight| {
             op.drains
                 .is_some_and(|(board, left)| it.covers >> board & 1 == 1 && it.followers >= left)
@@ -74,7 +78,8 @@ impl State {
         self.0.retain_mut(|flight| {
             let is_read =
                 op.is_barrier && !flight.is_write && flight.queue.reads_before(Queue::Shared);
-            if flight.covers & op.control.wait_mask != 0 || drained(flight) || is_read {
+            let is_awaited = flight.covers & op.control.wait_mask != 0 || drained(flight);
+            if is_awaited || is_read || flight.cycles_left == Some(0) {
                 return false;
             }
             let conflict = (flight.bloom & touched != 0).then(|| flight.conflict(op)).flatten();
@@ -82,7 +87,7 @@ impl State {
             flight.pass(op);
             conflict.is_none()
         });
-        if is_timed {
+        if latencies.is_timed(op) {
             return;
         }
         let flight = |span: Span, is_write, covers| Flight {
@@ -91,6 +96,7 @@ impl State {
             queue: op.queue,
             covers,
             followers: 0,
+            cycles_left: latencies.longest(op),
             guard: op.guard,
             keeps_guard: true,
             bloom: span.bloom() | op.guard_bloom(),
@@ -117,13 +123,16 @@ impl State {
         };
         let guard = if old.guard == new.guard { old.guard } else { Guard::ALWAYS };
         let keeps_guard = old.keeps_guard && new.keeps_guard;
-        let merged =
-            Flight { followers: old.followers.min(new.followers), guard, keeps_guard, ..*old };
+        let followers = old.followers.min(new.followers);
+        let cycles_left = old.cycles_left.max(new.cycles_left);
+        let merged = Flight { followers, cycles_left, guard, keeps_guard, ..*old };
         std::mem::replace(old, merged) != merged
     }
 
-    fn merge(&mut self, other: &Self) -> bool {
-        other.0.iter().fold(false, |changed, &flight| self.add(flight) | changed)
+    /// Adds the flights of `other`, but for those whose guard was false for the threads that come.
+    fn merge(&mut self, other: &Self, ruled_out: Option<Guard>) -> bool {
+        let has_run = |it: &&Flight| !it.keeps_guard || Some(it.guard) != ruled_out;
+        other.0.iter().filter(has_run).fold(false, |changed, &flight| self.add(flight) | changed)
     }
 }
 
@@ -159,6 +168,7 @@ impl Flight {
 
     /// Notes what it learns from `op` being issued after it.
     fn pass(&mut self, op: &Op) {
+        self.cycles_left = self.cycles_left.map(|left| left.saturating_sub(op.cycles()));
         if op.sets() & self.covers != 0 {
             self.followers = MANY.min(self.followers + 1);
         }
