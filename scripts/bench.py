@@ -8,21 +8,25 @@ import argparse
 import json
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CUBLAS = ROOT / ".tools/corpus/nvidia/cu13/lib/libcublas.so.13"
 CUBLAS_LT = CUBLAS.with_name("libcublasLt.so.13")
+CURAND = CUBLAS.with_name("libcurand.so.10")
 NCCL = ROOT / ".tools/corpus/nvidia/nccl/lib/libnccl.so.2"
 CORES = sorted(os.sched_getaffinity(0))
 HOPPER = ("--sm", "sm_90*")
 GIB = 1024
+ROUNDS = 5
 SIDE_BY_SIDE = 'core=$1; shift; taskset -c "$0" "$@" & taskset -c "$core" "$@"; wait'
 
 
@@ -72,6 +76,7 @@ def ours(verb: str, *arguments: object, cores: int = 1, runs: int = 3) -> Cost:
     for _ in range(runs):
         with tempfile.TemporaryDirectory() as scratch:
             output = ["-o", scratch] if verb in ("harvest", "extract") else []
+            output += ["-o", f"{scratch}/copy"] if verb == "apply" else []
             costs.append(measure("sass2mlir", verb, *arguments, *output, cores=cores, runs=1))
     return min(costs, key=lambda cost: cost.seconds)
 
@@ -139,16 +144,29 @@ def bench_library(scratch: Path) -> Iterator[Row]:
     yield Row("scan, the whole library", cost, f"{peer.seconds / cost.seconds:.1f}x")
 
 
+def in_turns(*ways: Callable[[], Cost]) -> tuple[Cost, float]:
+    """The median cost of the second way, and the median of the first's time over the second's.
+
+    A shared machine changes its speed from minute to minute, so only neighbouring runs compare.
+    """
+    pairs = [[way() for way in ways] for _ in range(ROUNDS)]
+    costs = sorted((second for _, second in pairs), key=lambda cost: cost.seconds)
+    return costs[ROUNDS // 2], statistics.median(a.seconds / b.seconds for a, b in pairs)
+
+
 def bench_cores(scratch: Path) -> Iterator[Row]:
-    """Two cores against one, on cuBLAS and within NCCL's largest sm_90 cubin."""
-    for name, path in {"library": CUBLAS, "cubin": hopper_cubins(NCCL, scratch)[0]}.items():
-        for verb in ("scan", "disasm"):
-            yield Row(f"{verb} {name}, one core", one := ours(verb, path))
-            yield against(f"{verb} {name}, two cores", ours(verb, path, cores=2), one, 1.7)
-            # Cores that share a cache or a host give less than twice, whatever a program does.
-            pair = measure("sh", "-c", SIDE_BY_SIDE, *CORES[:2], "sass2mlir", verb, path, cores=2)
-            ceiling = 2 * one.seconds / pair.seconds
-            yield Row(f"{verb} {name}, two runs at once", pair, f"{ceiling:.2f}x is the machine's")
+    """Two cores against one, on a library and within NCCL's largest sm_90 cubin."""
+    # Cores that share a cache or a host give less than twice, whatever a program does.
+    twice = ("sh", "-c", SIDE_BY_SIDE, *CORES[:2], "sass2mlir", "scan", CUBLAS)
+    alone = partial(ours, "scan", CUBLAS, runs=1)
+    cost, ratio = in_turns(alone, partial(measure, *twice, cores=2, runs=1))
+    yield Row("two scans at once", cost, f"{2 * ratio:.2f}x is the machine's")
+    cubin = hopper_cubins(NCCL, scratch)[0]
+    libraries = {"scan": CUBLAS, "disasm": CUBLAS, "crosscheck": CURAND, "harvest": CURAND}
+    for verb, library in libraries.items():
+        for path in (library, cubin):
+            cost, ratio = in_turns(*(partial(ours, verb, path, cores=n, runs=1) for n in (1, 2)))
+            yield Row(f"{verb} {path.name}", cost, f"{ratio:.2f}x (at least 1.7)", ratio >= 1.7)
 
 
 def bench_startup(scratch: Path) -> Iterator[Row]:
@@ -170,13 +188,16 @@ def bench_scaling(scratch: Path) -> Iterator[Row]:
 
 
 def bench_memory(scratch: Path) -> Iterator[Row]:
-    """All cores, on each library of the corpus; the commands that lift, on the largest cubin."""
-    libraries = sorted(ROOT.glob(".tools/corpus*/nvidia/*/lib/lib[cn][uc]*.so.*"))
-    work = [(verb, path) for path in libraries for verb in ("scan", "disasm", "extract")]
-    work += [(verb, hopper_cubins(NCCL, scratch)[0]) for verb in ("crosscheck", "harvest")]
-    for verb, path in work:
-        cost = ours(verb, path, cores=len(CORES), runs=1)
-        yield Row(f"{verb} {path.name}", cost, f"(under {GIB} MiB)", cost.mebibytes < GIB)
+    """All cores, on each library of the corpus. That takes half an hour, and 20 GB in TMPDIR."""
+    work = {verb: [verb] for verb in ("scan", "disasm", "extract", "crosscheck", "harvest")}
+    for name in ("blacklist", "pad"):
+        config = scratch / f"{name}.toml"
+        config.write_text(f'[[pass]]\nname = "{name}"\nmode = "apply"\n')
+        work[f"apply {name}"] = ["apply", "--config", str(config)]
+    for name, (verb, *options) in work.items():
+        for path in sorted(ROOT.glob(".tools/corpus*/nvidia/*/lib/lib[cn][uc]*.so.*")):
+            cost = ours(verb, path, *options, cores=len(CORES), runs=1)
+            yield Row(f"{name} {path.name}", cost, f"(under {GIB} MiB)", cost.mebibytes < GIB)
 
 
 PARTS: dict[str, Callable[[Path], Iterator[Row]]] = {
