@@ -2,7 +2,7 @@
 
 PASSES := blacklist bounds count pad replace
 
-.PHONY: demo plugins
+.PHONY: demo plugins dialect-plugin
 
 demo: install plugins captures/infer.cubin
 	sass2mlir harvest captures/infer.cubin -o out/
@@ -11,14 +11,16 @@ demo: install plugins captures/infer.cubin
 	sass2mlir crosscheck kept/infer_kernel.after.mlir
 
 # Each shipped pass as passes/NAME.so, and the dialect for mlir-opt as dialect/sass-dialect.so.
-# Naming the executable too keeps the features, and so the builds, of all that the two share.
-plugins: tools
+plugins: dialect-plugin
 	for pass in $(PASSES); do \
 	  cargo rustc --release --locked -p sass-pass-$$pass --features plugin --crate-type cdylib && \
 	  cp target/release/libsass_pass_$$pass.so passes/$$pass.so || exit; \
 	done
-	cargo build --release --locked -p sass2mlir -p sass-dialect-plugin
 	cp target/release/libsass_dialect_plugin.so dialect/sass-dialect.so
+
+# With its rlib too, cargo would build all that it shares with the executable again, without LTO.
+dialect-plugin: tools
+	cargo rustc --release --locked -p sass-dialect-plugin --crate-type cdylib
 
 captures/infer.cubin: kernels/infer.cu | tools
 	mkdir -p captures

@@ -2,8 +2,7 @@
 
 .PHONY: dist dist-test conda-mlir
 
-dist: tools
-	cargo build --release --locked -p sass2mlir -p sass-dialect-plugin
+dist: build dialect-plugin
 	scripts/dist.py target/release dist
 
 dist-test: dist
