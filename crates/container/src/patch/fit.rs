@@ -1,5 +1,7 @@
 //! Packs new contents into the room that the old ones leave.
 
+use rayon::prelude::*;
+
 use super::splice::extend;
 use crate::{
     Entry, Fatbin,
@@ -28,7 +30,9 @@ pub(super) fn fatbin(entries: &[(&Entry, Option<Blob>)], room: Room) -> Result<V
             Some(cubin) => entry.with_packed(cubin, coding.unwrap_or(entry.coding()), effort),
             None => Ok(Entry::clone(entry)),
         };
-        Ok(Fatbin { entries: entries.iter().map(entry).collect::<Result<_>>()? })
+        Ok(Fatbin {
+            entries: entries.par_iter().with_max_len(1).map(entry).collect::<Result<_>>()?,
+        })
     };
     let mut fatbin = build(None, Effort::Usual)?;
     let (Room::Exactly(len) | Room::AtLeast(len)) = room else { return fatbin.to_bytes() };
