@@ -34,9 +34,11 @@ def FuncOp : Op<SassDialect, "func", [IsolatedFromAbove]> {
   let summary = "One .text section: a function and the subroutines that share it";
   let description = [{
     Blocks stand in the order of the code. `reference` holds the bytes that the function was
-    lifted from, in hexadecimal, for comparison only.
+    lifted from, in hexadecimal, for comparison only. Where several sections have the function's
+    name, `namesake` tells which of them it is, from zero.
   }];
   let arguments = (ins StrAttr:$sym_name, DefaultValuedProp<I32Prop, "1">:$version, StrAttr:$sm,
+                       OptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>>:$namesake,
                        OptionalAttr<StrAttr>:$reference);
   let regions = (region MinSizedRegion<1>:$body);
   let assemblyFormat = [{

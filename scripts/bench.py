@@ -76,7 +76,7 @@ def ours(verb: str, *arguments: object, cores: int = 1, runs: int = 3) -> Cost:
     for _ in range(runs):
         with tempfile.TemporaryDirectory() as scratch:
             output = ["-o", scratch] if verb in ("harvest", "extract") else []
-            output += ["-o", f"{scratch}/copy"] if verb == "apply" else []
+            output += ["-o", f"{scratch}/copy"] if verb in ("apply", "assemble") else []
             costs.append(measure("sass2mlir", verb, *arguments, *output, cores=cores, runs=1))
     return min(costs, key=lambda cost: cost.seconds)
 
@@ -86,11 +86,10 @@ def output_of(*command: object) -> str:
     return subprocess.run(words, stdout=subprocess.PIPE, text=True, check=False).stdout
 
 
-def hopper_cubins(library: Path, scratch: Path) -> list[Path]:
-    """The library's sm_90 cubins, the largest first."""
+def largest_cubin(library: Path, scratch: Path, *selection: str) -> Path:
     folder = scratch / library.name
-    output_of("sass2mlir", "extract", library, *HOPPER, "-o", folder)
-    return sorted(folder.glob("*.cubin"), key=lambda path: (-path.stat().st_size, path))
+    output_of("sass2mlir", "extract", library, *selection, "-o", folder)
+    return max(sorted(folder.glob("*.cubin")), key=lambda path: path.stat().st_size)
 
 
 def compile_ptx(path: Path, kernels: int, loops: int) -> Path:
@@ -113,6 +112,10 @@ def compile_ptx(path: Path, kernels: int, loops: int) -> Path:
 def against(what: str, cost: Cost, peer: Cost, floor: float) -> Row:
     ratio = peer.seconds / cost.seconds
     return Row(what, cost, f"{ratio:.2f}x (at least {floor})", ratio >= floor)
+
+
+def within_memory(what: str, cost: Cost) -> Row:
+    return Row(what, cost, f"(under {GIB} MiB)", cost.mebibytes < GIB)
 
 
 def bench_cubin(scratch: Path) -> Iterator[Row]:
@@ -161,7 +164,7 @@ def bench_cores(scratch: Path) -> Iterator[Row]:
     alone = partial(ours, "scan", CUBLAS, runs=1)
     cost, ratio = in_turns(alone, partial(measure, *twice, cores=2, runs=1))
     yield Row("two scans at once", cost, f"{2 * ratio:.2f}x is the machine's")
-    cubin = hopper_cubins(NCCL, scratch)[0]
+    cubin = largest_cubin(NCCL, scratch, *HOPPER)
     libraries = {"scan": CUBLAS, "disasm": CUBLAS, "crosscheck": CURAND, "harvest": CURAND}
     for verb, library in libraries.items():
         for path in (library, cubin):
@@ -188,7 +191,11 @@ def bench_scaling(scratch: Path) -> Iterator[Row]:
 
 
 def bench_memory(scratch: Path) -> Iterator[Row]:
-    """All cores, on each library of the corpus. That takes half an hour, and 20 GB in TMPDIR."""
+    """All cores, on each library of the corpus. That takes 40 minutes, and 20 GB in TMPDIR."""
+    cubin, text = largest_cubin(NCCL, scratch), scratch / "text"
+    output_of("sass2mlir", "harvest", cubin, "-o", text)
+    cost = ours("assemble", text, "--into", cubin, cores=len(CORES), runs=1)
+    yield within_memory(f"assemble {cubin.name}", cost)
     work = {verb: [verb] for verb in ("scan", "disasm", "extract", "crosscheck", "harvest")}
     for name in ("blacklist", "pad"):
         config = scratch / f"{name}.toml"
@@ -197,7 +204,7 @@ def bench_memory(scratch: Path) -> Iterator[Row]:
     for name, (verb, *options) in work.items():
         for path in sorted(ROOT.glob(".tools/corpus*/nvidia/*/lib/lib[cn][uc]*.so.*")):
             cost = ours(verb, path, *options, cores=len(CORES), runs=1)
-            yield Row(f"{name} {path.name}", cost, f"(under {GIB} MiB)", cost.mebibytes < GIB)
+            yield within_memory(f"{name} {path.name}", cost)
 
 
 PARTS: dict[str, Callable[[Path], Iterator[Row]]] = {

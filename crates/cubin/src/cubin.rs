@@ -29,6 +29,7 @@ pub struct Cubin<'data> {
     pub(crate) shared_banks: Vec<(u8, SectionIndex)>,
     pub(crate) slots: Vec<Slot<'data>>,
     pub(crate) lines: OnceLock<Lines>,
+    pub(crate) namesakes: OnceLock<Vec<Option<u32>>>,
     calls: OnceLock<Calls>,
     sm: Sm,
 }
@@ -55,6 +56,7 @@ impl<'data> Cubin<'data> {
             symbols,
             slots,
             lines: OnceLock::new(),
+            namesakes: OnceLock::new(),
             calls: OnceLock::new(),
         };
         cubin.check()?;

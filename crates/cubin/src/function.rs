@@ -1,6 +1,6 @@
 //! Sections of code, and what a cubin says about each.
 
-use std::fmt;
+use std::{collections::HashMap, fmt};
 
 use sass_common::{ByteOffset, printable};
 
@@ -119,6 +119,18 @@ impl<'data> Slot<'data> {
     }
 }
 
+fn number_namesakes(slots: &[Slot]) -> Vec<Option<u32>> {
+    let mut by_name = HashMap::<_, Vec<_>>::new();
+    for (index, slot) in slots.iter().enumerate() {
+        by_name.entry(slot.name).or_default().push(index);
+    }
+    let mut numbers = vec![None; slots.len()];
+    for indices in by_name.values().filter(|indices| indices.len() > 1) {
+        (0..).zip(indices).for_each(|(number, &index)| numbers[index] = Some(number));
+    }
+    numbers
+}
+
 /// One section of code: a kernel or a device function, with its subroutines.
 #[derive(Clone, Copy)]
 pub struct Function<'a> {
@@ -144,6 +156,12 @@ impl<'a> Function<'a> {
     /// The name of its symbol, or of its section where it has none.
     pub fn name(self) -> &'a str {
         self.slot().name
+    }
+
+    /// Which of the functions of its name it is, from zero, unless it is the only one. A linker keeps
+    /// each object's local functions, the compiler's helpers among them.
+    pub fn namesake(self) -> Option<u32> {
+        self.cubin.namesakes.get_or_init(|| number_namesakes(&self.cubin.slots))[self.index]
     }
 
     /// Who calls it. A helper is known by its name alone, so this is no reason to trust one.

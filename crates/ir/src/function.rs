@@ -4,7 +4,9 @@ use std::fmt;
 
 use melior::ir::{
     self, Block, BlockLike, Identifier, Location, Region, RegionLike,
+    attribute::IntegerAttribute,
     operation::{OperationBuilder, OperationLike, OperationMutLike},
+    r#type::IntegerType,
 };
 use sass_common::Sm;
 use sass_isa::{Control, Table};
@@ -75,6 +77,18 @@ impl<'c> Function<'c> {
     /// The symbol.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Which section of its name it is, where a cubin has [several](sass_cubin::Function::namesake).
+    pub fn namesake(&self) -> Option<usize> {
+        let attribute = self.operation.inherent_attribute("namesake").ok()?;
+        IntegerAttribute::try_from(attribute).ok()?.value().try_into().ok()
+    }
+
+    pub(crate) fn set_namesake(&mut self, number: u32) {
+        let kind = IntegerType::new(&self.context.mlir, 64).into();
+        let number = IntegerAttribute::new(kind, number.into());
+        self.operation.set_inherent_attribute("namesake", number.into());
     }
 
     /// The architecture.

@@ -52,7 +52,10 @@ impl<'c> Function<'c> {
         context.charge(code.len() / Word::BYTES);
         let mut view = sass_load::function(source, table);
         view.code = Box::new(sass_analysis::Encoded::new(table, code));
-        let function = Self::empty(context, table, source.name(), source.cubin().sm());
+        let mut function = Self::empty(context, table, source.name(), source.cubin().sm());
+        if let Some(number) = source.namesake() {
+            function.set_namesake(number);
+        }
         let lifter = Lifter::new(&function, source, &view);
         if lifter.weight() > HEAVIEST {
             return Err(Error::new("it has too many instructions and live registers to be lifted"));

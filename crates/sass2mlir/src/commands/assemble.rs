@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use rayon::prelude::*;
 use sass_common::{counted, ensure_apart, write_atomically};
 use sass_cubin::{Cubin, Editor, Function};
@@ -79,11 +79,8 @@ fn lower_file<'a>(
     let module = Module::parse(&context, session.catalog, &text)?;
     let lower = |(index, function): (usize, &sass_ir::Function)| {
         let (file, name, sm) = (&text.name, function.name(), function.sm());
-        let source = match sections.get(name).map(Vec::as_slice) {
-            Some(&[source]) => source,
-            Some(several) => bail!("{file}: {into} has {} functions named {name}", several.len()),
-            None => bail!("{file}: {into} has no function named {name}"),
-        };
+        let source =
+            section_for(function, sections).map_err(|it| anyhow!("{file}: {into} {it}"))?;
         let target = source.cubin().sm();
         let fits = session.catalog.table(sm).is_ok_and(|own| std::ptr::eq(own, table));
         ensure!(
@@ -93,6 +90,23 @@ fn lower_file<'a>(
         Ok((source, function.lower(source).map_err(|error| module.explain(index, &error))?))
     };
     module.functions().iter().enumerate().map(lower).collect()
+}
+
+/// The section that `function` belongs in, or else what the cubin has.
+fn section_for<'a>(
+    function: &sass_ir::Function,
+    sections: &Sections<'a>,
+) -> Result<Function<'a>, String> {
+    let name = function.name();
+    let named = sections.get(name).ok_or_else(|| format!("has no function named {name}"))?;
+    let has = || format!("has {} named {name}", counted(named.len(), "function"));
+    match (function.namesake(), named.as_slice()) {
+        (None, &[only]) => Ok(only),
+        (None, _) => Err(format!("{}; say which with `namesake = N`, from 0", has())),
+        (Some(nth), _) => {
+            named.get(nth).copied().ok_or_else(|| format!("{}, so no namesake {nth}", has()))
+        }
+    }
 }
 
 /// Control that the text spells out is encoded as written, so the checker only warns.
