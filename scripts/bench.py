@@ -35,6 +35,7 @@ class Cost:
     seconds: float
     cpu_seconds: float
     mebibytes: int
+    refusal: str
 
     def __str__(self) -> str:
         return f"{self.seconds:8.3f} s {self.cpu_seconds:8.3f} s CPU {self.mebibytes:5} MiB"
@@ -57,11 +58,14 @@ def run_once(command: list[str], cores: int) -> Cost:
         seconds = time.perf_counter() - start
         os.sched_setaffinity(0, CORES)
         child.returncode = os.waitstatus_to_exitcode(status)
-        # The corpus has PTX and old architectures, which make a run incomplete.
-        if child.returncode not in (0, 3):
-            errors.seek(0)
-            sys.exit(f"{' '.join(command)} exited {child.returncode}: {errors.read(500)!r}")
-    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss >> 10)
+        errors.seek(0)
+        last_line = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+    # The corpus has PTX and old architectures, which make a run incomplete, and code in places
+    # that it cannot outgrow, which `apply` finds out after its passes.
+    refusal = last_line.partition("cannot write a patched copy: ")[2]
+    if child.returncode not in (0, 3) and not refusal:
+        sys.exit(f"{' '.join(command)} exited {child.returncode}: {last_line[:500]!r}")
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss >> 10, refusal)
 
 
 def measure(*command: object, cores: int = 1, runs: int = 3) -> Cost:
@@ -115,7 +119,8 @@ def against(what: str, cost: Cost, peer: Cost, floor: float) -> Row:
 
 
 def within_memory(what: str, cost: Cost) -> Row:
-    return Row(what, cost, f"(under {GIB} MiB)", cost.mebibytes < GIB)
+    refusal = f", with no copy written: {cost.refusal!r}" if cost.refusal else ""
+    return Row(what, cost, f"(under {GIB} MiB){refusal}", cost.mebibytes < GIB)
 
 
 def bench_cubin(scratch: Path) -> Iterator[Row]:
