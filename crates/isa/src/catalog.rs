@@ -84,8 +84,12 @@ impl Catalog {
         all
     }
 
-    /// The texts of a user's tables, for a cache key. The built-in ones go with the version.
-    pub fn user_texts(&self) -> impl Iterator<Item = &str> {
-        self.own.iter().map(Table::text)
+    /// A hash of a user's tables, for a cache key. The built-in ones go with the version.
+    pub fn fingerprint(&self) -> [u8; 32] {
+        let mut hasher = blake3::Hasher::new();
+        for table in &self.own {
+            hasher.update(blake3::hash(table.text().as_bytes()).as_bytes());
+        }
+        hasher.finalize().into()
     }
 }

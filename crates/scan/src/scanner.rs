@@ -55,9 +55,7 @@ impl<'a> Scanner<'a> {
     pub fn fingerprint(&self) -> [u8; 32] {
         let mut hasher = blake3::Hasher::new();
         hasher.update(env!("CARGO_PKG_VERSION").as_bytes()).update(&self.rules.fingerprint());
-        for table in self.catalog.user_texts() {
-            hasher.update(blake3::hash(table.as_bytes()).as_bytes());
-        }
+        hasher.update(&self.catalog.fingerprint());
         self.allowed.hash_into(&mut hasher);
         hasher.finalize().into()
     }

@@ -29,11 +29,7 @@ impl Engine {
 
 impl sass_intercept::Engine for Engine {
     fn fingerprint(&self) -> [u8; 32] {
-        let mut hasher = blake3::Hasher::new_keyed(&self.pipeline.fingerprint());
-        for table in self.catalog.user_texts() {
-            hasher.update(blake3::hash(table.as_bytes()).as_bytes());
-        }
-        hasher.finalize().into()
+        blake3::keyed_hash(&self.pipeline.fingerprint(), &self.catalog.fingerprint()).into()
     }
 
     fn scan(&self, cubin: &[u8]) -> Scan {
