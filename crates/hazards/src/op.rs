@@ -142,9 +142,7 @@ impl Op {
             queue: queue(instruction, &semantics),
             has_variable_latency: semantics.variable_latency,
             is_barrier: instruction.mnemonic() == "BAR" && !instruction.has_modifier("ARV"),
-            has_condition: instruction.terms.len() > 1
-                || instruction.has_modifier("DIV")
-                || instruction.has_modifier("CONV"),
+            has_condition: instruction.terms.len() > 1 || instruction.tests_divergence(),
             guard: instruction.guard,
             control,
             reads,

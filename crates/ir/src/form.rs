@@ -189,8 +189,7 @@ pub fn is_conditional(instruction: &Instruction) -> bool {
     };
     !instruction.guard.is_always()
         || instruction.terms.iter().any(decides)
-        || instruction.has_modifier("DIV")
-        || instruction.has_modifier("CONV")
+        || instruction.tests_divergence()
 }
 
 /// Whether the instruction holds its place as a distance from the next one, and prints it so.

@@ -148,6 +148,11 @@ impl Instruction {
         self.modifiers.iter().any(|modifier| modifier.as_str() == name)
     }
 
+    /// Whether, as a branch, it asks if the warp has diverged.
+    pub fn tests_divergence(&self) -> bool {
+        self.has_modifier("DIV") || self.has_modifier("CONV")
+    }
+
     /// Whether a field holds a value that NVIDIA's disassembler prints as `INVALID…` or `???…`.
     /// Such a word re-encodes exactly, but nobody can say what it does.
     pub fn has_reserved_value(&self) -> bool {

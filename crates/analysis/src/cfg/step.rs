@@ -49,7 +49,7 @@ impl Step {
         let (mut is_conditional, mut is_never, mut is_indirect) =
             (!instruction.guard.is_always(), instruction.guard.is_never(), false);
         // Divergence tests take a mask of threads in a register, which is no address.
-        let tests_divergence = instruction.has_modifier("DIV") || instruction.has_modifier("CONV");
+        let tests_divergence = instruction.tests_divergence();
         for operand in instruction.operands() {
             match operand.kind() {
                 OperandKind::Register(register) if register.file.is_predicate() => {
