@@ -29,7 +29,8 @@ pub struct Cubin<'data> {
     pub(crate) shared_banks: Vec<(u8, SectionIndex)>,
     pub(crate) slots: Vec<Slot<'data>>,
     pub(crate) lines: OnceLock<Lines>,
-    pub(crate) namesakes: OnceLock<Vec<Option<u32>>>,
+    /// The index of each function, by name and then in order.
+    by_name: OnceLock<Vec<usize>>,
     calls: OnceLock<Calls>,
     sm: Sm,
 }
@@ -56,7 +57,7 @@ impl<'data> Cubin<'data> {
             symbols,
             slots,
             lines: OnceLock::new(),
-            namesakes: OnceLock::new(),
+            by_name: OnceLock::new(),
             calls: OnceLock::new(),
         };
         cubin.check()?;
@@ -109,6 +110,18 @@ impl<'data> Cubin<'data> {
     /// The function whose [`index`](Function::index) this is.
     pub fn function(&self, index: usize) -> Option<Function<'_>> {
         (index < self.slots.len()).then_some(Function { cubin: self, index })
+    }
+
+    /// The [indices](Function::index) of the functions called `name`, in order.
+    pub fn indices_named(&self, name: &str) -> &[usize] {
+        let name_of = |&index: &usize| Function { cubin: self, index }.name();
+        let all = self.by_name.get_or_init(|| {
+            let mut all = Vec::from_iter(0..self.slots.len());
+            all.sort_by_key(name_of);
+            all
+        });
+        let rest = &all[all.partition_point(|index| name_of(index) < name)..];
+        &rest[..rest.partition_point(|index| name_of(index) == name)]
     }
 
     /// The function whose code is `section`.

@@ -1,6 +1,6 @@
 //! Sections of code, and what a cubin says about each.
 
-use std::{collections::HashMap, fmt};
+use std::fmt;
 
 use sass_common::{ByteOffset, printable};
 
@@ -119,18 +119,6 @@ impl<'data> Slot<'data> {
     }
 }
 
-fn number_namesakes(slots: &[Slot]) -> Vec<Option<u32>> {
-    let mut by_name = HashMap::<_, Vec<_>>::new();
-    for (index, slot) in slots.iter().enumerate() {
-        by_name.entry(slot.name).or_default().push(index);
-    }
-    let mut numbers = vec![None; slots.len()];
-    for indices in by_name.values().filter(|indices| indices.len() > 1) {
-        (0..).zip(indices).for_each(|(number, &index)| numbers[index] = Some(number));
-    }
-    numbers
-}
-
 /// One section of code: a kernel or a device function, with its subroutines.
 #[derive(Clone, Copy)]
 pub struct Function<'a> {
@@ -160,8 +148,9 @@ impl<'a> Function<'a> {
 
     /// Which of the functions of its name it is, from zero, unless it is the only one. A linker keeps
     /// each object's local functions, the compiler's helpers among them.
-    pub fn namesake(self) -> Option<u32> {
-        self.cubin.namesakes.get_or_init(|| number_namesakes(&self.cubin.slots))[self.index]
+    pub fn namesake(self) -> Option<usize> {
+        let named = self.cubin.indices_named(self.name());
+        named.binary_search(&self.index).ok().filter(|_| named.len() > 1)
     }
 
     /// Who calls it. A helper is known by its name alone, so this is no reason to trust one.

@@ -85,9 +85,9 @@ impl<'c> Function<'c> {
         IntegerAttribute::try_from(attribute).ok()?.value().try_into().ok()
     }
 
-    pub(crate) fn set_namesake(&mut self, number: u32) {
+    pub(crate) fn set_namesake(&mut self, number: usize) {
         let kind = IntegerType::new(&self.context.mlir, 64).into();
-        let number = IntegerAttribute::new(kind, number.into());
+        let number = IntegerAttribute::new(kind, number as i64);
         self.operation.set_inherent_attribute("namesake", number.into());
     }
 

@@ -27,9 +27,6 @@ pub struct Args {
     output: PathBuf,
 }
 
-/// The cubin's functions by name. A name may repeat.
-type Sections<'a> = HashMap<&'a str, Vec<Function<'a>>>;
-
 pub fn run(args: Args, session: &Session) -> Result<Status> {
     let (into, output) = (args.into.display().to_string(), args.output.display().to_string());
     let sources = session::expand_folders(&args.sources, "mlir")?;
@@ -37,10 +34,8 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     let image = session::read_file(&args.into).context(into.clone())?;
     let cubin = Cubin::parse(&image).context(into.clone())?;
     let table = session.catalog.table(cubin.sm()).context(into.clone())?;
-    let mut sections = Sections::new();
-    cubin.functions().for_each(|it| sections.entry(it.name()).or_default().push(it));
 
-    let lower = |path: &PathBuf| lower_file(path, &sections, table, &into, session);
+    let lower = |path: &PathBuf| lower_file(path, &cubin, table, &into, session);
     let lowered: Vec<_> = sources.par_iter().with_max_len(1).map(lower).collect();
     let (mut patches, mut origins) = (Vec::new(), HashMap::new());
     for (path, lowered) in sources.iter().zip(lowered) {
@@ -70,7 +65,7 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
 
 fn lower_file<'a>(
     path: &Path,
-    sections: &Sections<'a>,
+    cubin: &'a Cubin,
     table: &Table,
     into: &str,
     session: &Session,
@@ -79,8 +74,7 @@ fn lower_file<'a>(
     let module = Module::parse(&context, session.catalog, &text)?;
     let lower = |(index, function): (usize, &sass_ir::Function)| {
         let (file, name, sm) = (&text.name, function.name(), function.sm());
-        let source =
-            section_for(function, sections).map_err(|it| anyhow!("{file}: {into} {it}"))?;
+        let source = section_for(function, cubin).map_err(|it| anyhow!("{file}: {into} {it}"))?;
         let target = source.cubin().sm();
         let fits = session.catalog.table(sm).is_ok_and(|own| std::ptr::eq(own, table));
         ensure!(
@@ -93,20 +87,17 @@ fn lower_file<'a>(
 }
 
 /// The section that `function` belongs in, or else what the cubin has.
-fn section_for<'a>(
-    function: &sass_ir::Function,
-    sections: &Sections<'a>,
-) -> Result<Function<'a>, String> {
+fn section_for<'a>(function: &sass_ir::Function, cubin: &'a Cubin) -> Result<Function<'a>, String> {
     let name = function.name();
-    let named = sections.get(name).ok_or_else(|| format!("has no function named {name}"))?;
+    let named = cubin.indices_named(name);
     let has = || format!("has {} named {name}", counted(named.len(), "function"));
-    match (function.namesake(), named.as_slice()) {
-        (None, &[only]) => Ok(only),
-        (None, _) => Err(format!("{}; say which with `namesake = N`, from 0", has())),
-        (Some(nth), _) => {
-            named.get(nth).copied().ok_or_else(|| format!("{}, so no namesake {nth}", has()))
-        }
-    }
+    let nth = match (function.namesake(), named.len()) {
+        (_, 0) => return Err(format!("has no function named {name}")),
+        (None, 2..) => return Err(format!("{}; say which with `namesake = N`, from 0", has())),
+        (nth, _) => nth.unwrap_or(0),
+    };
+    let section = named.get(nth).and_then(|&index| cubin.function(index));
+    section.ok_or_else(|| format!("{}, so no namesake {nth}", has()))
 }
 
 /// Control that the text spells out is encoded as written, so the checker only warns.
