@@ -14,7 +14,7 @@ pub use summary::{Summaries, Summary};
 pub use survey::Profile;
 use survey::Survey;
 
-use crate::{Callee, Cfg, Ending, Graph, Linked, Obstacle, Place, Program};
+use crate::{Callee, Cfg, Ending, Graph, Linked, Obstacle, Place, Program, cfg::Outlines};
 
 /// Functions of the driver that end the grid.
 const NEVER_RETURN: [&str; 1] = ["__assertfail"];
@@ -50,8 +50,9 @@ pub enum Target {
 impl<'a> Calls<'a> {
     /// Recognizes every word of `program`, on the current thread pool.
     pub fn new(program: &'a Program<'a>) -> Self {
-        let surveyed = program.functions.par_iter().enumerate().map(|(index, function)| {
-            let mut survey = Survey::new(function);
+        let functions = program.functions.par_iter().enumerate();
+        let surveyed = functions.map_init(Outlines::default, |outlines, (index, function)| {
+            let mut survey = Survey::new(function, outlines);
             let routines = routine::routines(index, &survey.cfg).unwrap_or_else(|| {
                 survey.obstacle.get_or_insert((ByteOffset(0), Obstacle::Tangle));
                 Vec::new()

@@ -1,10 +1,12 @@
 //! Basic blocks, and the edges between them.
 
+mod outline;
 mod starts;
 mod step;
 
 use std::{collections::BTreeSet, ops::Range};
 
+pub(crate) use outline::Outlines;
 use sass_common::ByteOffset;
 use starts::Starts;
 pub(crate) use step::{Step, steers};

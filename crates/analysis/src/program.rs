@@ -28,6 +28,12 @@ pub trait Code: Send + Sync {
         scratch: &'a mut Instruction,
     ) -> Option<&'a Instruction>;
 
+    /// The word at `index`, where the code is held as words. Analyses only compare it, so as to decode
+    /// equal words of a [`Program`] once.
+    fn word(&self, _index: usize) -> Option<Word> {
+        None
+    }
+
     /// Whether these bits of the word at `index` are known to hold nothing but a number.
     fn holds_number(&self, _index: usize, _bits: u128) -> bool {
         false
@@ -45,10 +51,6 @@ impl<'a> Encoded<'a> {
     /// The code in `bytes`. A part of a word at their end counts as an unknown word.
     pub fn new(table: &'a Table, bytes: &'a [u8]) -> Self {
         Self { table, bytes }
-    }
-
-    fn word(&self, index: usize) -> Option<Word> {
-        self.bytes.as_chunks().0.get(index).map(|bytes| Word(u128::from_le_bytes(*bytes)))
     }
 }
 
@@ -75,6 +77,10 @@ impl Code for Encoded<'_> {
     ) -> Option<&'a Instruction> {
         let offset = ByteOffset::of_index(index);
         self.table.decode_into(self.word(index)?, offset, scratch).then_some(scratch)
+    }
+
+    fn word(&self, index: usize) -> Option<Word> {
+        self.bytes.as_chunks().0.get(index).map(|bytes| Word(u128::from_le_bytes(*bytes)))
     }
 
     /// Fills the bits in two ways that differ in each of them, and compares what comes out.
@@ -132,6 +138,10 @@ impl<C: Code + ?Sized> Code for &C {
         scratch: &'a mut Instruction,
     ) -> Option<&'a Instruction> {
         (**self).instruction(index, scratch)
+    }
+
+    fn word(&self, index: usize) -> Option<Word> {
+        (**self).word(index)
     }
 
     fn holds_number(&self, index: usize, bits: u128) -> bool {

@@ -1,14 +1,11 @@
 //! The one pass over every word of a function.
 
 use sass_common::ByteOffset;
-use sass_isa::{
-    Instruction,
-    semantics::{Kind, MnemonicId, Mnemonics, Semantics, Set},
-};
+use sass_isa::semantics::{Kind, MnemonicId, Mnemonics, Set};
 
 use crate::{
     Cfg, Function, Link, Obstacle,
-    cfg::{Step, steers},
+    cfg::{Outlines, Step, steers},
 };
 
 /// What some code contains, whether or not it can run.
@@ -39,8 +36,8 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    pub fn new(function: &Function<'_>) -> Self {
-        let (mnemonics, mut scratch) = (function.code.mnemonics(), Instruction::default());
+    pub fn new(function: &Function<'_>, outlines: &mut Outlines) -> Self {
+        let mnemonics = function.code.mnemonics();
         let (mut profile, mut obstacle, mut steps) = (Profile::default(), None, Vec::new());
         // The mnemonics of which one instruction says as much as all do.
         let mut settled = Mnemonics::default();
@@ -55,19 +52,17 @@ impl Survey {
                     continue;
                 }
             };
-            let mut semantics = *any_form;
+            let mut kinds = any_form.kinds;
             if !any_form.has_forms && !steers(any_form) {
                 settled.insert(any_form.id);
-            } else if let Some(instruction) = function.code.instruction(index, &mut scratch) {
-                if any_form.has_forms {
-                    semantics = Semantics::of(instruction).unwrap_or(semantics);
-                }
+            } else if let Some(outline) = outlines.get(&*function.code, index) {
+                kinds = outline.kinds;
                 if steers(any_form) {
-                    steps.push(Step::of(function, index, instruction, &semantics));
+                    steps.push(Step::of(function, index, &outline));
                 }
             }
             profile.mnemonics.insert(any_form.id);
-            profile.kinds = profile.kinds.union(semantics.kinds);
+            profile.kinds = profile.kinds.union(kinds);
         }
         let obstacle = obstacle.or_else(|| Some((rewritten(function)?, Obstacle::Relocated)));
         Self { mnemonics, cfg: Cfg::from_steps(function, &steps), profile, obstacle }

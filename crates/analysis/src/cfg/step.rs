@@ -2,10 +2,11 @@
 
 use sass_common::ByteOffset;
 use sass_isa::{
-    Instruction, OperandKind, Value,
+    Instruction, Value,
     semantics::{Kind, Semantics},
 };
 
+use super::outline::{Outline, Outlines};
 use crate::{Callee, Ending, Function};
 
 /// How far before a call the compiler loads its return address, at most.
@@ -30,65 +31,41 @@ pub(crate) fn steers(semantics: &Semantics) -> bool {
 
 impl Step {
     pub fn all(function: &Function<'_>) -> Vec<Self> {
-        let (code, mut scratch) = (&function.code, Instruction::default());
+        let (code, mut outlines) = (&*function.code, Outlines::default());
         let mnemonics = code.mnemonics().into_iter().enumerate();
         let steering = mnemonics.filter(|(_, it)| it.is_some_and(|it| steers(it.any_form())));
-        let step = |(index, _)| {
-            let instruction = code.instruction(index, &mut scratch)?;
-            Some(Self::of(function, index, instruction, &Semantics::of(instruction)?))
-        };
+        let step = |(index, _)| Some(Self::of(function, index, &outlines.get(code, index)?));
         steering.filter_map(step).collect()
     }
 
-    pub fn of(
-        function: &Function<'_>,
-        index: usize,
-        instruction: &Instruction,
-        semantics: &Semantics,
-    ) -> Self {
-        let (mut is_conditional, mut is_never, mut is_indirect) =
-            (!instruction.guard.is_always(), instruction.guard.is_never(), false);
-        // Divergence tests take a mask of threads in a register, which is no address.
-        let tests_divergence = instruction.tests_divergence();
-        for operand in instruction.operands() {
-            match operand.kind() {
-                OperandKind::Register(register) if register.file.is_predicate() => {
-                    is_conditional |= !register.is_constant();
-                    is_never |= register.is_constant() && operand.is_negated();
-                }
-                OperandKind::Register(_) | OperandKind::Constant(_) => is_indirect = true,
-                _ => {}
-            }
-        }
-        is_conditional |= tests_divergence;
-        is_indirect &= !tests_divergence && semantics.transfers_control();
-
+    pub fn of(function: &Function<'_>, index: usize, outline: &Outline) -> Self {
+        let Outline { kinds, is_indirect, .. } = *outline;
         let is_linked = function.link(ByteOffset::of_index(index)).is_some();
-        let names = instruction.target().filter(|_| !is_indirect && !is_linked);
+        let names = outline.target(index).filter(|_| !is_indirect && !is_linked);
         let names = names.and_then(|target| function.index_at(target));
-        let ending = if is_never {
+        let ending = if outline.is_never {
             Ending::FallThrough
-        } else if semantics.is(Kind::Branch) {
+        } else if kinds.contains(Kind::Branch) {
             branch(function, index, is_indirect, names)
-        } else if semantics.is(Kind::Call) {
+        } else if kinds.contains(Kind::Call) {
             match names {
-                Some(target) if never_returns(function, index, instruction, target) => {
+                Some(target) if outline.keeps_depth && never_returns(function, index, target) => {
                     Ending::Jump(target)
                 }
                 Some(target) => Ending::Call(Callee::Block(target)),
                 None if !is_indirect && is_linked => Ending::Call(Callee::Linked),
-                None if instruction.has_modifier("ABS") => Ending::Call(Callee::Pointer),
+                None if outline.is_absolute => Ending::Call(Callee::Pointer),
                 None if is_indirect => Ending::Call(Callee::LocalPointer),
                 None => Ending::Lost,
             }
         } else {
             [(Kind::Return, Ending::Return), (Kind::Exit, Ending::Exit), (Kind::Trap, Ending::Trap)]
                 .into_iter()
-                .find_map(|(kind, ending)| semantics.is(kind).then_some(ending))
+                .find_map(|(kind, ending)| kinds.contains(kind).then_some(ending))
                 .unwrap_or(Ending::FallThrough)
         };
-        is_conditional &= ending != Ending::FallThrough;
-        Self { index, ending, is_conditional, ends_block: semantics.transfers_control(), names }
+        let is_conditional = outline.is_conditional && ending != Ending::FallThrough;
+        Self { index, ending, is_conditional, ends_block: outline.transfers_control, names }
     }
 }
 
@@ -103,7 +80,7 @@ fn branch(function: &Function<'_>, index: usize, indirect: bool, names: Option<u
 
 /// Whether a call is only a jump. The compiler leaves long loops by `CALL.REL.NOINC`, to a place
 /// that no symbol names and with no return address loaded.
-fn never_returns(function: &Function<'_>, index: usize, call: &Instruction, target: usize) -> bool {
+fn never_returns(function: &Function<'_>, index: usize, target: usize) -> bool {
     let start = ByteOffset::of_index(target);
     let is_named = function.subroutines.binary_search_by_key(&start, |it| it.start).is_ok();
     let back = i64::from(ByteOffset::of_index(index).next().0);
@@ -115,8 +92,7 @@ fn never_returns(function: &Function<'_>, index: usize, call: &Instruction, targ
                 && matches!(last, Some(Value::Integer(to) | Value::Target(to)) if to == back)
         })
     };
-    call.has_modifier("NOINC")
-        && !is_named
+    !is_named
         && target != 0
         && !(index.saturating_sub(RETURN_ADDRESS_REACH)..index).rev().any(loads_return_address)
 }

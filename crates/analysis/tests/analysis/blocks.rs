@@ -1,6 +1,8 @@
 //! Blocks and liveness.
 
-use sass_analysis::{Cfg, Liveness};
+use sass_analysis::{Calls, Cfg, Function, Liveness, Program};
+use sass_common::ByteOffset;
+use sass_isa::Instruction;
 
 use crate::listing::{Listing, cases};
 
@@ -21,5 +23,39 @@ fn blocks_end_and_lead_on_as_listed() {
             expected,
             "{title}"
         );
+    }
+}
+
+/// Equal words are decoded once, across functions. There are more distinct ones here than are kept.
+#[test]
+fn words_give_the_blocks_that_their_instructions_do() {
+    const LENGTH: usize = 1500;
+    let (mut rng, mut text) = (fastrand::Rng::with_seed(0), String::new());
+    for function in 0..8 {
+        text += &format!("kernel k{function}\n");
+        for index in 0..LENGTH {
+            let reach = if rng.bool() { 4 } else { LENGTH };
+            let target = ByteOffset::of_index((index + rng.usize(..reach)) % (LENGTH + 2)).0;
+            let guard = rng.choice(["", "@P0", "@!P1", "@!PT"]).unwrap();
+            text += &match rng.u8(..8) {
+                0 => format!("{guard} EXIT\n"),
+                1 => format!("{guard} BSSY B0, {target:#x}\n"),
+                2 => format!("{guard} CALL.REL.NOINC {target:#x}\n"),
+                3 => format!("{guard} BRA.DIV UR4, {target:#x}\n"),
+                _ => format!("{guard} BRA {target:#x}\n"),
+            };
+        }
+    }
+    let listing = Listing::new(90, &text);
+    let encoded = listing.program();
+    let decode = |function: &Function| -> Vec<_> {
+        let one = |index| function.code.instruction(index, &mut Instruction::default()).cloned();
+        (0..function.code.count()).map(one).collect()
+    };
+    let functions = encoded.functions.iter().map(|it| Function::new(it.name, decode(it)));
+    let decoded = Program { sm: encoded.sm, functions: functions.collect() };
+    let (ours, expected) = (Calls::new(&encoded), Calls::new(&decoded));
+    for function in 0..encoded.functions.len() {
+        assert_eq!(ours.cfg(function).blocks(), expected.cfg(function).blocks());
     }
 }

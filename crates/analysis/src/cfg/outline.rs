@@ -1,0 +1,102 @@
+//! What the flow of control needs to know of an instruction, wherever it stands.
+
+use sass_common::ByteOffset;
+use sass_isa::{
+    Instruction, OperandKind, Word,
+    semantics::{Kind, Semantics, Set},
+};
+
+use crate::Code;
+
+/// How many outlines are kept. A word has one slot, so no code can make looking it up slow.
+const SLOTS: usize = 1 << 11;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Outline {
+    pub kinds: Set<Kind>,
+    pub transfers_control: bool,
+    pub is_conditional: bool,
+    pub is_never: bool,
+    /// Whether it goes to an address in a register or a constant.
+    pub is_indirect: bool,
+    /// `.ABS`: that address may lie in any section.
+    pub is_absolute: bool,
+    /// `.NOINC`: as a call, it leaves the depth of calls as it is.
+    pub keeps_depth: bool,
+    /// How far from itself the place lies that it names.
+    distance: Option<i64>,
+}
+
+impl Outline {
+    fn of(instruction: &Instruction, index: usize) -> Option<Self> {
+        let semantics = Semantics::of(instruction)?;
+        let (mut is_conditional, mut is_never, mut is_indirect) =
+            (!instruction.guard.is_always(), instruction.guard.is_never(), false);
+        for operand in instruction.operands() {
+            match operand.kind() {
+                OperandKind::Register(register) if register.file.is_predicate() => {
+                    is_conditional |= !register.is_constant();
+                    is_never |= register.is_constant() && operand.is_negated();
+                }
+                OperandKind::Register(_) | OperandKind::Constant(_) => is_indirect = true,
+                _ => {}
+            }
+        }
+        // Divergence tests take a mask of threads in a register, which is no address.
+        let tests_divergence = instruction.tests_divergence();
+        Some(Self {
+            kinds: semantics.kinds,
+            transfers_control: semantics.transfers_control(),
+            is_conditional: is_conditional || tests_divergence,
+            is_never,
+            is_indirect: is_indirect && !tests_divergence && semantics.transfers_control(),
+            is_absolute: instruction.has_modifier("ABS"),
+            keeps_depth: instruction.has_modifier("NOINC"),
+            distance: instruction.target().map(|target| target.wrapping_sub(offset(index))),
+        })
+    }
+
+    /// The place that it names, where it stands at `index`.
+    pub fn target(&self, index: usize) -> Option<i64> {
+        self.distance.map(|distance| distance.wrapping_add(offset(index)))
+    }
+}
+
+fn offset(index: usize) -> i64 {
+    ByteOffset::of_index(index).0.into()
+}
+
+/// The outlines of recent words of one program. Compiled code has the same few branches throughout,
+/// and decoding each would take a sixth of a scan.
+#[derive(Default)]
+pub(crate) struct Outlines {
+    /// For each slot, an index into `known`.
+    slots: Vec<u16>,
+    known: Vec<(Word, Outline)>,
+    scratch: Instruction,
+}
+
+impl Outlines {
+    /// The outline of the instruction at `index`, if that is understood.
+    #[inline]
+    pub fn get(&mut self, code: &dyn Code, index: usize) -> Option<Outline> {
+        let mut decode = || Outline::of(code.instruction(index, &mut self.scratch)?, index);
+        let Some(word) = code.word(index) else { return decode() };
+        self.slots.resize(SLOTS, u16::MAX);
+        let slot = &mut self.slots[slot_of(word)];
+        match self.known.get_mut(usize::from(*slot)) {
+            Some(known) if known.0 == word => {}
+            Some(known) => *known = (word, decode()?),
+            None => {
+                self.known.push((word, decode()?));
+                *slot = self.known.len() as u16 - 1;
+            }
+        }
+        Some(self.known[usize::from(*slot)].1)
+    }
+}
+
+fn slot_of(Word(word): Word) -> usize {
+    let folded = word as u64 ^ ((word >> 64) as u64).rotate_right(19);
+    (folded.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOTS.ilog2())) as usize
+}
