@@ -40,5 +40,5 @@ pub use operand::{Address, Constant, Operand, OperandKind};
 pub use register::{Register, RegisterFile};
 pub use symbol::Symbol;
 pub use syntax::{SyntaxError, parse_terms};
-pub use table::{EncodeError, Row, RowId, Table, Vector};
+pub use table::{EncodeError, Row, RowId, Table, Texts, Vector};
 pub use word::{Opcode, Word};

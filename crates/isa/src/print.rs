@@ -2,31 +2,19 @@
 
 mod buffer;
 
-use std::fmt::{self, Write};
+use std::{cell::RefCell, fmt, hash::BuildHasher};
+
+use rustc_hash::FxBuildHasher;
 
 pub(crate) use self::buffer::Buffer;
-use crate::{Guard, Instruction, Joint, Term, Value};
+use crate::{Float, Guard, Instruction, Joint, Term, Value};
 
 impl Instruction {
     /// Appends what [`Display`](fmt::Display) prints, faster.
     pub fn print(&self, text: &mut String) {
         let mut buffer = Buffer::new(text);
-        buffer.guard(self.guard);
-        buffer.symbol(self.row.mnemonic);
-        for &modifier in &self.modifiers {
-            buffer.marks(b".");
-            buffer.symbol(modifier);
-        }
-        for (index, term) in self.terms.iter().enumerate() {
-            match term.joint {
-                Joint::Comma if index > 0 => buffer.marks(b", "),
-                Joint::Comma | Joint::Space => buffer.marks(b" "),
-                Joint::Plus => buffer.marks(b"+"),
-                Joint::Bracket => {}
-            }
-            buffer.term(term);
-        }
-        buffer.end_line();
+        buffer.instruction(self);
+        buffer.flush();
     }
 }
 
@@ -53,6 +41,26 @@ impl fmt::Display for Value {
 }
 
 impl Buffer<'_> {
+    pub fn instruction(&mut self, instruction: &Instruction) {
+        let start = self.position();
+        self.guard(instruction.guard);
+        self.symbol(instruction.row.mnemonic);
+        for &modifier in &instruction.modifiers {
+            self.marks(b".");
+            self.symbol(modifier);
+        }
+        for (index, term) in instruction.terms.iter().enumerate() {
+            match term.joint {
+                Joint::Comma if index > 0 => self.marks(b", "),
+                Joint::Comma | Joint::Space => self.marks(b" "),
+                Joint::Plus => self.marks(b"+"),
+                Joint::Bracket => {}
+            }
+            self.term(term);
+        }
+        self.trim_after(start);
+    }
+
     #[inline(always)]
     pub fn guard(&mut self, guard: Guard) {
         if !guard.is_always() {
@@ -80,19 +88,22 @@ impl Buffer<'_> {
                 self.hex(integer.unsigned_abs());
             }
             Value::Wide(bits) => self.hex(bits),
-            Value::Float(float) => {
-                let space = if float.is_spelt_out() { " " } else { "" };
-                write!(self.flush(), "{float}{space}").expect("a string takes any text");
-            }
+            Value::Float(float) => push_float(float, self.flush()),
             Value::Name(name) => self.symbol(name),
         }
     }
+}
 
-    #[inline]
-    pub fn end_line(mut self) {
-        let text = self.flush();
-        if text.ends_with(' ') {
-            text.pop();
-        }
+/// Finding twenty digits can take as long as ten lines do, and code repeats its constants.
+fn push_float(float: Float, text: &mut String) {
+    const SLOTS: usize = 256;
+    thread_local! {
+        static RECENT: RefCell<Vec<Option<(Float, String)>>> = vec![None; SLOTS].into();
     }
+    RECENT.with_borrow_mut(|recent| {
+        let slot = &mut recent[FxBuildHasher.hash_one(float) as usize % SLOTS];
+        slot.take_if(|(known, _)| *known != float);
+        let space = if float.is_spelt_out() { " " } else { "" };
+        text.push_str(&slot.get_or_insert_with(|| (float, format!("{float}{space}"))).1);
+    });
 }

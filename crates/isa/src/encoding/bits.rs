@@ -99,6 +99,13 @@ impl Bits {
         self.scatter(u64::MAX)
     }
 
+    /// The lowest position, where the others follow it in order.
+    pub(crate) fn start_of_only_run(&self) -> Option<u8> {
+        let start = self.scatter(1).checked_ilog2()?;
+        let is_whole = self.mask() == u128::from(self.largest) << start;
+        (is_whole && self.higher.is_empty()).then_some(start as u8)
+    }
+
     /// The number that `word` holds in these bits.
     #[inline]
     pub fn gather(&self, word: Word) -> u64 {
@@ -153,6 +160,13 @@ mod tests {
         assert_eq!(bits.to_string(), "16-23,34-81");
         assert_eq!(bits.scatter(0x3ff), 0xff << 16 | 3 << 34);
         assert_eq!(bits.gather(Word(u128::MAX)), (1 << 56) - 1);
+    }
+
+    #[test]
+    fn only_bits_in_order_are_one_run() {
+        let start = |text: &str| text.parse::<Bits>().unwrap().start_of_only_run();
+        assert_eq!(["16-23", "0", "81,82-83"].map(start), [Some(16), Some(0), Some(81)]);
+        assert_eq!(["16,18", "16,18,17", "62-63,0-1"].map(start), [None; 3]);
     }
 
     #[test]

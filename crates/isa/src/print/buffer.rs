@@ -1,12 +1,12 @@
-//! Gathers the short pieces of a line on the stack.
+//! Gathers the short pieces of lines on the stack.
 //!
 //! `core::fmt` would take most of a listing's time, and `String`'s checks half of the rest. Here
 //! each piece is one copy of fixed size.
 
 use crate::{Register, RegisterFile, Symbol};
 
-/// Enough for nearly every line.
-const SIZE: usize = 96;
+/// Enough for several lines, which are then checked for UTF-8 at once.
+const SIZE: usize = 256;
 
 /// Text on its way into a string.
 pub(crate) struct Buffer<'a> {
@@ -26,6 +26,23 @@ impl<'a> Buffer<'a> {
         let bytes = &self.bytes[..std::mem::take(&mut self.len)];
         self.text.push_str(str::from_utf8(bytes).expect("pieces are added whole"));
         self.text
+    }
+
+    /// The length that the string would have after a flush.
+    #[inline]
+    pub fn position(&self) -> usize {
+        self.text.len() + self.len
+    }
+
+    /// Takes back a last space, if it was added after `start`.
+    #[inline]
+    pub fn trim_after(&mut self, start: usize) {
+        match self.bytes[..self.len].last() {
+            _ if self.position() == start => {}
+            Some(b' ') => self.len -= 1,
+            None if self.text.ends_with(' ') => _ = self.text.pop(),
+            _ => {}
+        }
     }
 
     #[cold]

@@ -6,11 +6,10 @@ use super::{
     Row, Table,
     form::{Form, Source, TermForm},
     gate::Gate,
-    stencil::Stencils,
 };
 use crate::{
     Access, Control, Effect, Guard, Instruction, Opcode, Origin, Register, RegisterFile, Term,
-    Unprinted, Value, Word, encoding::Bits, print::Buffer, semantics::MnemonicId,
+    Unprinted, Value, Word, encoding::Bits, semantics::MnemonicId,
 };
 
 /// A function has some dozens of opcodes, which 2⁹ slots keep apart well enough.
@@ -83,29 +82,6 @@ impl Table {
         true
     }
 
-    /// Appends the text of `word` at `offset`, and returns whether a row explains it. It gives
-    /// what decoding and printing would, and builds no instruction for a known spelling.
-    #[must_use]
-    pub fn print(&self, word: Word, offset: ByteOffset, text: &mut String) -> bool {
-        let Some((row, form)) = self.find(word) else { return false };
-        let form = &self.forms(row)[form];
-        let decode = || {
-            let mut instruction = Instruction { row: row.id, ..Instruction::default() };
-            form.read_text(word, offset, &mut instruction);
-            instruction
-        };
-        match form.stencils.get_or_init(|| Stencils::new(form).into()).get(form, word, decode) {
-            Some(stencil) => {
-                let mut buffer = Buffer::new(text);
-                buffer.guard(form.read_guard(word));
-                stencil.print(word, offset, &mut buffer);
-                buffer.end_line();
-            }
-            None => decode().print(text),
-        }
-        true
-    }
-
     /// A word with those bits set that make no difference to the text of `word`, control aside.
     pub fn spare_bits(&self, word: Word) -> Option<Word> {
         self.find(word).map(|(row, form)| Word(self.forms(row)[form].spare_mask))
@@ -113,7 +89,7 @@ impl Table {
 
     /// The row of `word`, and the index of its form.
     #[inline(always)]
-    fn find(&self, word: Word) -> Option<(&Row, usize)> {
+    pub(super) fn find(&self, word: Word) -> Option<(&Row, usize)> {
         for row in self.rows_of(word.opcode()) {
             for (form, gate) in self.gates(row).iter().enumerate() {
                 if gate.admits(word) {
@@ -165,12 +141,12 @@ impl TermForm {
 
 impl Form {
     #[inline]
-    fn read_guard(&self, word: Word) -> Guard {
+    pub(super) fn read_guard(&self, word: Word) -> Guard {
         self.guard.map_or(Guard::ALWAYS, |file| Guard::of(word, file))
     }
 
     #[inline]
-    fn read_text(&self, word: Word, offset: ByteOffset, instruction: &mut Instruction) {
+    pub(super) fn read_text(&self, word: Word, offset: ByteOffset, instruction: &mut Instruction) {
         instruction.guard = self.read_guard(word);
         instruction.control = Control::of(word);
         instruction.modifiers.clear();

@@ -5,6 +5,7 @@ mod encode;
 mod form;
 mod gate;
 mod parse;
+mod print;
 mod solver;
 mod stencil;
 
@@ -19,7 +20,7 @@ use std::{
 use memchr::memmem;
 use sass_common::{ByteOffset, Sm, printable};
 
-pub use self::encode::EncodeError;
+pub use self::{encode::EncodeError, print::Texts};
 use self::{
     form::Form,
     gate::Gate,

@@ -8,8 +8,8 @@ use sass_common::ByteOffset;
 
 use super::form::{Form, Source};
 use crate::{
-    Guard, Instruction, Value, Word,
-    encoding::{Classifier, Field},
+    Guard, Instruction, Register, RegisterFile, Value, Word,
+    encoding::{Classifier, Field, Meaning},
     print::Buffer,
 };
 
@@ -39,7 +39,27 @@ pub(super) struct Stencil {
 struct Piece {
     text: [u8; Piece::SIZE],
     len: u8,
-    field: Option<Field>,
+    gap: Gap,
+}
+
+/// Most fields are plain registers, which need none of a field's arithmetic.
+#[derive(Debug)]
+enum Gap {
+    Register { file: RegisterFile, first_bit: u8, constant: u8 },
+    Field(Box<Field>),
+    None,
+}
+
+impl From<Field> for Gap {
+    fn from(field: Field) -> Self {
+        if let Field { meaning: Meaning::Register(file), flip: 0, shift: 0, bias: 0, .. } = field
+            && let Some(first_bit) = field.bits.start_of_only_run()
+            && let Ok(constant) = field.bits.largest().try_into()
+        {
+            return Self::Register { file, first_bit, constant };
+        }
+        Self::Field(field.into())
+    }
 }
 
 impl Piece {
@@ -101,15 +121,15 @@ fn pieces(form: &Form, mut instruction: Instruction) -> Vec<Piece> {
         loop {
             let (start, end) = rest.split_at(rest.floor_char_boundary(Piece::SIZE));
             let text = std::array::from_fn(|at| start.as_bytes().get(at).copied().unwrap_or(0));
-            let field = end.is_empty().then(|| fields.next()).flatten();
-            pieces.push(Piece { text, len: start.len() as u8, field });
+            let gap = end.is_empty().then(|| fields.next()).flatten().map_or(Gap::None, Gap::from);
+            pieces.push(Piece { text, len: start.len() as u8, gap });
             rest = end;
             if rest.is_empty() {
                 break;
             }
         }
     }
-    pieces.retain(|piece| piece.len > 0 || piece.field.is_some());
+    pieces.retain(|piece| piece.len > 0 || !matches!(piece.gap, Gap::None));
     pieces
 }
 
@@ -117,10 +137,16 @@ impl Stencil {
     /// Adds the text of `word` at `offset`, from its mnemonic on.
     #[inline]
     pub fn print(&self, word: Word, offset: ByteOffset, buffer: &mut Buffer<'_>) {
-        for Piece { text, len, field } in &self.pieces {
+        for Piece { text, len, gap } in &self.pieces {
             buffer.add_start(text, *len);
-            if let Some(field) = field {
-                buffer.operand(field.read(word, offset));
+            match *gap {
+                Gap::Register { file, first_bit, constant } => {
+                    let number = (word.0 >> first_bit) as u8 & constant;
+                    let index = if number == constant { Register::CONSTANT } else { number };
+                    buffer.register(Register::new(file, index));
+                }
+                Gap::Field(ref field) => buffer.operand(field.read(word, offset)),
+                Gap::None => {}
             }
         }
     }

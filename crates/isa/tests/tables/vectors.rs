@@ -1,7 +1,7 @@
 //! Every form's test vector, and random words around it.
 
 use sass_common::{ByteOffset, Sm, Variant};
-use sass_isa::{Catalog, Instruction, Opcode, Table, Vector, Word, semantics::MnemonicId};
+use sass_isa::{Catalog, Control, Instruction, Opcode, Table, Vector, Word, semantics::MnemonicId};
 
 use crate::all_tables;
 
@@ -48,6 +48,33 @@ fn encoding_undoes_decoding() {
             }
         }
         assert!(decoded > 2 * table.rows().len(), "{sm}: only {decoded} words were legal");
+    }
+}
+
+#[test]
+fn words_print_together_as_they_do_alone() {
+    let start = ByteOffset::of_index(5);
+    for (sm, table) in all_tables() {
+        let vectors = table.rows().iter().flat_map(|row| table.vectors(row));
+        let words: Vec<_> = vectors.flat_map(|it| [it.word, Word(u128::MAX), it.word]).collect();
+        let mut code: Vec<_> = words.iter().flat_map(|word| word.to_bytes()).collect();
+        code.push(0);
+        let texts = table.print_all(&code, start);
+        for (index, &word) in words.iter().enumerate() {
+            let alone = table.decode(word, ByteOffset::of_index(start.index() + index));
+            assert_eq!(texts.get(index), alone.map(|it| it.to_string()).as_deref(), "{sm} {word}");
+        }
+        assert_eq!(texts.get(words.len()), None, "a part of a word has no text");
+    }
+}
+
+#[test]
+fn a_constant_keeps_its_text_among_many_others() {
+    let table = crate::table(90);
+    for number in (0..2000).chain(0..2000).map(|nth| f64::from(nth) / 4.0) {
+        let text = format!("FADD R0, R1, {number}");
+        let instruction = table.assemble(&text, Control::default(), ByteOffset(0)).unwrap();
+        assert_eq!(instruction.to_string(), text);
     }
 }
 

@@ -1,7 +1,8 @@
 //! Cuts the listing of a cubin into pieces that any thread can print.
 
 use std::{
-    fmt::{self, Write},
+    borrow::Cow,
+    fmt,
     ops::Range,
     sync::{Arc, OnceLock},
 };
@@ -100,21 +101,21 @@ impl Printed {
         let subroutines = function.subroutines_from(ByteOffset::of_index(words.start));
         let subroutines: Vec<_> =
             subroutines.take_while(|it| it.offset.index() < words.end).collect();
-        let (mut later, mut text, mut instruction) =
-            (&subroutines[..], String::new(), Instruction::default());
-        for index in words {
+        let (mut later, mut instruction) = (&subroutines[..], Instruction::default());
+        let bytes = &code[words.start * Word::BYTES..code.len().min(words.end * Word::BYTES)];
+        let texts = table.print_all(bytes, ByteOffset::of_index(words.start));
+        for (nth, bytes) in bytes.chunks(Word::BYTES).enumerate() {
+            let index = words.start + nth;
             let (offset, source) = (ByteOffset::of_index(index), source_at(index));
-            let rest = &code[offset.0 as usize..];
-            let whole = Word::all(rest).next();
-            let word = whole.unwrap_or_else(|| cut_short(rest));
-            text.clear();
-            let is_known = whole.is_some() && table.print(word, offset, &mut text);
-            if !is_known {
-                write!(text, "UNKNOWN {word}")?;
+            let word = Word::all(bytes).next().unwrap_or_else(|| cut_short(bytes));
+            let known = texts.get(nth);
+            let text = known.map(Cow::from).unwrap_or_else(|| {
                 self.unknown.get_or_insert_with(|| Unknown::at(listing, offset)).count += 1;
-            }
-            let is_decoded =
-                L::NEEDS_STRUCTURE && is_known && table.decode_into(word, offset, &mut instruction);
+                format!("UNKNOWN {word}").into()
+            });
+            let is_decoded = L::NEEDS_STRUCTURE
+                && known.is_some()
+                && table.decode_into(word, offset, &mut instruction);
             let entered;
             (entered, later) =
                 later.split_at(later.iter().take_while(|it| it.offset < offset.next()).count());
