@@ -5,20 +5,12 @@ use sass_common::ByteOffset;
 use super::{
     Row, Table,
     form::{Form, Source, TermForm},
-    gate::Gate,
+    sieve::Sieve,
 };
 use crate::{
     Access, Control, Effect, Guard, Instruction, Opcode, Origin, Register, RegisterFile, Term,
     Unprinted, Value, Word, encoding::Bits, semantics::MnemonicId,
 };
-
-/// A function has some dozens of opcodes, which 2⁹ slots keep apart well enough.
-const RECENT_BITS: u32 = 9;
-
-/// A hash, since the common opcodes differ only in their top bits, which tell the kinds of operands.
-fn recent_slot(opcode: Opcode) -> usize {
-    ((opcode.index() as u32).wrapping_mul(0x9e37_79b1) >> (u32::BITS - RECENT_BITS)) as usize
-}
 
 impl Table {
     /// The index in [`rows`](Self::rows) of the row that explains `word`. It builds nothing, so
@@ -30,29 +22,23 @@ impl Table {
     /// The mnemonic of each word of `code`, where it is known and understood. It is the quickest way to
     /// look at every word.
     pub fn mnemonics(&self, code: &[u8]) -> Vec<Option<MnemonicId>> {
-        // A word is mostly of the same form as the last one with its opcode.
-        let mut recent: [Option<(&Gate, Option<MnemonicId>)>; 1 << RECENT_BITS] = [None; _];
-        let mut mnemonics = vec![None; code.len() / Word::BYTES];
-        for (word, found) in Word::all(code).zip(&mut mnemonics) {
-            let recent = &mut recent[recent_slot(word.opcode())];
-            *found = match *recent {
-                Some((gate, mnemonic)) if gate.admits(word) => mnemonic,
-                _ => self.mnemonic(word, recent),
-            };
-        }
-        mnemonics
+        let sieves = &self.sieves[..Opcode::COUNT];
+        let mnemonic = |word: Word| match sieves[word.opcode().index()].get() {
+            Some(sieve) if sieve.passes(word) => sieve.mnemonic,
+            _ => self.rare_mnemonic(word),
+        };
+        Word::all(code).map(mnemonic).collect()
     }
 
-    /// Leaves in `proof` a gate that settles the mnemonic of any word that it admits.
+    /// Also makes the sieve of an opcode that is met for the first time.
+    #[cold]
     #[inline(never)]
-    fn mnemonic<'a>(
-        &'a self,
-        word: Word,
-        proof: &mut Option<(&'a Gate, Option<MnemonicId>)>,
-    ) -> Option<MnemonicId> {
-        let (row, form) = self.find(word)?;
+    fn rare_mnemonic(&self, word: Word) -> Option<MnemonicId> {
+        let (row, _) = self.find(word)?;
+        // Only the first row of an opcode keeps every word that it admits.
         if row.index == self.by_opcode[word.opcode().index()][0] {
-            *proof = Some((&self.gates(row)[form], row.mnemonic));
+            let sieve = || Sieve::around(word, self.gates(row), row.mnemonic).into();
+            self.sieves[word.opcode().index()].get_or_init(sieve);
         }
         row.mnemonic
     }

@@ -14,7 +14,7 @@ const SCHEDULE_MASK: u128 = 0x1f << 105 | 0xf << 122;
 const MOST_EXCLUDED: usize = 3;
 
 /// The words that have these bits under this mask.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Pattern {
     pub mask: u128,
     pub bits: u128,
@@ -22,17 +22,33 @@ pub(super) struct Pattern {
 
 impl Pattern {
     #[inline]
-    fn matches(&self, word: Word) -> bool {
+    pub fn matches(&self, word: Word) -> bool {
         word.0 & self.mask == self.bits
     }
 
-    fn and(self, other: Self) -> Self {
+    /// The words of both, which must have no [conflicts](Self::conflicts).
+    pub fn and(self, other: Self) -> Self {
         Self { mask: self.mask | other.mask, bits: self.bits | other.bits }
+    }
+
+    /// The bits that it sets one way and `other` the other way.
+    pub fn conflicts(self, other: Self) -> u128 {
+        self.mask & other.mask & (self.bits ^ other.bits)
+    }
+
+    pub fn contains(self, other: Self) -> bool {
+        self.mask & !other.mask == 0 && self.conflicts(other) == 0
     }
 }
 
 /// For each setting of the reuse flags, one bit for each setting of stall and yield.
-type Schedules = [u32; 16];
+pub(super) type Schedules = [u32; 16];
+
+#[inline(always)]
+pub(super) fn allows(schedules: &Schedules, word: Word) -> bool {
+    let (pace, reuse) = ((word.0 >> 105) as u32 & 0x1f, (word.0 >> 122) as usize & 0xf);
+    schedules[reuse] >> pace & 1 == 1
+}
 
 /// One item of a `fixed` or an `allow` line. A table repeats a few dozen of them throughout.
 #[derive(Debug)]
@@ -78,12 +94,12 @@ fn excluded(lookup: &Lookup<bool>) -> Option<Vec<Pattern>> {
 }
 
 /// What the words of one form have in common.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Gate {
-    fixed: Pattern,
-    excluded: Vec<Pattern>,
-    schedules: Schedules,
-    others: Vec<Arc<Lookup<bool>>>,
+    pub fixed: Pattern,
+    pub excluded: Vec<Pattern>,
+    pub schedules: Schedules,
+    pub others: Vec<Arc<Lookup<bool>>>,
 }
 
 impl Gate {
@@ -106,10 +122,9 @@ impl Gate {
 
     #[inline(always)]
     pub fn admits(&self, word: Word) -> bool {
-        let (pace, reuse) = ((word.0 >> 105) as u32 & 0x1f, (word.0 >> 122) as usize & 0xf);
         self.fixed.matches(word)
             && !self.excluded.iter().any(|pattern| pattern.matches(word))
-            && self.schedules[reuse] >> pace & 1 == 1
+            && allows(&self.schedules, word)
             && (self.others.is_empty() || self.others_admit(word))
     }
 

@@ -6,6 +6,7 @@ mod form;
 mod gate;
 mod parse;
 mod print;
+mod sieve;
 mod solver;
 mod stencil;
 
@@ -25,6 +26,7 @@ use self::{
     form::Form,
     gate::Gate,
     parse::{BadLine, Lists, Tests, parse_forms, parse_gates},
+    sieve::Sieve,
 };
 use crate::{
     CatalogError, Opcode, RegisterFile, Symbol, Word, encoding::FORMAT_VERSION,
@@ -96,6 +98,8 @@ pub struct Table {
     rows: Vec<Row>,
     /// For each opcode, the indices of its first row and of the one after its last.
     by_opcode: Box<[[u16; 2]; Opcode::COUNT]>,
+    /// For each opcode that has been met, the sieve of its first row.
+    sieves: Box<[OnceLock<Box<Sieve>>]>,
 }
 
 /// What a table says before its lists and rows.
@@ -169,7 +173,8 @@ impl Table {
             by_opcode[same[0].id.opcode.index()] = [same[0].index, same[same.len() - 1].index + 1];
         }
         let (name, tests) = (printable(name).into_owned(), Mutex::default());
-        Ok(Self { name, text, header, lists, tests, rows, by_opcode })
+        let sieves = Opcode::all().map(|_| OnceLock::new()).collect();
+        Ok(Self { name, text, header, lists, tests, rows, by_opcode, sieves })
     }
 
     /// The architectures that it serves, without the letters of their variants.

@@ -1,0 +1,157 @@
+//! One test that tells most words of a row, whatever their form.
+//!
+//! The forms of a row split its words by how they print: with or without `.X`, an offset or a
+//! predicate. Asking for the form would take a branch that no processor can predict, and a scan
+//! needs only the row. So neighbouring gates are joined again.
+
+use super::gate::{Gate, Pattern, Schedules, allows};
+use crate::{Word, semantics::MnemonicId};
+
+/// Each join compares every pair of gates, so these bound its cost for any table. Words that they
+/// keep out of a sieve are only found more slowly.
+const MOST_GATES: usize = 48;
+const MOST_GAPS: usize = 8;
+const MOST_JOINS: usize = 128;
+
+/// Some of the words of a row, told with no loop.
+#[derive(Debug, Default)]
+pub(super) struct Sieve {
+    words: Pattern,
+    schedules: Schedules,
+    pub mnemonic: Option<MnemonicId>,
+}
+
+impl Sieve {
+    /// A sieve that passes only what one of `gates` admits, and much of that which is like `word`.
+    pub fn around(word: Word, gates: &[Gate], mnemonic: Option<MnemonicId>) -> Self {
+        let sieves = join(gates).into_iter().filter_map(|gate| {
+            // One bit in which `word` differs from a gap is enough to keep out of it.
+            let avoid = |words: Pattern, gap: &Pattern| {
+                let differing = (word.0 ^ gap.bits) & gap.mask;
+                let mask = 1 << differing.checked_ilog2()?;
+                Some(words.and(Pattern { mask, bits: word.0 & mask }))
+            };
+            let words = gate.excluded.iter().try_fold(gate.fixed, avoid)?;
+            gate.fixed.matches(word).then_some(Self { words, schedules: gate.schedules, mnemonic })
+        });
+        sieves.min_by_key(|sieve| sieve.words.mask.count_ones()).unwrap_or_default()
+    }
+
+    #[inline(always)]
+    pub fn passes(&self, word: Word) -> bool {
+        self.words.matches(word) && allows(&self.schedules, word)
+    }
+}
+
+/// Fewer and wider gates, which admit nothing that `gates` do not.
+fn join(gates: &[Gate]) -> Vec<Gate> {
+    let is_simple = |gate: &&Gate| gate.others.is_empty() && gate.excluded.len() <= MOST_GAPS;
+    let mut gates: Vec<_> = gates.iter().filter(is_simple).take(MOST_GATES).cloned().collect();
+    for _ in 0..MOST_JOINS {
+        let Some(wider) = next_join(&gates) else { break };
+        gates.retain(|gate| !wider.holds_all(gate.fixed, gate.excluded.iter()));
+        gates.insert(0, wider);
+    }
+    gates
+}
+
+fn next_join(gates: &[Gate]) -> Option<Gate> {
+    gates.iter().find_map(|gate| gates.iter().find_map(|other| gate.widened_into(other)))
+}
+
+impl Gate {
+    /// This gate less one condition, where `other` admits all that fails only that condition.
+    fn widened_into(&self, other: &Self) -> Option<Self> {
+        let (fixed, excluded) = (self.fixed, &self.excluded[..]);
+        let mut wider;
+        match fixed.conflicts(other.fixed) {
+            0 => {
+                let is_covered = |&(nth, gap): &(usize, &Pattern)| {
+                    let rest = excluded[..nth].iter().chain(&excluded[nth + 1..]);
+                    fixed.conflicts(*gap) != 0 || other.holds_all(fixed.and(*gap), rest)
+                };
+                let (nth, _) = excluded.iter().enumerate().find(is_covered)?;
+                wider = self.clone();
+                wider.excluded.remove(nth);
+            }
+            bit if bit.is_power_of_two()
+                && other
+                    .holds_all(Pattern { bits: fixed.bits ^ bit, ..fixed }, excluded.iter()) =>
+            {
+                wider = self.clone();
+                wider.fixed = Pattern { mask: fixed.mask & !bit, bits: fixed.bits & !bit };
+            }
+            _ => return None,
+        }
+        wider.schedules.iter_mut().zip(other.schedules).for_each(|(own, other)| *own &= other);
+        Some(wider)
+    }
+
+    /// Whether it admits every word of `words` that is in none of `gaps`, schedules aside.
+    fn holds_all<'a>(
+        &self,
+        words: Pattern,
+        gaps: impl Iterator<Item = &'a Pattern> + Clone,
+    ) -> bool {
+        let is_avoided = |&own: &Pattern| {
+            words.conflicts(own) != 0 || gaps.clone().any(|gap| gap.contains(words.and(own)))
+        };
+        self.fixed.contains(words) && self.excluded.iter().all(is_avoided)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Opcode;
+
+    /// Gates here test only these bits, of which the first is one of the stall.
+    const BITS: [u8; 6] = [105, 20, 21, 22, 72, 73];
+
+    fn spread(number: u8) -> u128 {
+        (0..).zip(BITS).map(|(nth, bit)| u128::from(number >> nth & 1) << bit).sum()
+    }
+
+    fn pattern(mask: u8, bits: u8) -> Pattern {
+        Pattern { mask: spread(mask), bits: spread(bits & mask) }
+    }
+
+    fn gate(fixed: Pattern, excluded: &[Pattern]) -> Gate {
+        Gate { fixed, excluded: excluded.into(), ..Gate::open(Opcode::default()) }
+    }
+
+    fn words() -> impl Iterator<Item = Word> + Clone {
+        (0..1 << BITS.len()).map(|number| Word(spread(number)))
+    }
+
+    #[test]
+    fn forms_that_split_a_row_are_joined_again() {
+        let (extended, no_offset) = (pattern(0b10_0000, 0b10_0000), pattern(0b1110, 0));
+        let plain = pattern(0b10_0000, 0);
+        let gates =
+            [gate(plain.and(no_offset), &[]), gate(plain, &[no_offset]), gate(extended, &[])];
+        let sieve = Sieve::around(Word(0), &gates, None);
+        assert!(words().all(|word| sieve.passes(word)));
+    }
+
+    #[test]
+    fn a_sieve_passes_no_word_that_the_gates_refuse() {
+        let (mut rng, mut widened) = (fastrand::Rng::with_seed(0), 0);
+        for _ in 0..3000 {
+            let random_gate = |rng: &mut fastrand::Rng| {
+                let mut some = || pattern(rng.u8(..) & rng.u8(..), rng.u8(..));
+                let (fixed, gaps) = (some(), [some(), some()]);
+                let mut gate = gate(fixed, &gaps[..rng.usize(..=2)]);
+                gate.schedules[0] = [0b11, 0b11, 0b01, 0b10][rng.usize(..4)];
+                gate
+            };
+            let gates: Vec<_> = (0..rng.usize(1..7)).map(|_| random_gate(&mut rng)).collect();
+            let sieve = Sieve::around(Word(spread(rng.u8(..))), &gates, None);
+            let passed = words().filter(|&word| sieve.passes(word));
+            assert!(passed.clone().all(|word| gates.iter().any(|it| it.admits(word))), "{gates:?}");
+            widened +=
+                usize::from(gates.iter().all(|it| !passed.clone().all(|word| it.admits(word))));
+        }
+        assert!(widened > 100, "only {widened} sieves span several gates");
+    }
+}
