@@ -1,5 +1,6 @@
 //! Who calls whom, across the sections of a program.
 
+mod isolation;
 mod routine;
 mod summary;
 mod survey;
@@ -50,9 +51,20 @@ pub enum Target {
 impl<'a> Calls<'a> {
     /// Recognizes every word of `program`, on the current thread pool.
     pub fn new(program: &'a Program<'a>) -> Self {
+        Self::of_interest(program, |_| true)
+    }
+
+    /// As [`new`](Self::new), but a function whose profile is not of interest may get no blocks and
+    /// no routines. It then has no obstacle, calls no other function, and is called by none.
+    pub fn of_interest(
+        program: &'a Program<'a>,
+        is_of_interest: impl Fn(&Profile) -> bool + Sync,
+    ) -> Self {
+        let unlinked = isolation::unlinked(program);
         let functions = program.functions.par_iter().enumerate();
         let surveyed = functions.map_init(Outlines::default, |outlines, (index, function)| {
-            let mut survey = Survey::new(function, outlines);
+            let may_skip = |profile: &Profile| unlinked[index] && !is_of_interest(profile);
+            let mut survey = Survey::new(function, outlines, may_skip);
             let routines = routine::routines(index, &survey.cfg).unwrap_or_else(|| {
                 survey.obstacle.get_or_insert((ByteOffset(0), Obstacle::Tangle));
                 Vec::new()
@@ -99,7 +111,7 @@ impl<'a> Calls<'a> {
         &self.routines
     }
 
-    /// The routine at the start of a function, unless its section is empty or a tangle.
+    /// The routine at the start of a function, unless its section is empty, a tangle or left out.
     pub fn main_routine(&self, function: usize) -> Option<usize> {
         self.spans[function].clone().next()
     }

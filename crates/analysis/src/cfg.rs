@@ -18,7 +18,7 @@ use crate::{Function, Graph, Loops};
 /// Blocks are numbered in the order of the code and cover all of it, reachable or not. Every branch,
 /// call, return, exit and trap ends one, guarded or not. Every place that an instruction, a jump
 /// table or a symbol names starts one. No edge leads into a callee or out of a return.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Cfg {
     blocks: Vec<Block>,
     graph: Graph,
@@ -73,6 +73,13 @@ pub enum Callee {
     Pointer,
 }
 
+impl Ending {
+    /// Whether the next block runs after it.
+    pub(crate) fn goes_on(self) -> bool {
+        matches!(self, Self::FallThrough | Self::Call(_))
+    }
+}
+
 impl Block {
     /// The offset of its first instruction.
     pub fn start(&self) -> ByteOffset {
@@ -86,7 +93,7 @@ impl Block {
 
     /// Whether control can go on to the instruction after it.
     pub fn falls_through(&self) -> bool {
-        self.is_conditional || matches!(self.ending, Ending::FallThrough | Ending::Call(_))
+        self.is_conditional || self.ending.goes_on()
     }
 }
 

@@ -36,9 +36,15 @@ struct Scan<'a> {
 }
 
 pub(crate) fn scan(rules: &Rules, program: &Program<'_>) -> Verdict {
-    let calls = Calls::new(program);
     let selected = rules.rules().iter().enumerate().filter(|(_, rule)| rule.applies_to(program.sm));
-    let scan = Scan { rules, calls: &calls, selected: selected.collect() };
+    let selected: Vec<_> = selected.collect();
+    let calls = Calls::of_interest(program, |profile| {
+        selected.iter().flat_map(|(_, rule)| &rule.cases).any(|case| match case.test {
+            Test::When(id) => rules.conditions.is_possible(id, profile),
+            Test::Hash(_) => true,
+        })
+    });
+    let scan = Scan { rules, calls: &calls, selected };
     let (tops, hashes) = (scan.tops(), OnceLock::new());
     let hash = |function: usize| hashes.get_or_init(|| CodeHash::all(&calls))[function];
 

@@ -3,6 +3,7 @@
 use sass_common::ByteOffset;
 use sass_isa::semantics::{Kind, MnemonicId, Mnemonics, Set};
 
+use super::isolation::is_self_contained;
 use crate::{
     Cfg, Function, Link, Obstacle,
     cfg::{Outlines, Step, steers},
@@ -27,7 +28,7 @@ impl Profile {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Survey {
     pub mnemonics: Vec<Option<MnemonicId>>,
     pub cfg: Cfg,
@@ -36,7 +37,12 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    pub fn new(function: &Function<'_>, outlines: &mut Outlines) -> Self {
+    /// The survey is empty for a function that is self-contained and that `may_skip` allows.
+    pub fn new(
+        function: &Function<'_>,
+        outlines: &mut Outlines,
+        may_skip: impl Fn(&Profile) -> bool,
+    ) -> Self {
         let mnemonics = function.code.mnemonics();
         let (mut profile, mut obstacle, mut steps) = (Profile::default(), None, Vec::new());
         // The mnemonics of which one instruction says as much as all do.
@@ -65,6 +71,9 @@ impl Survey {
             profile.kinds = profile.kinds.union(kinds);
         }
         let obstacle = obstacle.or_else(|| Some((rewritten(function)?, Obstacle::Relocated)));
+        if obstacle.is_none() && may_skip(&profile) && is_self_contained(function, &steps) {
+            return Self::default();
+        }
         Self { mnemonics, cfg: Cfg::from_steps(function, &steps), profile, obstacle }
     }
 }

@@ -1,0 +1,42 @@
+//! Tells, without building blocks, that a function can be left out of the call graph.
+//!
+//! Both tests here may say no where the blocks would say yes, and never the other way.
+
+use crate::{Callee, Ending, Function, Linked, Program, cfg::Step};
+
+/// For each function, whether no link and no pointer connects it with any code of `program`.
+pub(super) fn unlinked(program: &Program<'_>) -> Vec<bool> {
+    let mut unlinked: Vec<_> = program.functions.iter().map(|it| !it.is_address_taken).collect();
+    for (from, function) in program.functions.iter().enumerate() {
+        for link in &function.links {
+            if let Linked::Code { function: to, .. } = link.to {
+                unlinked[from] = false;
+                unlinked.get_mut(to).into_iter().for_each(|it| *it = false);
+            }
+        }
+    }
+    unlinked
+}
+
+/// Whether `steps` call no other section through a pointer, and give no obstacle on any path.
+pub(super) fn is_self_contained(function: &Function<'_>, steps: &[Step]) -> bool {
+    let mut last_entry = function.subroutines.iter().map(|it| it.start.index()).max().unwrap_or(0);
+    // `padding` is where the code starts that would run past the end.
+    let (mut last_target, mut padding, mut may_return) = (0, 0, !function.is_kernel);
+    for step in steps {
+        match step.ending {
+            Ending::Lost | Ending::IndirectJump | Ending::Call(Callee::Pointer) => return false,
+            Ending::Return if !may_return => return false,
+            Ending::Jump(target) => last_target = last_target.max(target),
+            Ending::Call(Callee::Block(entry)) => last_entry = last_entry.max(entry),
+            Ending::Call(Callee::Linked | Callee::LocalPointer) => {}
+            Ending::FallThrough | Ending::Return | Ending::Exit | Ending::Trap => {}
+        }
+        if !step.is_conditional && !step.ending.goes_on() {
+            padding = step.index + 1;
+            // Where no jump passes such a stop, the kernel's own code has ended.
+            may_return |= last_target < padding;
+        }
+    }
+    last_target.max(last_entry) < padding
+}
