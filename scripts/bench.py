@@ -26,7 +26,8 @@ NCCL = ROOT / ".tools/corpus/nvidia/nccl/lib/libnccl.so.2"
 CORES = sorted(os.sched_getaffinity(0))
 HOPPER = ("--sm", "sm_90*")
 GIB = 1024
-ROUNDS = 5
+FEWEST_ROUNDS = 5
+FEWEST_SECONDS = 60
 SIDE_BY_SIDE = 'core=$1; shift; taskset -c "$0" "$@" & taskset -c "$core" "$@"; wait'
 
 
@@ -157,9 +158,12 @@ def in_turns(*ways: Callable[[], Cost]) -> tuple[Cost, float]:
 
     A shared machine changes its speed from minute to minute, so only neighbouring runs compare.
     """
-    pairs = [[way() for way in ways] for _ in range(ROUNDS)]
+    pairs: list[list[Cost]] = []
+    end = time.monotonic() + FEWEST_SECONDS
+    while len(pairs) < FEWEST_ROUNDS or time.monotonic() < end:
+        pairs.append([way() for way in ways])
     costs = sorted((second for _, second in pairs), key=lambda cost: cost.seconds)
-    return costs[ROUNDS // 2], statistics.median(a.seconds / b.seconds for a, b in pairs)
+    return costs[len(costs) // 2], statistics.median(a.seconds / b.seconds for a, b in pairs)
 
 
 def bench_cores(scratch: Path) -> Iterator[Row]:
