@@ -21,8 +21,8 @@ NAME = "sass2mlir"
 PROGRAM = f"bin/{NAME}"
 PLUGIN = "libsass_dialect_plugin.so"
 DOCUMENTS = ("README.md", "ARCHITECTURE.md", "LICENSE")
-# No shared C++ library, those of RHEL 9 and Ubuntu 22.04, and the C library that comes with each.
-GLIBC_BESIDE_GLIBCXX = {0: 0, 29: 34, 30: 35}
+# The C++ libraries of RHEL 9 and Ubuntu 22.04, and their C libraries.
+GLIBC_BESIDE_GLIBCXX = {29: 34, 30: 35}
 
 Files = dict[str, bytes]
 
@@ -66,10 +66,7 @@ def linked_packages() -> list[Package]:
 
 
 def notices(packages: list[Package]) -> bytes:
-    parts = [
-        "MLIR and LLVM: Apache-2.0 WITH LLVM-exception\n",
-        "libstdc++: GPL-3.0-or-later WITH GCC-exception-3.1\n",
-    ]
+    parts = ["MLIR and LLVM: Apache-2.0 WITH LLVM-exception\n"]
     for package in packages:
         if not package.is_ours:
             parts.append(f"===== {package.name} {package.version}: {package.license}\n")
