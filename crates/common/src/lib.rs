@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod globs;
+mod json;
 mod names;
 mod offset;
 mod output;
@@ -10,8 +11,12 @@ mod sm;
 mod source;
 
 pub use globs::{GlobError, NameGlobs, SmGlobs};
+pub use json::inert_json;
 pub use names::{closest, counted, demangle, printable};
 pub use offset::ByteOffset;
-pub use output::{AtomicFile, ensure_apart, folder_of, is_stream, write_atomically};
+pub use output::{
+    AtomicFile, ensure_apart, ensure_replaceable, folder_of, is_stream, protect_file,
+    protect_folder, scratch_for, write_atomically, write_sealed,
+};
 pub use sm::{ParseSmError, Sm, Variant};
 pub use source::{Diagnostic, OneOrMany, Source};

@@ -1,11 +1,14 @@
-//! Output that appears whole or not at all.
+//! Output that appears whole or not at all, and never in the place of an input.
+
+mod guard;
+mod seal;
 
 use std::{
     fs::{self, File, Permissions},
-    io::{self, Write},
+    io::{self, Seek, Write},
     os::{
         fd::AsRawFd,
-        unix::fs::{MetadataExt, PermissionsExt},
+        unix::fs::{MetadataExt, PermissionsExt, fchown},
     },
     path::{Path, PathBuf},
     sync::LazyLock,
@@ -14,12 +17,22 @@ use std::{
 use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use tempfile::NamedTempFile;
 
+pub use self::{
+    guard::{ensure_replaceable, protect_file, protect_folder},
+    seal::write_sealed,
+};
+
 const DRAFT_PREFIX: &str = ".sass2mlir-draft-";
 const DRAFT_MODE: u32 = 0o666;
 /// The only way for an ordinary user to name a nameless file leads through here.
 const OPEN_FILES: &str = "/proc/self/fd";
+/// As many as Linux follows.
+const MOST_LINKS: usize = 40;
 
 /// A file that takes its name only on [`commit`](Self::commit). Dropping it leaves nothing.
+///
+/// It follows links, keeps the mode of a file that it replaces, and replaces only what
+/// [`ensure_replaceable`] allows. A device or a pipe is written to.
 #[derive(Debug)]
 pub struct AtomicFile {
     draft: Draft,
@@ -32,36 +45,49 @@ enum Draft {
     Nameless(File),
     /// For file systems that have no nameless files.
     Hidden(NamedTempFile),
+    /// It is copied to the stream, since a rename would replace that.
+    ForStream(File),
 }
 
 impl AtomicFile {
     /// Starts a draft beside `path`, so that naming it stays on one file system.
     pub fn create(path: &Path) -> io::Result<Self> {
-        // Renaming over a stream would replace it, not write to it.
-        if path.is_dir() || is_stream(path) {
-            return Err(io::Error::other("it exists and is not a regular file"));
-        }
-        let draft = match nameless_in(folder_of(path)) {
+        ensure_replaceable(path)?;
+        let Some(path) = regular_target(path)? else {
+            return Ok(Self { draft: Draft::ForStream(tempfile::tempfile()?), path: path.into() });
+        };
+        let draft = match nameless_in(folder_of(&path)) {
             Ok(file) => Draft::Nameless(file),
             // The second error would name a draft, which means nothing to the user.
-            Err(first) => Draft::Hidden(hidden_in(folder_of(path)).map_err(|second| {
+            Err(first) => Draft::Hidden(hidden_in(folder_of(&path)).map_err(|second| {
                 if second.kind() == first.kind() { first } else { second.kind().into() }
             })?),
         };
-        Ok(Self { draft, path: path.to_owned() })
+        let mut output = Self { draft, path };
+        // A hidden draft must not be more readable than the file that it will replace.
+        output.inherit_access();
+        Ok(output)
     }
 
-    /// The draft, for writing, seeking and setting permissions.
+    /// The draft, for writing, seeking, and setting the permissions that a new file gets.
     pub fn file(&mut self) -> &mut File {
         match &mut self.draft {
-            Draft::Nameless(file) => file,
+            Draft::Nameless(file) | Draft::ForStream(file) => file,
             Draft::Hidden(file) => file.as_file_mut(),
         }
     }
 
     /// Gives the draft its name, replacing any earlier file.
-    pub fn commit(self) -> io::Result<()> {
+    pub fn commit(mut self) -> io::Result<()> {
+        // The file may have been edited, or have become an input, while the draft was written.
+        ensure_replaceable(&self.path)?;
+        self.inherit_access();
         let hidden = match self.draft {
+            Draft::ForStream(mut file) => {
+                file.rewind()?;
+                let mut stream = File::options().append(true).open(&self.path)?;
+                return io::copy(&mut file, &mut stream).map(drop);
+            }
             Draft::Hidden(file) => file.into_temp_path(),
             Draft::Nameless(file) => match link(&file, &self.path) {
                 // Only a rename replaces a file in one step.
@@ -73,12 +99,48 @@ impl AtomicFile {
         };
         hidden.persist(&self.path).map_err(|failure| failure.error)
     }
+
+    /// Takes the group, owner and mode of the old file, as far as the user and the file system may.
+    fn inherit_access(&mut self) {
+        let Some(old) = fs::metadata(&self.path).ok().filter(|it| it.is_file()) else { return };
+        let _ = fchown(&*self.file(), None, Some(old.gid()));
+        let _ = self.file().set_permissions(Permissions::from_mode(old.mode() & 0o777));
+        let _ = fchown(&*self.file(), Some(old.uid()), None);
+    }
+}
+
+/// The regular file, old or new, that `path` leads to through any links. `None` for a stream.
+fn regular_target(path: &Path) -> io::Result<Option<PathBuf>> {
+    match fs::metadata(path) {
+        Ok(it) if it.is_dir() => return Err(io::Error::other("it is a folder; name a file")),
+        Ok(it) if !it.is_file() => return Ok(None),
+        // Among these are a loop of links, and another user's link that Linux will not follow.
+        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+        _ => {}
+    }
+    let mut path = path.to_owned();
+    for _ in 0..=MOST_LINKS {
+        let Ok(target) = fs::read_link(&path) else { return Ok(Some(path)) };
+        // A link in /proc, to which /dev/stdout leads, stands for a file that is open already.
+        if rustix::fs::statfs(folder_of(&path))?.f_type == rustix::fs::PROC_SUPER_MAGIC {
+            return Ok(None);
+        }
+        path = folder_of(&path).join(target);
+    }
+    Err(rustix::io::Errno::LOOP.into())
 }
 
 /// Whether `path` is a device, a pipe or, as `/dev/stdout` is, a name for an open file.
 pub fn is_stream(path: &Path) -> bool {
-    fs::metadata(path).is_ok_and(|it| !it.is_file() && !it.is_dir())
-        || fs::read_link(path).is_ok_and(|target| target.starts_with(OPEN_FILES))
+    matches!(regular_target(path), Ok(None))
+}
+
+/// A nameless file on the disk that `output` will be written to, which is known to have room.
+pub fn scratch_for(output: &Path) -> io::Result<File> {
+    match regular_target(output)? {
+        Some(target) => tempfile::tempfile_in(folder_of(&target)),
+        None => tempfile::tempfile(),
+    }
 }
 
 /// Fails if `output` is one of `inputs`, under whatever name.
@@ -123,13 +185,29 @@ fn link(file: &File, name: &Path) -> io::Result<()> {
 
 /// Writes `bytes` to `path` through an [`AtomicFile`].
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut output = AtomicFile::create(path)?;
+    let Some(mut output) = draft_unless_same(path, bytes)? else {
+        return Ok(());
+    };
     output.file().write_all(bytes)?;
     output.commit()
 }
 
+/// A draft for `path`, or `None` where that cannot be replaced and already holds just `bytes`.
+fn draft_unless_same(path: &Path, bytes: &[u8]) -> io::Result<Option<AtomicFile>> {
+    let is_same = || {
+        fs::metadata(path).is_ok_and(|it| it.is_file() && it.len() == bytes.len() as u64)
+            && fs::read(path).is_ok_and(|old| old == bytes)
+    };
+    match AtomicFile::create(path) {
+        Err(_) if is_same() => Ok(None),
+        draft => draft.map(Some),
+    }
+}
+
 #[cfg(test)]
 mod tests {
+    use std::os::unix::fs::symlink;
+
     use super::*;
 
     #[test]
@@ -158,16 +236,47 @@ mod tests {
     }
 
     #[test]
-    fn only_regular_files_are_replaced() {
+    fn a_folder_is_not_replaced() {
         let folder = tempfile::tempdir().unwrap();
         assert!(write_atomically(folder.path(), b"").is_err());
     }
 
     #[test]
-    fn a_name_for_an_open_file_is_not_replaced() {
-        let (folder, open) = (tempfile::tempdir().unwrap(), tempfile::tempfile().unwrap());
+    fn a_name_for_an_open_file_is_written_to() {
+        let (folder, mut open) = (tempfile::tempdir().unwrap(), NamedTempFile::new().unwrap());
+        open.write_all(b"some ").unwrap();
         let name = folder.path().join("stdout");
-        std::os::unix::fs::symlink(format!("{OPEN_FILES}/{}", open.as_raw_fd()), &name).unwrap();
-        assert!(write_atomically(&name, b"text").is_err() && name.is_symlink());
+        symlink(format!("/dev/fd/{}", open.as_raw_fd()), &name).unwrap();
+        write_atomically(&name, b"text").unwrap();
+        assert!(name.is_symlink());
+        assert_eq!(fs::read(open.path()).unwrap(), b"some text");
+    }
+
+    #[test]
+    fn links_are_followed_and_the_mode_is_kept() {
+        let folder = tempfile::tempdir().unwrap();
+        let [first, second, real, circle] = ["a", "b", "c", "d"].map(|it| folder.path().join(it));
+        for (target, link) in [("b", &first), ("c", &second), ("d", &circle)] {
+            symlink(target, link).unwrap();
+        }
+        write_atomically(&first, b"new").unwrap();
+        fs::set_permissions(&real, Permissions::from_mode(0o710)).unwrap();
+        write_atomically(&first, b"newer").unwrap();
+        assert!(first.is_symlink() && second.is_symlink());
+        assert_eq!(fs::read(&real).unwrap(), b"newer");
+        assert_eq!(real.metadata().unwrap().mode() & 0o777, 0o710);
+        assert!(write_atomically(&circle, b"").is_err() && circle.is_symlink());
+    }
+
+    #[test]
+    fn a_file_that_is_edited_while_the_draft_is_written_stays() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("k.mlir");
+        write_sealed(&path, b"first\n").unwrap();
+        write_sealed(&path, b"second\n").unwrap();
+        let draft = AtomicFile::create(&path).unwrap();
+        fs::write(&path, "mine").unwrap();
+        assert!(draft.commit().is_err());
+        assert_eq!(fs::read(&path).unwrap(), b"mine");
     }
 }

@@ -6,7 +6,7 @@ mod session;
 
 use std::io::{self, Write};
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::{
     commands::Command,
@@ -32,9 +32,7 @@ struct Cli {
 }
 
 fn main() -> ! {
-    let Cli { command, options } = Cli::parse();
-    let session = Session::start(options, command.is_server());
-    exit(match session.and_then(|session| command.run(&session)) {
+    exit(match run() {
         Ok(status) => status,
         Err(error) if is_closed_pipe(&error) => Status::Fine,
         Err(error) => {
@@ -42,6 +40,15 @@ fn main() -> ! {
             Status::Failed
         }
     })
+}
+
+fn run() -> anyhow::Result<Status> {
+    let mut syntax = Cli::command();
+    let arguments = syntax.get_matches_mut();
+    let Cli { command, options } = Cli::from_arg_matches(&arguments).unwrap_or_else(|it| it.exit());
+    session::guard_arguments(&syntax, &arguments)?;
+    let session = Session::start(options, command.is_server())?;
+    command.run(&session)
 }
 
 /// Skips the exit handlers. The allocator's gives back its pages one by one, in a tenth of the time

@@ -1,5 +1,6 @@
 //! What all commands share: global options, tables, messages and exit codes.
 
+mod guard;
 mod reading;
 mod terminal;
 
@@ -10,10 +11,11 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use sass_common::Source;
+use sass_common::{Source, protect_file};
 use sass_isa::Catalog;
 
 pub use self::{
+    guard::guard_arguments,
     reading::{expand_folders, files_in, read_all, read_file, read_source},
     terminal::{Named, Stdout, about, report_error, warn},
 };
@@ -71,14 +73,16 @@ fn start_threads(jobs: Option<NonZeroUsize>, is_server: bool) -> Result<()> {
 }
 
 fn read_tables(folder: &Path) -> Result<Catalog> {
+    files_in(folder, "table")?.iter().for_each(|path| protect_file(path));
     let files = table_files(folder)?;
     ensure!(!files.is_empty(), "{}: no .table file is in this folder", folder.display());
     Ok(Catalog::with_tables(files)?)
 }
 
-/// The path and the text of each table in `folder`.
+/// The path and the text of each table in `folder`. `probe` may still replace them.
 pub fn table_files(folder: &Path) -> Result<Vec<(String, String)>> {
-    let read = |path: &PathBuf| read_source(path).map(|Source { name, text }| (name, text));
+    let read =
+        |path: &PathBuf| reading::read_replaceable(path).map(|Source { name, text }| (name, text));
     files_in(folder, "table")?.iter().map(read).collect()
 }
 

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
-use sass_common::{AtomicFile, counted, ensure_apart};
+use sass_common::{AtomicFile, counted, protect_file};
 use sass_container::{Found, Image, ImageKind, Problem};
 use sass_cubin::Cubin;
 use sass_rewrite::{Environment, Event, EventKind, Kept, Pipeline};
@@ -63,9 +63,10 @@ struct Run<'a> {
 
 pub fn run(args: Args, session: &Session) -> Result<Status> {
     let pipeline = load_pipeline(&args.config, args.passes.as_deref())?;
+    let rules = args.rules.load()?;
     let prepare = |output: &Path| prepare(output, &args).context(output.display().to_string());
     let spool = args.output.as_deref().map(prepare).transpose()?;
-    let run = Run { args: &args, session, pipeline, rules: args.rules.load()?, spool };
+    let run = Run { args: &args, session, pipeline, rules, spool };
     let mut status = run.visit_all()?;
     let summaries = run.pipeline.summaries()?;
     summaries.iter().try_for_each(Stdout::line)?;
@@ -84,11 +85,13 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
 }
 
 pub fn load_pipeline(config: &Path, plugins: Option<&Path>) -> Result<Pipeline> {
-    if let Some(folder) = plugins
-        && session::files_in(folder, "so")?.is_empty()
-    {
-        let folder = folder.display();
-        session::warn(format_args!("{folder}: no .so file is here, so only built-in passes run"));
+    if let Some(folder) = plugins {
+        let files = session::files_in(folder, "so")?;
+        files.iter().for_each(|file| protect_file(file));
+        if files.is_empty() {
+            let at = folder.display();
+            session::warn(format_args!("{at}: no .so file is here, so only built-in passes run"));
+        }
     }
     Ok(Pipeline::new(&session::read_source(config)?, plugins)?)
 }
@@ -97,7 +100,6 @@ pub fn load_pipeline(config: &Path, plugins: Option<&Path>) -> Result<Pipeline> 
 fn prepare(output: &Path, args: &Args) -> Result<Spool> {
     let input = &args.input;
     ensure!(input.is_file() || !input.exists(), "{} is no regular file to copy", input.display());
-    ensure_apart(output, [input, &args.config].into_iter().chain(args.rules.paths()))?;
     AtomicFile::create(output)?;
     Ok(Spool::beside(output)?)
 }

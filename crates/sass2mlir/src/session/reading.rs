@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use sass_common::Source;
+use sass_common::{Source, protect_file};
 use sass_container::Limits;
 
 /// The files of `folder` that have this extension, by name.
@@ -30,8 +30,13 @@ pub fn expand_folders(paths: &[PathBuf], extension: &str) -> Result<Vec<PathBuf>
     Ok(all)
 }
 
-/// Reads a text file that a person may have edited.
+/// Reads a text file that a person may have edited. No output can replace it afterwards.
 pub fn read_source(path: &Path) -> Result<Source> {
+    protect_file(path);
+    read_replaceable(path)
+}
+
+pub(super) fn read_replaceable(path: &Path) -> Result<Source> {
     let name = path.display().to_string();
     let bytes = read_file(path).with_context(|| name.clone())?;
     Ok(Source::decode(name, &bytes)?)

@@ -3,6 +3,7 @@
 use std::{
     io::{self, Write},
     path::Path,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use sass_common::printable;
@@ -12,7 +13,14 @@ use sass_common::printable;
 #[derive(Clone, Copy, Debug)]
 pub struct Stdout;
 
+static IS_DIVERTED: AtomicBool = AtomicBool::new(false);
+
 impl Stdout {
+    /// Sends all later lines to standard error, so that they do not end up inside an output.
+    pub(super) fn divert() {
+        IS_DIVERTED.store(true, Relaxed);
+    }
+
     /// Prints `text` as one line, whatever it holds.
     pub fn line(text: impl AsRef<str>) -> io::Result<()> {
         writeln!(Self, "{}", printable(text.as_ref()))
@@ -25,6 +33,9 @@ impl Stdout {
 
 impl Write for Stdout {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if IS_DIVERTED.load(Relaxed) {
+            return unless_closed(io::stderr().write(bytes), bytes.len());
+        }
         unless_closed(Self::named().write(bytes), bytes.len())
     }
 

@@ -26,9 +26,8 @@ struct Index {
 }
 
 impl Spool {
-    /// The disk of `output` is the one that is known to have room.
     pub fn beside(output: &Path) -> io::Result<Self> {
-        let file = tempfile::tempfile_in(sass_common::folder_of(output))?;
+        let file = sass_common::scratch_for(output)?;
         Ok(Self { file, output: output.into(), index: Mutex::default() })
     }
 

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use sass_common::write_atomically;
+use sass_common::write_sealed;
 use sass_container::Image;
 use sass_cubin::Cubin;
 
@@ -34,9 +34,9 @@ impl Files {
 
     pub fn write(&self, function: usize, extension: &str, text: &[u8]) -> io::Result<()> {
         let path = self.folder.join(format!("{}.{extension}", self.stems[function]));
-        let written = match write_atomically(&path, text) {
+        let written = match write_sealed(&path, text) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                fs::create_dir_all(&self.folder).and_then(|()| write_atomically(&path, text))
+                fs::create_dir_all(&self.folder).and_then(|()| write_sealed(&path, text))
             }
             first => first,
         };
