@@ -24,7 +24,8 @@ use super::{
     emit::Item,
     in_flight::{Flights, SCOREBOARDS, State, Touch, UNCOVERED, WARPGROUP},
     routines::Routines,
-    schedule, spill,
+    schedule,
+    spill::SpillArea,
 };
 use crate::{
     Error, Function, Result,
@@ -35,7 +36,7 @@ use crate::{
 /// A routine may use the registers below this, but for the stack pointer and the return address.
 const ROUTINE_REGISTERS: u8 = 22;
 
-/// Where probes keep things, in bytes below the stack pointer.
+/// Where probes keep things, in bytes from the start of their [`SpillArea`].
 mod below {
     pub const ARGUMENTS: u32 = 0x20;
     pub const LINK: u32 = 0x28;
@@ -100,7 +101,7 @@ pub(super) fn weave(
     if !(allocator.used() & kept).is_empty() {
         return Err(Error::new("the code uses more registers than the cubin says"));
     }
-    let tiers = allocator.tiers();
+    let (tiers, area) = (allocator.tiers(), SpillArea::of(body));
     let counted = schedule::counted_scoreboards(body);
     let spare = schedule::spare_scoreboard(body, counted);
     let mut weaver = Weaver {
@@ -109,7 +110,11 @@ pub(super) fn weave(
         lowering,
         flights: &flights,
         allocator: &allocator,
-        assembler: Assembler::new(table, probes.routines.iter().map(|(name, _)| name.as_str())),
+        assembler: Assembler::new(
+            table,
+            area,
+            probes.routines.iter().map(|(name, _)| name.as_str()),
+        ),
         tiers: Tiers { present: tiers.present | (tiers.allotted & window), ..tiers },
         kept,
         window,
@@ -126,7 +131,7 @@ pub(super) fn weave(
     let Weaver { mut items, mut apart, assembler, exposed, spare, .. } = weaver;
     schedule::cover(body, &flights, &mut items, &original.is_intact, exposed, Some(spare));
     items.append(&mut apart);
-    let extra_stack = if assembler.uses_stack() { below::ALL } else { 0 };
+    let extra_stack = if assembler.uses_stack() { area.extra_stack(below::ALL) } else { 0 };
     (lowering.items, lowering.woven, lowering.extra_stack) =
         (items, assembler.finish()?, extra_stack);
     Ok(())
@@ -224,7 +229,7 @@ impl<'a> Weaver<'a> {
         state: &State,
         line: &mut Timeline,
     ) -> Result<Option<Mark>> {
-        let scratch = Scratch::choose(probe, room)?;
+        let scratch = Scratch::choose(probe, room, self.assembler.area)?;
         let (scoreboard, spare) = (self.idle_scoreboard(state), self.spare);
         let (op, last) = (&self.body.ops[index], self.body.ops.len() - 1);
         let again = probe.has_handler().then(|| self.again(index, &scratch)).transpose()?;
@@ -306,11 +311,12 @@ impl<'a> Weaver<'a> {
 
     fn routine(&mut self, name: &str, code: &str) -> Result<()> {
         let (entry, last) = (self.assembler.routine(name)?, self.body.ops.len() - 1);
+        let area = self.assembler.area;
         let pairs = (4..ROUTINE_REGISTERS).step_by(2).zip((0..).step_by(8));
-        let pairs = pairs.map(|(number, at)| (number, spill::below(below::ROUTINE - 8 - at)));
+        let pairs = pairs.map(|(number, at)| (number, area.slot(below::ROUTINE - 8 - at)));
         let saves: String = pairs.clone().map(|(it, at)| format!("STL.64 {at}, R{it}\n")).collect();
         let restores: String = pairs.map(|(it, at)| format!("LDL.64 R{it}, {at}\n")).collect();
-        let [rest, verdict] = [below::ROUTINE, below::VERDICT].map(spill::below);
+        let [rest, verdict] = [below::ROUTINE, below::VERDICT].map(|it| area.slot(it));
 
         let (timeline, state) = (Timeline::default(), State::default());
         let mut writer =
@@ -320,7 +326,7 @@ impl<'a> Weaver<'a> {
             writer.wait_for_everything();
             writer.write(&saves)?;
             writer.write(&format!("P2R R4, PR, RZ, 0x7f; MOV R5, R0; STL.64 {rest}, R4"))?;
-            writer.confine(self.window - general(1..3), &Scratch::default().fill_in(code))?;
+            writer.confine(self.window - general(1..3), &Scratch::none(area).fill_in(code))?;
             writer.write(&format!("STL {verdict}, R3; LDL.64 R4, {rest}"))?;
             writer.write("R2P PR, R4, 0x7f; MOV R0, R5; MOV R3, RZ")?;
             writer.write(&restores)?;

@@ -5,8 +5,12 @@
 use std::{ops::Range, rc::Rc};
 
 use sass_common::ByteOffset;
-use sass_isa::{Control, Register, RegisterFile, Table, semantics::Kind};
+use sass_isa::{
+    Control, Instruction, Register, RegisterFile, Table,
+    semantics::{Kind, Semantics, Space},
+};
 
+use super::emit;
 use crate::{
     Error, Result,
     body::{Body, NewOp, Op},
@@ -14,8 +18,8 @@ use crate::{
 };
 
 pub const STACK_POINTER: Register = Register::new(RegisterFile::General, 1);
-const REGISTER_BYTES: usize = 4;
-const STACK_ALIGNMENT: usize = 16;
+const REGISTER_BYTES: u32 = 4;
+const STACK_ALIGNMENT: u32 = 16;
 
 /// A register that holds a new value during some ops of one block.
 pub struct Loan {
@@ -40,8 +44,52 @@ pub fn stack_from(body: &Body, is_kernel: bool) -> Option<usize> {
     (is_sound && writers.all(|(_, op)| adjusts(op))).then_some(first + 1)
 }
 
+/// The stack that one lowering may use. It starts below all that the code itself keeps under the
+/// stack pointer, since an earlier pass's spills are ordinary code by now, and may be live anywhere.
+#[derive(Clone, Copy)]
+pub struct SpillArea {
+    /// Bytes below the stack pointer.
+    start: u32,
+}
+
+impl SpillArea {
+    pub fn of(body: &Body) -> Self {
+        let is_local = |it: Semantics| it.spaces().contains(Space::Local);
+        let mut instruction = Instruction::default();
+        let depth = |op: &Op| {
+            emit::fill(body, op, &mut instruction);
+            let address = instruction.addresses().next()?;
+            let is_indexed = address.uniform.is_some_and(|it| {
+                it.register().is_some_and(|register| register != register.file.constant())
+            });
+            let is_slot = address.base?.register() == Some(STACK_POINTER) && !is_indexed;
+            u32::try_from(-address.offset).ok().filter(|_| is_slot)
+        };
+        let accesses = body.ops.iter().filter(|op| op.form.semantics.is_some_and(is_local));
+        let deepest = accesses.filter_map(depth).max().unwrap_or(0);
+        Self { start: deepest.next_multiple_of(STACK_ALIGNMENT) }
+    }
+
+    /// The address, without brackets, that lies this many bytes down in the area.
+    pub fn address(self, bytes: u32) -> String {
+        format!("{STACK_POINTER}+-{:#x}", self.start + bytes)
+    }
+
+    /// As [`address`](Self::address), as an operand.
+    pub fn slot(self, bytes: u32) -> String {
+        format!("[{}]", self.address(bytes))
+    }
+
+    /// By how much the stack must grow if `bytes` of the area are used. The part above the area
+    /// counts again, since nothing says that whoever wrote that code also raised the stack size.
+    pub fn extra_stack(self, bytes: u32) -> u32 {
+        (self.start + bytes).next_multiple_of(STACK_ALIGNMENT)
+    }
+}
+
 /// Saves and restores the register of each loan, and returns the bytes of stack that this takes.
 pub fn save_and_restore(table: &Table, body: &mut Body, loans: &[Loan]) -> Result<u32> {
+    let area = SpillArea::of(body);
     // For each word of the stack, the op from which it is free again.
     let mut free_from: Vec<usize> = Vec::new();
     let mut loans: Vec<_> = loans.iter().collect();
@@ -51,19 +99,14 @@ pub fn save_and_restore(table: &Table, body: &mut Body, loans: &[Loan]) -> Resul
         let word = free_from.iter().position(|&from| from <= ops.start).unwrap_or(free_from.len());
         free_from.resize(free_from.len().max(word + 1), 0);
         free_from[word] = ops.end;
-        let place = below(((word + 1) * REGISTER_BYTES) as u32);
+        let place = area.slot((word as u32 + 1) * REGISTER_BYTES);
         saves.push(op(table, ops.start, &format!("STL {place}, {register}"))?);
         restores.push(op(table, ops.end, &format!("LDL {register}, {place}"))?);
     }
     // Where one loan ends and another begins, the first is settled first.
     restores.append(&mut saves);
     body.insert(restores);
-    Ok((free_from.len() * REGISTER_BYTES).next_multiple_of(STACK_ALIGNMENT) as u32)
-}
-
-/// The operand for a place this many bytes below the stack frame.
-pub fn below(bytes: u32) -> String {
-    format!("[{STACK_POINTER}+-{bytes:#x}]")
+    Ok(area.extra_stack(free_from.len() as u32 * REGISTER_BYTES))
 }
 
 fn op(table: &Table, before: usize, assembly: &str) -> Result<NewOp> {

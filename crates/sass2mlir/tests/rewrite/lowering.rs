@@ -1,7 +1,10 @@
 //! The shipped passes on compiled code. The hazard checker runs in the pipeline, and its objection
 //! would show as a refusal.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::{
+    collections::BTreeMap,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
 
 use sass_cubin::Cubin;
 use sass_isa::{Catalog, Instruction, Value};
@@ -137,6 +140,38 @@ fn a_kernel_at_its_launch_bounds_lends_registers_through_the_stack() {
         all.filter(|it| it.addresses().any(|address| address.offset < 0)).count()
     };
     assert!(below_frame("STL") > 0 && below_frame("STL") == below_frame("LDL"));
+}
+
+/// The bytes below the stack pointer that are stored to, each with the number of such stores.
+fn spilled_bytes(image: &[u8]) -> BTreeMap<i64, usize> {
+    let mut bytes = BTreeMap::new();
+    for store in listings(image).concat().iter().filter(|it| it.mnemonic() == "STL") {
+        let start = store.addresses().next().unwrap().offset;
+        let end = start + if store.has_modifier("64") { 8 } else { 4 };
+        (start..end.min(0)).for_each(|byte| *bytes.entry(byte).or_default() += 1);
+    }
+    bytes
+}
+
+#[test]
+fn no_pass_spills_where_an_earlier_one_has() {
+    let replace = "name = 'replace'\npattern = 'IMAD {d}, {a}, {b}, {c}'\n\
+                   with = ['MOV {t}, {c}', 'IMAD {d}, {a}, {b}, {t}']";
+    let (count, bounds) = ("name = 'count'", "name = 'bounds'");
+    let original = std::fs::read(sass_testkit::cubin("crowded.cu", "sm_90", &[])).unwrap();
+    let stack = |image: &[u8]| Cubin::parse(image).unwrap().function(0).unwrap().stack_size();
+    for passes in [[replace, replace, bounds], [bounds, count, replace], [bounds, bounds, count]] {
+        let mut image = original.clone();
+        for pass in passes {
+            let earlier = spilled_bytes(&image);
+            image = apply("crowded", pass, &image).cubin.unwrap();
+            let now = spilled_bytes(&image);
+            assert!(now.len() > earlier.len(), "{pass} spills nothing new in {passes:?}");
+            assert!(earlier.iter().all(|(byte, stores)| now[byte] == *stores), "{passes:?}");
+            let room = stack(&image).unwrap() - stack(&original).unwrap();
+            assert!(now.keys().all(|byte| -byte <= room.into()), "{passes:?}");
+        }
+    }
 }
 
 #[test]

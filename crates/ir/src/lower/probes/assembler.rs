@@ -10,7 +10,10 @@ use sass_isa::{Control, Instruction, Register, RegisterFile, Table, Word, semant
 use super::{Woven, writer::Pace};
 use crate::{
     Error, Result,
-    lower::{in_flight::Touch, spill::STACK_POINTER},
+    lower::{
+        in_flight::Touch,
+        spill::{STACK_POINTER, SpillArea},
+    },
 };
 
 /// A place in the code of probes. The first is the start of the section.
@@ -42,6 +45,7 @@ pub struct Line {
 
 pub struct Assembler<'a> {
     table: &'a Table,
+    pub area: SpillArea,
     lines: FxHashMap<String, Rc<Line>>,
     routines: Vec<&'a str>,
     templates: Vec<Instruction>,
@@ -52,11 +56,11 @@ pub struct Assembler<'a> {
 }
 
 impl<'a> Assembler<'a> {
-    pub fn new(table: &'a Table, routines: impl Iterator<Item = &'a str>) -> Self {
+    pub fn new(table: &'a Table, area: SpillArea, routines: impl Iterator<Item = &'a str>) -> Self {
         let routines: Vec<_> = routines.collect();
         let marks = SECTION_START + routines.len() as Mark;
         let (lines, templates, missing, touched) = Default::default();
-        Self { table, lines, routines, templates, marks, missing, touched }
+        Self { table, area, lines, routines, templates, marks, missing, touched }
     }
 
     pub fn new_mark(&mut self) -> Mark {

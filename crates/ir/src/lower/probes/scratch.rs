@@ -1,6 +1,6 @@
 //! Finds registers for a probe's `T0…` and `Q0…`. Where none is dead, live ones are borrowed.
 
-use std::{fmt::Write, sync::LazyLock};
+use std::fmt::Write;
 
 use sass_analysis::RegisterSet;
 use sass_isa::{Guard, Register, RegisterFile};
@@ -8,7 +8,7 @@ use sass_isa::{Guard, Register, RegisterFile};
 use super::{Probe, below};
 use crate::{
     Error, Result,
-    lower::{allocate::Tiers, spill},
+    lower::{allocate::Tiers, spill::SpillArea},
 };
 
 const MOST_GENERAL: usize = 8;
@@ -27,15 +27,20 @@ pub struct Room {
     pub can_call: bool,
 }
 
-#[derive(Default)]
 pub struct Scratch {
     general: Vec<Register>,
     predicates: Vec<Register>,
     borrowed: RegisterSet,
+    area: SpillArea,
 }
 
 impl Scratch {
-    pub fn choose(probe: &Probe, room: &Room) -> Result<Self> {
+    /// No registers, as in a routine.
+    pub fn none(area: SpillArea) -> Self {
+        Self { general: Vec::new(), predicates: Vec::new(), borrowed: RegisterSet::default(), area }
+    }
+
+    pub fn choose(probe: &Probe, room: &Room, area: SpillArea) -> Result<Self> {
         let (mut general, mut predicates) = (0, if probe.has_handler() { 2 } else { 0 });
         let mut forbidden = room.forbidden;
         let texts = [probe.code.as_str(), probe.handler.as_deref().unwrap_or_default()];
@@ -53,7 +58,7 @@ impl Scratch {
         if general > MOST_GENERAL || predicates > MOST_PREDICATES {
             return Err(Error::new("a probe has T0 to T7 and Q0 to Q3"));
         }
-        let mut scratch = Self::default();
+        let mut scratch = Self::none(area);
         for _ in 0..predicates {
             let taken = scratch.take(RegisterFile::Predicate, 1, room, &mut forbidden)?;
             scratch.predicates.extend(taken);
@@ -101,9 +106,6 @@ impl Scratch {
 
     /// `text`, with registers and places on the stack for its placeholders.
     pub fn fill_in(&self, text: &str) -> String {
-        static ARGUMENTS: LazyLock<[String; MOST_ARGUMENTS]> = LazyLock::new(|| {
-            std::array::from_fn(|it| format!("R1+-{:#x}", below::ARGUMENTS - 4 * it as u32))
-        });
         let mut filled = String::with_capacity(text.len() + text.len() / 4);
         for (word, end) in words(text) {
             let known = match placeholder(word) {
@@ -111,7 +113,9 @@ impl Scratch {
                 Some((b'Q', number)) => {
                     self.predicates.get(number).map(|it| write!(filled, "{it}"))
                 }
-                Some((b'A', number)) => ARGUMENTS.get(number).map(|it| filled.write_str(it)),
+                Some((b'A', number @ ..MOST_ARGUMENTS)) => {
+                    Some(filled.write_str(&self.area.address(below::ARGUMENTS - 4 * number as u32)))
+                }
                 _ => None,
             };
             filled.extend([if known.is_some() { "" } else { word }, end]);
@@ -142,13 +146,13 @@ impl Scratch {
 
     fn on_stack(&self) -> impl Iterator<Item = (Register, String)> {
         let borrowed = self.general.iter().zip(0..).filter(|(it, _)| self.borrowed.contains(**it));
-        borrowed.map(|(&register, nth)| (register, spill::below(below::BORROWED - 4 * nth)))
+        borrowed.map(|(&register, nth)| (register, self.area.slot(below::BORROWED - 4 * nth)))
     }
 
     fn predicate_carrier(&self) -> Option<(Register, u8, String)> {
         let borrowed = self.predicates.iter().filter(|&&it| self.borrowed.contains(it));
         let mask = borrowed.fold(0, |mask, it| mask | 1 << it.index);
-        (mask != 0).then(|| (self.general[0], mask, spill::below(below::PREDICATES)))
+        (mask != 0).then(|| (self.general[0], mask, self.area.slot(below::PREDICATES)))
     }
 }
 

@@ -18,7 +18,7 @@ use crate::{
         emit::Item,
         in_flight::{SCOREBOARDS, State, Touch, UNCOVERED, WARPGROUP},
         schedule::{self, LATENCY, SCOREBOARD_DELAY, SLOW_LATENCY, STEERING_STALL},
-        spill::{self, STACK_POINTER},
+        spill::STACK_POINTER,
     },
 };
 
@@ -260,7 +260,7 @@ impl<'w, 'a> Writer<'w, 'a> {
             return Err(Error::new("CALL takes a predicate, a routine, a number and a predicate"));
         };
         let (routine, back) = (self.assembler.routine(name)?, self.assembler.new_mark());
-        let [link, answer] = [below::LINK, below::VERDICT].map(spill::below);
+        let [link, answer] = [below::LINK, below::VERDICT].map(|it| self.assembler.area.slot(it));
         let stays_out = takes_part.strip_prefix('!').map_or(format!("!{takes_part}"), Into::into);
         self.write(&format!("STL.64 {link}, R2; SEL R3, RZ, {word}, {stays_out}"))?;
         self.write_placed("MOV R2, 0x0", back)?;
