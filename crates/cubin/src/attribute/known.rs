@@ -91,7 +91,7 @@ const KNOWN: &[(u8, &str, Option<Layout>)] = &[
     (0x3d, "CTA_PER_CLUSTER", PLAIN),
     (0x3e, "EXPLICIT_CLUSTER", PLAIN),
     (0x3f, "MAX_CLUSTER_RANK", PLAIN),
-    (0x40, "INSTR_REG_MAP", OPAQUE),
+    (0x40, "INSTR_REG_MAP", Some(Instructions { stride: 3 })),
     (0x41, "RESERVED_SMEM_USED", PLAIN),
     (0x42, "RESERVED_SMEM_0_SIZE", PLAIN),
     (0x43, "UCODE_SECTION_DATA", OPAQUE),

@@ -124,6 +124,25 @@ fn cuobjdump_sees_every_offset_doubled() {
 }
 
 #[test]
+fn the_register_map_of_an_asynchronous_barrier_follows() {
+    let source = r#"extern "C" __global__ void waits(unsigned long long *barrier, int *done) {
+      asm volatile("mbarrier.arrive.noComplete.shared.b64 %0, [%1], 1;" : "=l"(barrier[1]) : "r"(*done));
+      for (int i = 0; i < 2; i++)
+        asm volatile("{ .reg .pred p; mbarrier.test_wait.b64 p, [%1], %2; selp.b32 %0, 1, 0, p; }"
+                     : "=r"(done[i]) : "l"(barrier), "l"(barrier[1]));
+    }"#;
+    for sm in ["sm_80", "sm_120"] {
+        let path = sass_testkit::nvcc_text("waits.cu", source, &["-cubin", "-arch", sm]);
+        let image = fs::read(path).unwrap();
+        let [mut before, after] = [&image, &doubled(&image)]
+            .map(|it| attribute(named(&Cubin::parse(it).unwrap(), "waits"), "INSTR_REG_MAP"));
+        assert!(!before.is_empty(), "{sm}");
+        before.iter_mut().step_by(3).for_each(|offset| *offset *= 2);
+        assert_eq!(before, after, "{sm}");
+    }
+}
+
+#[test]
 fn each_unit_keeps_its_line_program() {
     let moved = doubled(&linked(&["shapes.cu", "infer.cu"], &["-G"]));
     let cubin = Cubin::parse(&moved).unwrap();
