@@ -32,12 +32,24 @@ pub(super) fn load_cubin(image: Image) -> Result<Option<(Image, Bytes)>, Unread>
 #[derive(PartialEq, Eq, Hash)]
 struct Version {
     sm_number: u16,
+    is_relocatable: bool,
     code: blake3::Hash,
 }
 
 impl Version {
     fn of(function: Function) -> Self {
-        Self { sm_number: function.cubin().sm().number, code: blake3::hash(function.code()) }
+        let (cubin, code) = (function.cubin(), blake3::hash(function.code()));
+        Self { sm_number: cubin.sm().number, is_relocatable: cubin.header().relocatable, code }
+    }
+
+    /// Whether this is certainly another function than the `changed` ones of its name.
+    ///
+    /// Only code for one architecture can be compared. A linker rewrites code, so a linked function
+    /// may be the twin of any relocatable one, whatever their bytes.
+    fn is_namesake_of(&self, changed: &HashSet<Self>) -> bool {
+        let mut comparable = changed.iter().filter(|it| it.sm_number == self.sm_number).peekable();
+        comparable.peek().is_some()
+            && comparable.all(|it| it.is_relocatable == self.is_relocatable && it.code != self.code)
     }
 }
 
@@ -160,9 +172,7 @@ impl Changes {
                     let is_edited = edit.is_some_and(|it| it.functions.contains(function.name()));
                     if let Some((name, versions)) = changed(function.name()).filter(|_| !is_edited)
                     {
-                        let own = Version::of(function);
-                        let is_comparable = versions.iter().any(|it| it.sm_number == own.sm_number);
-                        if is_comparable && !versions.contains(&own) {
+                        if Version::of(function).is_namesake_of(versions) {
                             evidence.namesakes.insert(name);
                         }
                         names.push(name.as_str());
