@@ -51,6 +51,11 @@ pub struct Parameter {
 }
 
 impl Cubin<'_> {
+    /// The bytes at the start of shared memory that the system keeps, and that sizes include.
+    pub fn reserved_shared_memory(&self) -> u64 {
+        if self.sm().number >= 90 { 0x400 } else { 0 }
+    }
+
     /// Hands each function the records that name it, so that no lookup searches them all.
     pub(crate) fn read_resources(&mut self) {
         let sections = self.sections.iter().filter(|it| it.kind() == SHT_CUDA_INFO);

@@ -91,6 +91,17 @@ impl<'c> Function<'c> {
         self.operation.set_inherent_attribute("namesake", number.into());
     }
 
+    pub(crate) fn number(&self, attribute: &str) -> Option<u64> {
+        let attribute = self.operation.discardable_attribute(attribute).ok()?;
+        IntegerAttribute::try_from(attribute).ok()?.value().try_into().ok()
+    }
+
+    pub(crate) fn set_number(&mut self, attribute: &str, number: i64) {
+        let kind = IntegerType::new(&self.context.mlir, 64).into();
+        let number = IntegerAttribute::new(kind, number);
+        self.operation.set_discardable_attribute(attribute, number.into());
+    }
+
     /// The architecture.
     pub fn sm(&self) -> Sm {
         self.sm

@@ -13,6 +13,7 @@ mod joins;
 mod lift;
 mod lower;
 mod mlir;
+mod needs;
 #[forbid(unsafe_code)]
 mod text;
 

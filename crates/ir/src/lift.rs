@@ -56,6 +56,7 @@ impl<'c> Function<'c> {
         if let Some(number) = source.namesake() {
             function.set_namesake(number);
         }
+        function.record_sizes(source);
         let lifter = Lifter::new(&function, source, &view);
         if lifter.weight() > HEAVIEST {
             return Err(Error::new("it has too many instructions and live registers to be lifted"));

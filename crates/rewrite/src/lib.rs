@@ -13,7 +13,7 @@ mod pipeline;
 mod plugins;
 mod stage;
 
-pub use hazards::new_hazard;
+pub use hazards::{NewHazards, new_hazards};
 pub use outcome::{Counter, Event, EventKind, Outcome, Site};
 pub use pipeline::{Environment, Keep, Kept, Memory, Pipeline, neutralize};
 use sass_common::Diagnostic;

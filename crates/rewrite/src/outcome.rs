@@ -24,6 +24,8 @@ pub struct Outcome {
 pub struct Event {
     /// The name of the pass.
     pub pass: String,
+    /// Whether the pass is in apply mode.
+    pub is_applying: bool,
     /// The function's symbol.
     pub function: String,
     /// What sort of thing it was.

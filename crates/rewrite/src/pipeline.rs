@@ -7,6 +7,7 @@ use sass_common::{Sm, Source, printable};
 use sass_cubin::{Cubin, Editor};
 use sass_ir::{Context, Function};
 use sass_isa::{Catalog, Table, Word};
+use sass_scan::AllowList;
 use sass_signatures::Rules;
 
 use crate::{Error, Outcome, config, plugins::Plugins, stage::Stage};
@@ -58,6 +59,7 @@ pub struct Kept<'a> {
 #[derive(Debug)]
 pub struct Pipeline {
     stages: Vec<Stage>,
+    allowed: AllowList,
     fingerprint: [u8; 32],
 }
 
@@ -77,7 +79,13 @@ impl Pipeline {
             Stage::new(pass, entry, config)
         };
         let stages = entries.into_iter().map(stage).collect::<Result<_, _>>()?;
-        Ok(Self { stages, fingerprint: hasher.update(config.text.as_bytes()).finalize().into() })
+        let fingerprint = hasher.update(config.text.as_bytes()).finalize().into();
+        Ok(Self { stages, allowed: AllowList::default(), fingerprint })
+    }
+
+    /// Hides from the passes the findings that `allowed` accepts.
+    pub fn allowing(self, allowed: AllowList) -> Self {
+        Self { allowed, ..self }
     }
 
     /// A hash of the config and the plugins, for a cache key.
@@ -109,7 +117,8 @@ impl Pipeline {
             let latest = outcome.cubin.take();
             let changed = latest.as_deref().map(Cubin::parse).transpose()?;
             let cubin = changed.as_ref().unwrap_or(&input);
-            let patched = stage.run(cubin, table, environment, &mut outcome, &mut emitted)?;
+            let patched =
+                stage.run(cubin, table, environment, &self.allowed, &mut outcome, &mut emitted)?;
             drop(changed);
             outcome.cubin = patched.or(latest);
         }
@@ -132,6 +141,15 @@ impl Pipeline {
     /// The names of the passes that have not been given any function.
     pub fn idle_passes(&self) -> impl Iterator<Item = &str> {
         self.stages.iter().filter(|stage| stage.is_idle()).map(Stage::name)
+    }
+
+    /// Whether the config has missed what it was written for: it selected no function at all, or
+    /// none for a pass that it applies. A pass may be listed once for each architecture, so one
+    /// busy entry of its name is enough.
+    pub fn has_missed(&self) -> bool {
+        let applying = || self.stages.iter().filter(|stage| stage.entry.is_applying);
+        let is_never_run = |name| applying().filter(|it| it.name() == name).all(Stage::is_idle);
+        self.stages.iter().all(Stage::is_idle) || applying().map(Stage::name).any(is_never_run)
     }
 }
 

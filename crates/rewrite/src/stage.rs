@@ -12,12 +12,13 @@ use sass_cubin::{Cubin, Editor, Function};
 use sass_ir::{Context, Patch};
 use sass_isa::Table;
 use sass_pass_sdk::abi;
+use sass_scan::AllowList;
 use sass_signatures::Verdict;
 
 use crate::{
     Environment, Error, Event, EventKind, Outcome,
     config::{self, Entry},
-    hazards::new_hazard,
+    hazards::new_hazards,
     host::{Call, Subject, Watches},
 };
 
@@ -101,6 +102,7 @@ impl Stage {
         cubin: &Cubin,
         table: &Table,
         environment: &Environment,
+        allowed: &AllowList,
         outcome: &mut Outcome,
         emitted: &mut BTreeMap<usize, Option<usize>>,
     ) -> Result<Option<Vec<u8>>, Error> {
@@ -110,8 +112,11 @@ impl Stage {
             return Ok(None);
         }
         self.has_run.store(true, Relaxed);
-        let verdict =
-            self.uses_signatures.then(|| environment.rules.scan(&sass_load::program(cubin, table)));
+        let verdict = self.uses_signatures.then(|| {
+            let mut verdict = environment.rules.scan(&sass_load::program(cubin, table));
+            verdict.findings.retain(|it| allowed.reason(&it.rule, it.code_hash).is_none());
+            verdict
+        });
         let work = |&source| self.work_on(source, table, environment, verdict.as_ref());
         let done: Vec<_> = selected.par_iter().with_max_len(1).map(work).collect();
 
@@ -196,7 +201,8 @@ impl Stage {
     }
 
     fn event(&self, function: Function, kind: EventKind, message: String) -> Event {
-        Event { pass: self.name().to_owned(), function: function.name().to_owned(), kind, message }
+        let [pass, function] = [self.name(), function.name()].map(str::to_owned);
+        Event { pass, is_applying: self.entry.is_applying, function, kind, message }
     }
 
     fn failure(&self, function: &str, cause: &str) -> Error {
@@ -237,7 +243,9 @@ fn store(
     let check = |(&source, work): (&Function, &mut Work)| {
         let Some(patch) = work.patch() else { return false };
         let objection = match &patched {
-            Ok(patched) => new_hazard(table, source, patch, patched)
+            Ok(patched) => new_hazards(table, source, patch, patched)
+                .hazards
+                .first()
                 .map(|it| format!("the checker objects: {it}")),
             Err(cause) => Some(format!("the new cubin would be unreadable: {cause}")),
         };

@@ -209,6 +209,12 @@ impl Emitter<'_> {
         // The linker adds to the bits of an operand that it fills in, so those must not change.
         let offset = self.original.linked_offset(item.op).unwrap_or(offset);
         let word = self.table.encode(&self.instruction, offset).map_err(Error::new)?;
+        if self.original.changes_linked_bits(item.op, word) {
+            return Err(Error::new(
+                "a relocation fills in this operand, so it cannot change; \
+                 adjust the result with a new instruction",
+            ));
+        }
         if !self.table.decode_into(word, offset, &mut self.decoded) {
             return Err(Error::new(format_args!("`{}` gives an illegal word", self.instruction)));
         }

@@ -29,8 +29,8 @@ pub struct Old {
     pub heir: Option<usize>,
     /// Whether that op is the same instruction on the same registers.
     pub is_intact: bool,
-    /// Whether a relocation fills in one of its operands.
-    pub is_linked: bool,
+    /// The bits that relocations fill in.
+    linked_bits: u128,
 }
 
 impl<'a> Original<'a> {
@@ -73,7 +73,7 @@ impl<'a> Original<'a> {
         for relocation in source.relocations() {
             let index = usize::try_from(relocation.offset).map(|it| it / Word::BYTES);
             if let Some(old) = index.ok().and_then(|index| original.instructions.get_mut(index)) {
-                old.is_linked = true;
+                old.linked_bits |= relocation.kind.instruction_bits().unwrap_or(u128::MAX);
             }
         }
         original.check_links(table, body)?;
@@ -98,7 +98,7 @@ impl<'a> Original<'a> {
                 .decode_into(word, ByteOffset::of_index(index), &mut scratch)
                 .then_some(&scratch);
             let mnemonic = old.map(|old| old.row.mnemonic);
-            // A slot that is still blank has nothing to compare with.
+            // An old word that does not decode, as in zeroed code, differs from no op.
             let is_same =
                 |op: &Op| op.control.is_some() && old.is_none_or(|old| is_same(body, op, old));
             let is_unknown = |op: &Op| op.form.kind == Kind::Unknown && old.is_none();
@@ -107,7 +107,7 @@ impl<'a> Original<'a> {
             let alike = || ops.iter().find(|&&it| body.ops[it].form.kind.mnemonic() == mnemonic);
             let heir = intact.or_else(alike).copied();
             let (control, is_intact) = (Control::of(word), intact.is_some());
-            self.instructions[index] = Old { control, heir, is_intact, is_linked: false };
+            self.instructions[index] = Old { control, heir, is_intact, linked_bits: 0 };
             heir.inspect(|&heir| self.claims[heir] = Some(index));
         }
         self.mark_moved(body);
@@ -126,7 +126,9 @@ impl<'a> Original<'a> {
     }
 
     fn check_links(&self, table: &Table, body: &Body) -> Result<()> {
-        for (index, old) in self.instructions.iter().enumerate().filter(|(_, old)| old.is_linked) {
+        for (index, old) in
+            self.instructions.iter().enumerate().filter(|(_, old)| old.linked_bits != 0)
+        {
             let row = table.recognize(self.word(index)).map(|row| Kind::Row(table.rows()[row].id));
             let offset = Some(ByteOffset::of_index(index));
             let is_replaced =
@@ -166,7 +168,18 @@ impl<'a> Original<'a> {
 
     /// Where `op` was, if a relocation fills it in.
     pub fn linked_offset(&self, op: usize) -> Option<ByteOffset> {
-        self.claim(op).filter(|&it| self.instructions[it].is_linked).map(ByteOffset::of_index)
+        self.claim(op)
+            .filter(|&it| self.instructions[it].linked_bits != 0)
+            .map(ByteOffset::of_index)
+    }
+
+    /// Whether `word`, which `op` was encoded as, differs in bits that a relocation fills in.
+    pub fn changes_linked_bits(&self, op: usize, word: Word) -> bool {
+        self.claim(op).is_some_and(|index| {
+            let old = self.word(index);
+            // Code that was zeroed has no bits to compare with.
+            old.0 != 0 && (old.0 ^ word.0) & self.instructions[index].linked_bits != 0
+        })
     }
 }
 

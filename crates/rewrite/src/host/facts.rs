@@ -3,13 +3,10 @@
 use sass_common::ByteOffset;
 use sass_cubin::{Function, FunctionKind, Relocation, Section};
 
-/// From sm_90 on, shared memory starts with this much for the system, which sizes in cubins include.
-const RESERVED_SHARED_MEMORY: u64 = 0x400;
-
 pub fn static_shared_memory(function: Function) -> Option<u32> {
     let is_plain =
         function.kind() == FunctionKind::Kernel && !function.uses_reserved_shared_memory();
-    let least = if function.cubin().sm().number >= 90 { RESERVED_SHARED_MEMORY } else { 0 };
+    let least = function.cubin().reserved_shared_memory();
     function.shared_memory_size().max(least).try_into().ok().filter(|_| is_plain)
 }
 

@@ -7,10 +7,11 @@ use std::{
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use rayon::prelude::*;
-use sass_common::{counted, ensure_apart, write_atomically};
+use sass_common::{counted, write_atomically};
 use sass_cubin::{Cubin, Editor, Function};
 use sass_ir::{Context, Module, Patch};
 use sass_isa::Table;
+use sass_rewrite::{NewHazards, new_hazards};
 
 use crate::session::{self, Session, Status, Stdout};
 
@@ -25,12 +26,14 @@ pub struct Args {
     /// Write the new cubin here
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+    /// Write the code even if an edit adds scheduling hazards, and only warn of them
+    #[arg(long)]
+    allow_hazards: bool,
 }
 
 pub fn run(args: Args, session: &Session) -> Result<Status> {
     let (into, output) = (args.into.display().to_string(), args.output.display().to_string());
     let sources = session::expand_folders(&args.sources, "mlir")?;
-    ensure_apart(&args.output, sources.iter().chain([&args.into])).context(output.clone())?;
     let image = session::read_file(&args.into).context(into.clone())?;
     let cubin = Cubin::parse(&image).context(into.clone())?;
     let table = session.catalog.table(cubin.sm()).context(into.clone())?;
@@ -52,7 +55,13 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
         patch.store(&mut editor, source).with_context(place)?;
     }
     let patched = editor.finish();
-    warn_of_hazards(table, &patches, &Cubin::parse(&patched).context(output.clone())?);
+    let added = report_hazards(table, &patches, &Cubin::parse(&patched).context(output.clone())?);
+    ensure!(
+        added == 0 || args.allow_hazards,
+        "{output} is not written, since the edit adds {}; restore the stalls and waits, or pass \
+         --allow-hazards",
+        counted(added, "hazard")
+    );
     write_atomically(&args.output, &patched).context(output)?;
     if !session.quiet {
         let instructions: usize = patches.iter().map(|(_, patch)| patch.instructions()).sum();
@@ -81,7 +90,10 @@ fn lower_file<'a>(
             fits && sm.number == target.number,
             "{file}: {name} is for {sm}, and {into} for {target}"
         );
-        Ok((source, function.lower(source).map_err(|error| module.explain(index, &error))?))
+        let explain = |error| module.explain(index, &error);
+        let patch = function.lower(source).map_err(explain)?;
+        function.ensure_fits(&patch, source).map_err(explain)?;
+        Ok((source, patch))
     };
     module.functions().iter().enumerate().map(lower).collect()
 }
@@ -100,12 +112,24 @@ fn section_for<'a>(function: &sass_ir::Function, cubin: &'a Cubin) -> Result<Fun
     section.ok_or_else(|| format!("{}, so no namesake {nth}", has()))
 }
 
-/// Control that the text spells out is encoded as written, so the checker only warns.
-fn warn_of_hazards(table: &Table, patches: &[(Function, Patch)], patched: &Cubin) {
+/// Warns of each hazard that the originals are not known to have had, and counts those that the
+/// edits are known to have added.
+fn report_hazards(table: &Table, patches: &[(Function, Patch)], patched: &Cubin) -> usize {
     let changed = patches.par_iter().filter(|(source, patch)| source.code() != patch.code());
-    let check = |(source, patch): &(Function, Patch)| {
-        let hazard = sass_rewrite::new_hazard(table, *source, patch, patched)?;
-        Some(format!("{}: {hazard}", source.name()))
-    };
-    changed.filter_map(check).collect::<Vec<_>>().into_iter().for_each(session::warn);
+    let checked: Vec<_> = changed
+        .map(|(source, patch)| (source.name(), new_hazards(table, *source, patch, patched)))
+        .collect();
+    let mut added = 0;
+    for (name, NewHazards { hazards, is_original_unreadable, .. }) in checked {
+        hazards.iter().for_each(|hazard| session::warn(format_args!("{name}: {hazard}")));
+        if is_original_unreadable {
+            session::warn(format_args!(
+                "{name}: the target holds no readable original, so nothing tells whether an edit \
+                 has added hazards"
+            ));
+        } else {
+            added += hazards.len();
+        }
+    }
+    added
 }
