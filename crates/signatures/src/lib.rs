@@ -3,7 +3,8 @@
 //! Rules are data: TOML rows whose conditions speak of instruction kinds, scopes, memory spaces,
 //! loops and def-use. One matcher evaluates them all, over the view in [`sass_analysis::Program`].
 //! A condition answers yes, no or unknown, and a rule that hangs on an unknown gives
-//! [`Level::Suspect`]. Nothing here knows files or MLIR.
+//! [`Level::Suspect`]. The same rows tell which rules cannot hold for a PTX module. Nothing here
+//! knows files or MLIR.
 #![forbid(unsafe_code)]
 
 mod condition;
@@ -11,11 +12,13 @@ mod finding;
 mod hash;
 mod matcher;
 mod message;
+mod ptx;
 mod rules;
 mod scan;
 mod truth;
 
 pub use finding::{Evidence, Finding, Gap, Level, Verdict};
 pub use hash::{CodeHash, ParseHashError};
+pub use ptx::{Doubt, Excerpt};
 pub use rules::{Example, Expectation, Rule, Rules, RulesError};
 pub use sass_analysis::Place;
