@@ -16,7 +16,14 @@ impl std::fmt::Write for Bounded {
     }
 }
 
+/// In relocatable code nvcc calls a `static` function `__nv_static_<length>_<module>_<symbol>`.
+fn without_module(symbol: &str) -> Option<&str> {
+    let (length, rest) = symbol.strip_prefix("__nv_static_")?.split_once('_')?;
+    rest.get(length.parse().ok()?..)?.strip_prefix('_').filter(|own| !own.is_empty())
+}
+
 fn demangle_with<'a>(symbol: &'a str, options: &DemangleOptions) -> Cow<'a, str> {
+    let symbol = without_module(symbol).unwrap_or(symbol);
     let mut text = Bounded(String::new());
     // Without the prefix, a kernel named `f` would read as the type `float`.
     let demangled = symbol.starts_with("_Z")
@@ -75,6 +82,16 @@ mod tests {
         assert_eq!(demangle("_Z4stepPfi"), "step(float*, int)");
         assert_eq!(demangle("f"), "f");
         assert_eq!(demangle("_Zbroken"), "_Zbroken");
+    }
+
+    #[test]
+    fn a_static_function_loses_the_name_of_its_module() {
+        let module = "__nv_static_31__0957b50d_10_statics_cu__Z2goPi_";
+        assert_eq!(demangle(&format!("{module}_Z6hiddenPi")), "hidden(int*)");
+        assert_eq!(demangle(&format!("{module}plain")), "plain");
+        for odd in [module, "__nv_static_99__Z1fv", "__nv_static_x__Z1fv"] {
+            assert_eq!(demangle(odd), odd);
+        }
     }
 
     #[test]
