@@ -18,6 +18,8 @@ pub(crate) type SectionHeader = elf::SectionHeader64<LittleEndian>;
 pub(crate) type ProgramHeader = elf::ProgramHeader64<LittleEndian>;
 
 const EM_CUDA: u64 = 190;
+/// The OS ABI of cubins that keep their target in the second byte of `e_flags`, and not the first.
+const NEW_OS_ABI: u8 = 0x41;
 
 /// What the first 64 bytes of a cubin say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +29,7 @@ pub struct Header {
     ///
     /// [`Cubin::sm`]: crate::Cubin::sm
     pub sm: Sm,
-    /// The version of NVIDIA's ELF ABI: 7 or 8.
+    /// The version of NVIDIA's ELF ABI: 7 or 8, or 2 for code with no calling convention.
     pub abi: u8,
     /// Whether the cubin still has to be linked, as after `-rdc=true`.
     pub relocatable: bool,
@@ -42,13 +44,19 @@ impl Header {
         }
         let flags = number(head, if head[4] == elf::ELFCLASS32 { 0x24 } else { 0x30 }, 4)?;
         let abi = head[8];
-        let (sm, specific) = if abi < 8 { (flags, flags & 0x800) } else { (flags >> 8, flags & 8) };
+        let is_old = head[7] != NEW_OS_ABI && abi < 8;
+        let (sm, specific) = if is_old { (flags, flags & 0x800) } else { (flags >> 8, flags & 8) };
         let variant = if specific == 0 { Variant::Base } else { Variant::Specific };
         Some(Self {
             sm: Sm::new(u16::from(sm as u8)).with(variant),
             abi,
             relocatable: number(head, 0x10, 2)? == u64::from(elf::ET_REL),
         })
+    }
+
+    /// Whether R1 points to a stack. With no calling convention it is a register like any other.
+    pub fn has_stack_pointer(self) -> bool {
+        self.abi >= 7
     }
 }
 
