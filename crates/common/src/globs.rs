@@ -2,7 +2,7 @@
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
-use crate::{Sm, demangle, sm::bare_name};
+use crate::{Sm, Variant, demangle, sm::bare_name};
 
 /// A pattern that is no glob, or that could never name an architecture.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -48,9 +48,11 @@ impl SmGlobs {
         compile(bare).map(|set| Self(Some(set)))
     }
 
-    /// Whether `sm` is selected.
+    /// Whether `sm` is selected, with or without its letter and under any of its names. So `sm_90`
+    /// takes in `sm_90a`, and `sm_110` takes in `sm_101`.
     pub fn matches(&self, sm: Sm) -> bool {
-        self.0.as_ref().is_none_or(|set| set.is_match(bare_name(&sm.to_string())))
+        let mut names = sm.names().flat_map(|name| [name, name.with(Variant::Base)]);
+        self.0.as_ref().is_none_or(|set| names.any(|it| set.is_match(bare_name(&it.to_string()))))
     }
 }
 
@@ -91,6 +93,14 @@ mod tests {
         assert!(selected("sm_90") && selected("sm_90a") && selected("sm_87"));
         assert!(!selected("sm_80"));
         assert!(SmGlobs::new(&["hopper"]).is_err());
+    }
+
+    #[test]
+    fn a_plain_name_takes_in_its_letters_and_its_former_name() {
+        let globs = SmGlobs::new(&["sm_90", "sm_100f", "sm_110"]).unwrap();
+        let selected = |name: &str| globs.matches(name.parse().unwrap());
+        assert!(["90", "90a", "100f", "110a", "101", "101f"].into_iter().all(selected));
+        assert!(!["100", "100a", "103f"].into_iter().any(selected));
     }
 
     #[test]

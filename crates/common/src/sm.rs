@@ -4,6 +4,14 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+const KNOWN: &[u16] = &[
+    10, 11, 12, 13, 20, 21, 30, 32, 35, 37, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 88, 89,
+    90, 100, 101, 103, 107, 110, 120, 121,
+];
+const TEGRA: &[u16] = &[32, 53, 62, 72, 87, 101, 110];
+/// The former and the present number of one GPU.
+const THOR: [u16; 2] = [101, 110];
+
 /// A compilation target such as `sm_90a`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Sm {
@@ -33,6 +41,37 @@ impl Sm {
     /// The same number with another letter.
     pub const fn with(self, variant: Variant) -> Self {
         Self { variant, ..self }
+    }
+
+    /// The same number with no letter, and with each letter.
+    pub fn variants(self) -> impl Iterator<Item = Self> {
+        [Variant::Base, Variant::Family, Variant::Specific].into_iter().map(move |it| self.with(it))
+    }
+
+    /// The targets with no letter that NVIDIA's compilers have had, as far as we know.
+    pub fn known() -> impl Iterator<Item = Self> {
+        KNOWN.iter().copied().map(Self::new)
+    }
+
+    /// Whether its number is among the [`known`](Self::known) ones.
+    pub fn is_known(self) -> bool {
+        KNOWN.contains(&self.number)
+    }
+
+    /// Whether it is the GPU of a Tegra chip, whose cubins run on no other.
+    pub fn is_tegra(self) -> bool {
+        TEGRA.contains(&self.number)
+    }
+
+    /// The target under its present name. CUDA 13 renamed sm_101 to sm_110.
+    pub fn renamed(self) -> Self {
+        Self { number: if self.number == THOR[0] { THOR[1] } else { self.number }, ..self }
+    }
+
+    /// Each name that the target has had.
+    pub(crate) fn names(self) -> impl Iterator<Item = Self> {
+        let numbers = if THOR.contains(&self.number) { THOR } else { [self.number; 2] };
+        numbers.into_iter().map(move |number| Self { number, ..self })
     }
 }
 

@@ -1,5 +1,7 @@
 //! Fatbins: the same module for several targets, each entry packed by itself.
 
+mod concatenated;
+
 use std::borrow::Cow;
 
 use sass_common::{Sm, Variant};
@@ -9,6 +11,7 @@ use crate::{
     blob::{Blob, number, set_number},
     coding::{Coding, Effort, Packed},
     image,
+    limits::Budget,
     problem::{Problem, Result},
     selection::{self, Label},
 };
@@ -19,6 +22,8 @@ const ENTRY_HEADER_LEN: usize = 64;
 /// Entries from before compression end their header after the flags.
 const SHORTEST_ENTRY_HEADER: u64 = 48;
 const ENTRY_VERSION: u64 = 0x101;
+/// The kind of entry that `nvFatbinAddReloc` writes.
+const RELOCATABLE_PTX: u64 = 0x40;
 /// Real fatbins have an entry or two for each target.
 const MOST_ENTRIES: usize = 4096;
 
@@ -36,6 +41,8 @@ impl Field {
     const HEADER_LEN: Self = Self(4, 4);
     const PADDED_LEN: Self = Self(8, 8);
     const COMPRESSED_LEN: Self = Self(16, 4);
+    /// Where in the header the data that is particular to the entry's kind starts.
+    const EXTRA_OFFSET: Self = Self(20, 4);
     const FORMAT_VERSION: Self = Self(24, 4);
     const SM: Self = Self(28, 4);
     const FLAGS: Self = Self(40, 8);
@@ -90,13 +97,23 @@ impl Fatbin {
         is_fatbin.then_some(len)
     }
 
-    /// Reads the headers of the fatbin that `bytes` start with. It unpacks nothing.
+    /// Reads the fatbin that `bytes` start with. It unpacks only concatenated entries, to give each
+    /// of their images an entry of its own.
     pub fn parse(bytes: Vec<u8>) -> Result<Self, Problem> {
-        let (fatbin, damage) = Self::read(&bytes.into())?;
+        let (fatbin, damage) = Self::parse_readable(bytes);
         damage.map_or(Ok(fatbin), Err)
     }
 
-    /// The entries up to any damage, and that damage.
+    /// As [`parse`](Self::parse), with the entries that come before any damage.
+    pub fn parse_readable(bytes: Vec<u8>) -> (Self, Option<Problem>) {
+        let budget = Budget::new(Limits::default(), bytes.len() as u64);
+        match Self::read(&bytes.into()) {
+            Ok((fatbin, damage)) => (fatbin.unfolded(&budget), damage),
+            Err(problem) => (Self::default(), Some(problem)),
+        }
+    }
+
+    /// The entries up to any damage, as they are stored, and that damage.
     pub(crate) fn read(blob: &Blob) -> Result<(Self, Option<Problem>)> {
         let damaged = |cause: String| Some(Problem::damaged("fatbin", cause));
         let head = blob.read(0, HEADER_LEN)?;
@@ -131,14 +148,14 @@ impl Fatbin {
     }
 
     /// The entries that the driver may pick for `gpu`: the newest cubins that run on it, or else
-    /// the newest of each IR that compiles for it; and those of unknown kinds.
+    /// the newest of each IR that compiles for it; and those of which we cannot tell.
     pub fn loaded_by(&self, gpu: Sm) -> impl Iterator<Item = &Entry> {
         let loaded = selection::loaded_by(gpu, &self.labels());
         self.entries.iter().zip(loaded).filter_map(|(entry, loaded)| loaded.then_some(entry))
     }
 
     pub(crate) fn labels(&self) -> Vec<Label> {
-        self.entries.iter().map(|entry| (entry.kind, entry.sm)).collect()
+        self.entries.iter().map(|entry| entry.label).collect()
     }
 
     /// Lays the entries out as a fatbin. Each is copied as it is stored.
@@ -174,8 +191,7 @@ impl Fatbin {
 /// One image of a [`Fatbin`], with the header that describes it.
 #[derive(Clone, Debug)]
 pub struct Entry {
-    kind: ImageKind,
-    sm: Sm,
+    label: Label,
     header: Blob,
     /// All after the header, padding included, or nothing where that overruns the fatbin.
     body: Option<Blob>,
@@ -213,7 +229,7 @@ impl Entry {
         let body = (len <= blob.len()).then(|| blob.slice(header_len..len));
         let payload = body.as_ref().ok_or_else(overrun).and_then(|body| payload(head, body));
         let header = blob.slice(0..header_len);
-        Ok(Some((Self { kind: kind(head), sm: target(head), header, body, payload }, len)))
+        Ok(Some((Self { label: label(head), header, body, payload }, len)))
     }
 
     fn assemble(mut header: Vec<u8>, packed: Packed) -> Self {
@@ -226,18 +242,23 @@ impl Entry {
         Field::FLAGS.set(&mut header, flags);
         Field::COMPRESSED_LEN.set(&mut header, compressed);
         Field::UNPACKED_LEN.set(&mut header, unpacked);
-        let (kind, sm, body) = (kind(&header), target(&header), Some(packed.stored.clone()));
-        Self { kind, sm, header: header.into(), body, payload: Ok(packed) }
+        let (label, body) = (label(&header), Some(packed.stored.clone()));
+        Self { label, header: header.into(), body, payload: Ok(packed) }
     }
 
     /// What its header says that it is.
     pub fn kind(&self) -> ImageKind {
-        self.kind
+        self.label.kind
     }
 
     /// The target that its header names.
     pub fn sm(&self) -> Sm {
-        self.sm
+        self.label.sm
+    }
+
+    /// Whether it is PTX that is meant for a linker.
+    pub fn is_relocatable(&self) -> bool {
+        self.label.is_relocatable
     }
 
     /// Its bytes as they are stored, perhaps compressed or obfuscated: a cheap thing to hash.
@@ -247,7 +268,7 @@ impl Entry {
 
     /// Unpacks it. PTX comes without the zeros that end and pad it.
     pub fn load(&self) -> Result<Vec<u8>, Problem> {
-        Ok(image::load(self.kind, &self.payload)?.to_vec())
+        Ok(image::load(self.kind(), &self.payload)?.to_vec())
     }
 
     /// An entry with the same header that holds `image`, uncompressed.
@@ -281,9 +302,14 @@ fn overrun() -> Problem {
     Problem::Damaged("the entry overruns its declared size or its fatbin".into())
 }
 
+fn label(header: &[u8]) -> Label {
+    let is_relocatable = Field::KIND.get(header) == RELOCATABLE_PTX;
+    Label { kind: kind(header), sm: target(header), is_relocatable }
+}
+
 fn kind(header: &[u8]) -> ImageKind {
     match Field::KIND.get(header) {
-        1 => ImageKind::Ptx,
+        1 | RELOCATABLE_PTX => ImageKind::Ptx,
         2 => ImageKind::Cubin,
         8 => ImageKind::LtoIr,
         0x80 => ImageKind::TileIr,

@@ -6,6 +6,7 @@ use std::{
 };
 
 use sass_common::Sm;
+use sass_cubin::Cubin;
 
 use crate::{
     Bytes, Location,
@@ -72,7 +73,8 @@ pub struct Image {
     pub location: Location,
     /// What its container or its first bytes say that it is.
     pub kind: ImageKind,
-    /// The target that they name. A cubin has one, and knows its own letter better.
+    /// The target that they name. Outside a fatbin a cubin's may lack its letter, which
+    /// [`target`](Self::target) finds.
     pub sm: Option<Sm>,
     /// The fatbin that it is an entry of. A walk gives a fatbin's entries one after another.
     pub fatbin: Option<FatbinId>,
@@ -85,9 +87,21 @@ impl Image {
         load(self.kind, &self.payload)
     }
 
+    /// Its target with the letter. For a cubin outside a fatbin this unpacks it.
+    pub fn target(&self) -> Option<Sm> {
+        let is_lone_cubin = self.kind == ImageKind::Cubin && self.fatbin.is_none();
+        let own = || Some(Cubin::parse(&self.load().ok()?).ok()?.sm());
+        is_lone_cubin.then(own).flatten().or(self.sm)
+    }
+
     /// Why it cannot be loaded, where its container shows that already.
     pub fn problem(&self) -> Option<&Problem> {
         self.payload.as_ref().err()
+    }
+
+    /// What to say of an image that nothing can read: its own problem, or else its kind.
+    pub fn why_unread(&self) -> Problem {
+        self.problem().cloned().unwrap_or_else(|| Problem::Unsupported(format!("an {}", self.kind)))
     }
 
     /// How many bytes it has unpacked, where it can be read.

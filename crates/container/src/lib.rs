@@ -30,5 +30,5 @@ pub use limits::Limits;
 pub use location::Location;
 pub use patch::{PatchError, Patched, Removed, patch};
 pub use problem::Problem;
-pub use selection::Selection;
+pub use selection::{Label, Selection};
 pub use walk::{Found, Input, Walk};

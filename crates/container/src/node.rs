@@ -71,7 +71,7 @@ impl Node {
                 Err(problem) => vec![(Self::unread(place.location, problem), 1)],
             },
             Self::Fatbin(place, fatbin) => {
-                let images = place.entries(&fatbin, selection).into_iter();
+                let images = place.entries(&place.unfold(&fatbin), selection).into_iter();
                 images.map(|image| (Self::Leaf(Ok(image)), 1)).collect()
             }
             Self::Leaf(_) => vec![(self, 1)],
@@ -85,12 +85,12 @@ impl Place {
         self.budget.check_depth(self.depth)?;
         let (blob, damage) = packed.unpack(&self.budget)?;
         let (format, parts) = formats::open(&blob, &self.budget)?;
-        let children = parts.into_iter().filter_map(|part| self.child(part, selection));
+        let children = parts.into_iter().map(|part| self.child(part, selection));
         let damage = damage.map(|problem| (Node::unread(self.location.clone(), problem), 0..0));
         Ok(Listing { children: children.chain(damage).collect(), blob, format })
     }
 
-    fn child(&self, part: Part, selection: &Selection) -> Option<(Node, Range<u64>)> {
+    fn child(&self, part: Part, selection: &Selection) -> (Node, Range<u64>) {
         let location = part.name.map_or(self.location.clone(), |step| self.location.join(step));
         let place =
             |location| Self { location, depth: self.depth + 1, budget: self.budget.clone() };
@@ -101,26 +101,35 @@ impl Place {
             Content::Image { kind, sm, payload } => {
                 let payload = self.pay_for(payload);
                 let image = Image { location, kind, sm, fatbin: None, payload };
-                selection.admits_lone(&image).then_some(Node::Leaf(Ok(image)))?
+                Node::Leaf(Ok(selection.apply_to_lone(image)))
             }
         };
-        Some((node, part.range))
+        (node, part.range)
     }
 
-    /// The selected entries of the fatbin that is here.
+    /// The fatbin that is here, with an entry for each image.
+    pub fn unfold(&self, fatbin: &Fatbin) -> Fatbin {
+        fatbin.unfolded(&self.budget)
+    }
+
+    /// The selected entries of the fatbin that is here, or else all as [`Problem::Unselected`].
     pub fn entries(&self, fatbin: &Fatbin, selection: &Selection) -> Vec<Image> {
         let (id, selected) = (FatbinId::fresh(), selection.among(&fatbin.labels()));
-        let numbered = fatbin.entries.iter().enumerate().filter(|(index, _)| selected[*index]);
+        let is_omitted = !selected.contains(&true);
+        let numbered = fatbin.entries.iter().enumerate();
         numbered
+            .filter(|(index, _)| selected[*index] || is_omitted)
             .map(|(index, entry)| {
                 let (kind, sm) = (entry.kind(), entry.sm());
                 let name = format!("{index}.{sm}.{}", kind.extension());
+                let payload =
+                    if is_omitted { Err(Problem::Unselected) } else { entry.payload.clone() };
                 Image {
                     location: self.location.join(Step::Place(name)),
                     kind,
                     sm: Some(sm),
                     fatbin: Some(id),
-                    payload: self.pay_for(entry.payload.clone()),
+                    payload: self.pay_for(payload),
                 }
             })
             .collect()

@@ -18,6 +18,9 @@ pub enum Problem {
     /// Going on would pass one of the [`Limits`](crate::Limits).
     #[error("over the limit of {0}")]
     Limit(String),
+    /// It is an image of a module of which the [`Selection`](crate::Selection) takes nothing.
+    #[error("--sm or --gpu selects nothing of its module")]
+    Unselected,
 }
 
 pub(crate) type Result<T, E = Problem> = std::result::Result<T, E>;

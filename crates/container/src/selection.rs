@@ -1,65 +1,102 @@
 //! Which images a user or a GPU wants.
 
 use sass_common::{Sm, SmGlobs, Variant};
-use sass_cubin::Cubin;
 
-use crate::{Image, ImageKind};
+use crate::{Image, ImageKind, Problem};
 
 /// Which images a walk hands over. The others are not unpacked.
+///
+/// An image of unknown kind or target is always selected, since nothing shows that it is unwanted.
+/// Where nothing of a module is selected, its images are handed over with [`Problem::Unselected`].
 #[derive(Clone, Debug, Default)]
 pub enum Selection {
     /// Every image.
     #[default]
     All,
-    /// Those for these targets, and those that name none.
+    /// Those for these targets.
     Targets(SmGlobs),
     /// Those that this GPU would load.
     Gpu(Sm),
 }
 
 /// What a fatbin says about one of its entries.
-pub(crate) type Label = (ImageKind, Sm);
+#[derive(Clone, Copy, Debug)]
+pub struct Label {
+    /// The form of its code.
+    pub kind: ImageKind,
+    /// Its target.
+    pub sm: Sm,
+    /// Whether it is PTX for a linker, which neither replaces another entry nor is replaced by one.
+    pub is_relocatable: bool,
+}
 
 impl Selection {
     /// For each entry of a fatbin, whether it is selected.
-    pub(crate) fn among(&self, labels: &[Label]) -> Vec<bool> {
+    pub fn among(&self, labels: &[Label]) -> Vec<bool> {
         match self {
             Self::Gpu(gpu) => loaded_by(*gpu, labels),
-            _ => labels.iter().map(|&label| self.admits(label)).collect(),
+            _ => labels.iter().map(|label| self.admits_target(label.kind, label.sm)).collect(),
         }
     }
 
-    /// Whether an image that is in no fatbin is selected.
-    pub(crate) fn admits_lone(&self, image: &Image) -> bool {
-        let Some(sm) = image.sm else { return true };
-        let admits = |sm| self.admits((image.kind, sm));
-        let letters = [Variant::Base, Variant::Family, Variant::Specific];
-        if image.kind != ImageKind::Cubin
-            || letters.iter().all(|&letter| admits(sm.with(letter)) == admits(sm))
-        {
-            return admits(sm);
-        }
-        // The letter decides, and only the whole cubin tells it. What is wrong with it shows later.
-        let exact = image.load().ok().and_then(|bytes| Some(Cubin::parse(&bytes).ok()?.sm()));
-        exact.is_none_or(admits)
+    /// An image that is in no fatbin, as a walk hands it over.
+    pub(crate) fn apply_to_lone(&self, image: Image) -> Image {
+        let Some(sm) = image.sm else { return image };
+        let admits = |sm| self.admits_target(image.kind, sm);
+        // To learn a cubin's letter takes unpacking it, so that is done only where it decides.
+        let letter_decides = sm.variants().any(|other| admits(other) != admits(sm));
+        let sm = letter_decides.then(|| image.target()).flatten().unwrap_or(sm);
+        let payload = if admits(sm) { image.payload } else { Err(Problem::Unselected) };
+        Image { sm: Some(sm), payload, ..image }
     }
 
-    fn admits(&self, label: Label) -> bool {
+    /// Whether an image of this kind and target is selected where it has no rival.
+    pub fn admits_target(&self, kind: ImageKind, sm: Sm) -> bool {
         match self {
             Self::All => true,
-            Self::Targets(globs) => globs.matches(label.1),
-            Self::Gpu(gpu) => can_run(*gpu, label),
+            Self::Targets(globs) => is_unknown(kind, sm) || globs.matches(sm),
+            Self::Gpu(gpu) => runs(*gpu, kind, sm) != Runs::No,
+        }
+    }
+
+    /// Whether the selection is about `gpu`.
+    pub fn names(&self, gpu: Sm) -> bool {
+        match self {
+            Self::All => true,
+            Self::Targets(globs) => gpu.variants().any(|sm| globs.matches(sm)),
+            Self::Gpu(own) => own.renamed().number == gpu.renamed().number,
         }
     }
 }
 
-fn can_run(gpu: Sm, (kind, sm): Label) -> bool {
-    let same_family = sm.number / 10 == gpu.number / 10;
-    match (kind, sm.variant) {
-        (ImageKind::Unknown(_), _) => true,
-        (_, Variant::Specific) => sm.number == gpu.number,
-        (ImageKind::Cubin, _) | (_, Variant::Family) => same_family && sm.number <= gpu.number,
-        (_, Variant::Base) => sm.number <= gpu.number,
+fn is_unknown(kind: ImageKind, sm: Sm) -> bool {
+    matches!(kind, ImageKind::Unknown(_)) || !sm.is_known()
+}
+
+/// Whether a GPU can use an image.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Runs {
+    No,
+    Perhaps,
+    Yes,
+}
+
+/// The rules of CUDA's programming guide.
+fn runs(gpu: Sm, kind: ImageKind, target: Sm) -> Runs {
+    let (own, other) = (gpu.renamed().number, target.renamed().number);
+    let is_older_in_family = other < own && other / 10 == own / 10;
+    match (kind, target.variant) {
+        _ if own == other && !matches!(kind, ImageKind::Unknown(_)) => Runs::Yes,
+        _ if is_unknown(kind, target) => Runs::Perhaps,
+        (_, Variant::Specific) => Runs::No,
+        (ImageKind::Cubin, _) if target.is_tegra() || !is_older_in_family => Runs::No,
+        // The guide promises a Tegra no cubin but its own, and yet Orins are said to run sm_80's.
+        (ImageKind::Cubin, _) if gpu.is_tegra() => Runs::Perhaps,
+        _ if is_older_in_family => Runs::Yes,
+        (_, Variant::Base) if other < own => Runs::Yes,
+        // A driver that knows sm_110 by its former name takes it to be older than sm_103.
+        (_, Variant::Base) if target.number < gpu.number => Runs::Perhaps,
+        _ => Runs::No,
     }
 }
 
@@ -67,15 +104,17 @@ fn can_run(gpu: Sm, (kind, sm): Label) -> bool {
 /// cannot tell which of several it takes, all count.
 pub(crate) fn loaded_by(gpu: Sm, labels: &[Label]) -> Vec<bool> {
     let newest = |kind| {
-        let running = labels.iter().filter(|label| label.0 == kind && can_run(gpu, **label));
-        running.map(|(_, sm)| sm.number).max()
+        let rivals = labels.iter().filter(|it| it.kind == kind && !it.is_relocatable);
+        let certain = rivals.filter(|it| runs(gpu, kind, it.sm) == Runs::Yes);
+        certain.map(|it| it.sm.renamed().number).max()
     };
     let kinds = [ImageKind::Cubin, ImageKind::Ptx, ImageKind::LtoIr, ImageKind::TileIr];
     let newest = kinds.map(|kind| (kind, newest(kind)));
-    let candidates = if newest[0].1.is_some() { &newest[..1] } else { &newest[1..] };
-    let is_loaded = |&(kind, sm): &Label| {
-        matches!(kind, ImageKind::Unknown(_))
-            || can_run(gpu, (kind, sm)) && candidates.contains(&(kind, Some(sm.number)))
+    let has_cubin = newest[0].1.is_some();
+    let is_loaded = |&Label { kind, sm, is_relocatable }: &Label| {
+        let is_newest = newest.iter().any(|it| it.0 == kind && it.1 <= Some(sm.renamed().number));
+        let is_chosen = is_newest && (kind == ImageKind::Cubin || !has_cubin);
+        runs(gpu, kind, sm) != Runs::No && (is_chosen || is_relocatable || is_unknown(kind, sm))
     };
     labels.iter().map(is_loaded).collect()
 }
@@ -84,30 +123,56 @@ pub(crate) fn loaded_by(gpu: Sm, labels: &[Label]) -> Vec<bool> {
 mod tests {
     use super::*;
 
+    /// Each name is a target after `c` for a cubin, `p` for PTX, `r` for relocatable PTX or `u`.
+    fn selected(selection: &Selection, held: &str) -> String {
+        let label = |name: &str| Label {
+            kind: match &name[..1] {
+                "c" => ImageKind::Cubin,
+                "u" => ImageKind::Unknown(0x200),
+                _ => ImageKind::Ptx,
+            },
+            sm: name[1..].parse().unwrap(),
+            is_relocatable: name.starts_with('r'),
+        };
+        let chosen = selection.among(&Vec::from_iter(held.split(' ').map(label)));
+        let names = held.split(' ').zip(chosen).filter(|(_, is_chosen)| *is_chosen);
+        Vec::from_iter(names.map(|(name, _)| name)).join(" ")
+    }
+
     #[test]
     fn a_gpu_loads_its_newest_cubin_or_else_the_newest_ir() {
-        let held = "c80 c86 c90 c90a c100f c120a p75 p90 p100a p100f";
-        let labels: Vec<Label> = held
-            .split(' ')
-            .map(|name| {
-                let kind = if name.starts_with('c') { ImageKind::Cubin } else { ImageKind::Ptx };
-                (kind, name[1..].parse().unwrap())
-            })
-            .collect();
-        for (gpu, expected) in [
-            (70, ""),
-            (75, "p75"),
-            (80, "c80"),
-            (89, "c86"),
-            (90, "c90 c90a"),
-            (103, "c100f"),
-            (110, "p90"),
-            (120, "c120a"),
-            (121, "p90"),
+        let usual = "c80 c86 c90 c90a c100f c120a p75 p90 p100a p100f";
+        for (held, gpu, expected) in [
+            (usual, 70, ""),
+            (usual, 75, "p75"),
+            (usual, 80, "c80"),
+            (usual, 89, "c86"),
+            (usual, 90, "c90 c90a"),
+            (usual, 103, "c100f"),
+            (usual, 110, "p90"),
+            (usual, 120, "c120a"),
+            (usual, 121, "p90"),
+            // Tegra, and the two names of Thor.
+            (usual, 87, "c80 c86 p75"),
+            (usual, 101, "p90"),
+            ("c80 c87 p80", 87, "c87"),
+            ("c86 c87", 89, "c86"),
+            ("c87 p87", 89, "p87"),
+            ("c100 c101", 103, "c100"),
+            ("c101a p90", 110, "c101a"),
+            ("c100 c110", 101, "c110"),
+            ("p100 p101", 103, "p100 p101"),
+            // What a driver may not pick hides nothing else.
+            ("c80 c85 u86 p0", 86, "c80 c85 u86 p0"),
+            ("p80 r90 r75 r100", 90, "p80 r90 r75"),
         ] {
-            let chosen = held.split(' ').zip(loaded_by(Sm::new(gpu), &labels));
-            let names: Vec<_> = chosen.filter(|(_, loaded)| *loaded).map(|it| it.0).collect();
-            assert_eq!(names.join(" "), expected, "sm_{gpu}");
+            assert_eq!(selected(&Selection::Gpu(Sm::new(gpu)), held), expected, "sm_{gpu}");
         }
+    }
+
+    #[test]
+    fn targets_take_in_their_letters_and_all_that_is_unknown() {
+        let selection = Selection::Targets(SmGlobs::new(&["sm_90"]).unwrap());
+        assert_eq!(selected(&selection, "c80 c90 p90a c0 p999 u80"), "c90 p90a c0 p999 u80");
     }
 }

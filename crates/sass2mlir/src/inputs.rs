@@ -1,9 +1,11 @@
 //! Opens what the user points a command at.
 
 mod cubins;
+mod omissions;
 mod progress;
 
 use std::{
+    collections::BTreeSet,
     fs::File,
     io::Read,
     path::{Path, PathBuf},
@@ -14,8 +16,9 @@ use sass_common::{Sm, SmGlobs, printable};
 use sass_container::{Bytes, Found, Input, Limits, Location, Selection, Walk};
 use sass_cubin::Header;
 
+use self::omissions::{Omissions, Origin};
 pub use self::{cubins::OpenCubin, progress::Progress};
-use crate::session::Session;
+use crate::session::{self, Session, Status};
 
 /// Passes hold a cubin, its new code and the new cubin at once.
 const REWRITING_GROWTH: u64 = 4;
@@ -23,7 +26,7 @@ const REWRITING_GROWTH: u64 = 4;
 /// Which images of the inputs a command takes.
 #[derive(Debug, Default, clap::Args)]
 pub struct InputArgs {
-    /// Take only code for these architectures, such as 'sm_90*'
+    /// Take only code for these architectures, such as sm_90 or 'sm_1*'
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
     sm: Vec<String>,
     /// Take only the code that this GPU would load, such as sm_90
@@ -78,17 +81,15 @@ impl InputArgs {
         Ok(Walk { selection, limits: self.limits.limits(), window })
     }
 
-    /// Calls `work` with all that `paths` hold, on all cores, and `consume` with its results, in
-    /// order and on this thread. A terminal shows progress meanwhile.
+    /// As [`run`], for what these arguments select.
     pub fn run<R: Send>(
         &self,
         paths: &[PathBuf],
         session: &Session,
         work: impl Fn(Found) -> R + Sync,
-        mut consume: impl FnMut(R, &Progress) -> Result<()>,
+        consume: impl FnMut(R, &Progress) -> Result<()>,
     ) -> Result<()> {
-        let progress = Progress::new(session);
-        self.walk()?.run(inputs(paths), work, |result, done| consume(result, progress.at(done)))
+        run(&self.walk()?, Vec::new(), paths, session, work, consume)
     }
 
     /// What a message calls the selected architectures.
@@ -96,10 +97,41 @@ impl InputArgs {
         self.gpu.map_or_else(|| self.sm.join(" or "), |gpu| gpu.to_string())
     }
 
-    /// Whether some images may have been left out.
-    pub fn narrows(&self) -> bool {
-        self.gpu.is_some() || !self.sm.is_empty()
+    /// Warns of the `files` of whose GPU code nothing is selected.
+    pub fn report_unselected(&self, files: BTreeSet<PathBuf>) -> Status {
+        if files.is_empty() {
+            return Status::Fine;
+        }
+        session::warn(format!(
+            "{}: none of its GPU code is for {}",
+            describe(&Vec::from_iter(files)),
+            self.selected()
+        ));
+        Status::Incomplete
     }
+}
+
+/// Calls `work` with all that `paths` hold, on all cores, and `consume` with its results, in order
+/// and on this thread. A terminal shows progress meanwhile.
+///
+/// Of the modules that are not selected, `consume` hears only what [`Omissions`] passes for `gpus`.
+pub fn run<R: Send>(
+    walk: &Walk,
+    gpus: Vec<Sm>,
+    paths: &[PathBuf],
+    session: &Session,
+    work: impl Fn(Found) -> R + Sync,
+    mut consume: impl FnMut(R, &Progress) -> Result<()>,
+) -> Result<()> {
+    let (progress, mut omissions) = (Progress::new(session), Omissions::new(gpus));
+    let mut consume_all = |results: Vec<R>, done| {
+        results.into_iter().try_for_each(|result| consume(result, progress.at(done)))
+    };
+    let work = |found| (Origin::of(&found), work(found));
+    walk.run(inputs(paths), work, |(origin, result), done| {
+        consume_all(omissions.add(origin, result), done)
+    })?;
+    consume_all(omissions.finish(), 1.0)
 }
 
 fn inputs(paths: &[PathBuf]) -> Vec<Input> {
@@ -134,8 +166,9 @@ fn map(file: &File) -> Option<Bytes> {
 /// What a message calls all of `paths`.
 pub fn describe(paths: &[PathBuf]) -> String {
     match paths {
-        [] => "the empty list of files".into(),
-        [path] => printable(&path.to_string_lossy()).into(),
+        [] | [_] => {
+            paths.iter().map(|path| printable(&path.to_string_lossy()).into_owned()).collect()
+        }
         [_, more @ ..] => format!("{} and {} more", describe(&paths[..1]), more.len()),
     }
 }

@@ -15,7 +15,7 @@ use sass_common::{Source, protect_file};
 use sass_isa::Catalog;
 
 pub use self::{
-    guard::guard_arguments,
+    guard::{guard_arguments, protect_searched},
     reading::{expand_folders, files_in, read_all, read_file, read_source},
     terminal::{Named, Stdout, about, report_error, warn},
 };

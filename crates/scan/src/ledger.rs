@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use sass_common::Sm;
-use sass_container::{FatbinId, ImageKind, Location, Problem};
+use sass_container::{FatbinId, ImageKind, Label, Location, Problem, Selection};
 use sass_signatures::Level;
 use serde::Serialize;
 
@@ -60,13 +60,16 @@ pub struct Summary {
     pub unanalysed: usize,
     /// How many of those the system could not read.
     pub errors: usize,
-    /// PTX and IR that was not scanned, and is not listed since a cubin of its fatbin was scanned.
+    /// PTX modules whose text rules out every finding. They are not among the images.
+    pub cleared_ptx: usize,
+    /// LTO IR and Tile IR that is not listed, since no supported GPU would have to use it.
     pub ir_beside_cubins: usize,
 }
 
 /// Turns what was examined into records and counts. It must get things in the order of the walk.
 #[derive(Debug, Default)]
 pub struct Ledger {
+    gpus: Vec<Sm>,
     strict: bool,
     summary: Summary,
     seen: HashSet<Identity>,
@@ -77,14 +80,17 @@ pub struct Ledger {
 #[derive(Debug, Default)]
 struct OpenFatbin {
     id: Option<FatbinId>,
-    has_scanned_cubin: bool,
-    not_compiled: Vec<Record>,
+    /// The cubins that were scanned, and the IR.
+    labels: Vec<Label>,
+    /// The record of each IR, after the index of its label if it names a target.
+    not_compiled: Vec<(Option<usize>, Record)>,
 }
 
 impl Ledger {
-    /// A ledger that, if `strict`, also lists the PTX and IR beside a scanned cubin.
-    pub fn new(strict: bool) -> Self {
-        Self { strict, ..Self::default() }
+    /// A ledger that lists the IR beside a cubin where one of `gpus` would have to use it, and if
+    /// `strict` wherever it is.
+    pub fn new(gpus: Vec<Sm>, strict: bool) -> Self {
+        Self { gpus, strict, ..Self::default() }
     }
 
     /// Takes in the next thing, and returns the records that are now certain.
@@ -102,11 +108,13 @@ impl Ledger {
             detail: None,
             is_error: false,
         };
+        let label = kind.zip(sm).map(|(kind, sm)| Label { kind, sm, is_relocatable: false });
         match outcome {
+            Outcome::Scanned(_, report) if report.is_cleared_ptx => self.summary.cleared_ptx += 1,
             Outcome::Scanned(identity, report) => {
                 if report.functions > 0 || report.unanalysed.is_none() {
                     self.count_image(identity, &report);
-                    self.fatbin.has_scanned_cubin |= kind == Some(ImageKind::Cubin);
+                    self.fatbin.labels.extend(label.filter(|it| it.kind == ImageKind::Cubin));
                 }
                 let findings = report.findings.iter().chain(&report.allowed).cloned();
                 records.extend(findings.map(|it| Record::Finding(location.clone(), it.into())));
@@ -118,7 +126,9 @@ impl Ledger {
             }
             Outcome::NotCompiled => {
                 let gap = unanalysed("it is not compiled to machine code yet".into());
-                self.fatbin.not_compiled.push(Record::Unanalysed(location, gap));
+                let index = label.map(|_| self.fatbin.labels.len());
+                self.fatbin.labels.extend(label);
+                self.fatbin.not_compiled.push((index, Record::Unanalysed(location, gap)));
             }
             Outcome::Unread(problem) => {
                 let is_error = matches!(problem, Problem::Io(_));
@@ -142,12 +152,16 @@ impl Ledger {
     }
 
     fn close_fatbin(&mut self) -> Vec<Record> {
-        let OpenFatbin { has_scanned_cubin, not_compiled, .. } = std::mem::take(&mut self.fatbin);
-        if has_scanned_cubin && !self.strict {
-            self.summary.ir_beside_cubins += not_compiled.len();
-            return Vec::new();
+        let OpenFatbin { labels, mut not_compiled, .. } = std::mem::take(&mut self.fatbin);
+        let has_cubin = labels.iter().any(|label| label.kind == ImageKind::Cubin);
+        if has_cubin && !self.strict && !not_compiled.is_empty() {
+            let loaded = self.gpus.iter().map(|&gpu| Selection::Gpu(gpu).among(&labels));
+            let loaded: Vec<_> = loaded.collect();
+            let is_unused = |index: usize| loaded.iter().all(|by_gpu| !by_gpu[index]);
+            let unused = not_compiled.extract_if(.., |(index, _)| index.is_some_and(is_unused));
+            self.summary.ir_beside_cubins += unused.count();
         }
-        not_compiled
+        not_compiled.into_iter().map(|(_, record)| record).collect()
     }
 
     fn counted(&mut self, records: Vec<Record>) -> Vec<Record> {

@@ -1,6 +1,6 @@
 //! Scans files and images for attack signatures and reports on them.
 //!
-//! A [`Scanner`] judges one cubin. A [`Survey`] applies it to all that a walk finds, a [`Ledger`]
+//! A [`Scanner`] judges one cubin or PTX module. A [`Survey`] applies it to all that a walk finds, a [`Ledger`]
 //! turns the results into [`Record`]s, and a [`Report`] prints them. Every image and every unread
 //! place ends up in a record or in a count of the [`Summary`]: nothing is passed over in silence.
 #![forbid(unsafe_code)]
@@ -8,6 +8,7 @@
 mod allow;
 mod finding;
 mod ledger;
+mod ptx;
 mod report;
 mod scanner;
 mod survey;
@@ -15,6 +16,7 @@ mod survey;
 pub use allow::AllowList;
 pub use finding::{Evidence, Finding, SourceLine};
 pub use ledger::{Ledger, Record, Summary, Unanalysed};
+pub use ptx::PtxCompiler;
 pub use report::{Format, Report};
 pub use scanner::{ImageReport, Scanner};
-pub use survey::{Examined, PtxCompiler, Survey};
+pub use survey::{Examined, Survey};

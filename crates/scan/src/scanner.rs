@@ -16,11 +16,11 @@ pub struct Scanner<'a> {
     allowed: AllowList,
 }
 
-/// What a [`Scanner`] says about one cubin. It is clean only with no finding and no `unanalysed`.
+/// What a [`Scanner`] says about one image. It is clean only with no finding and no `unanalysed`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ImageReport {
-    /// The target that the cubin names.
+    /// The target that the image names.
     pub sm: Option<Sm>,
     /// How many kernels and device functions were scanned.
     pub functions: usize,
@@ -32,11 +32,25 @@ pub struct ImageReport {
     pub unanalysed: Option<String>,
     /// Where, if that is only in some functions.
     pub detail: Option<String>,
+    /// Whether it is PTX whose text rules out every finding.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_cleared_ptx: bool,
 }
 
 impl ImageReport {
     pub(crate) fn unanalysed(sm: Option<Sm>, reason: impl ToString) -> Self {
         Self { sm, unanalysed: Some(reason.to_string()), ..Self::default() }
+    }
+
+    /// One report for a module that was compiled for two targets.
+    pub(crate) fn merged(mut self, other: Self) -> Self {
+        self.functions += other.functions;
+        self.findings.extend(other.findings);
+        self.allowed.extend(other.allowed);
+        if self.unanalysed.is_none() {
+            (self.unanalysed, self.detail) = (other.unanalysed, other.detail);
+        }
+        self
     }
 }
 
@@ -49,6 +63,15 @@ impl<'a> Scanner<'a> {
     /// The rules that it applies.
     pub fn rules(&self) -> &Rules {
         &self.rules
+    }
+
+    /// The findings that it accepts.
+    pub fn allowed(&self) -> &AllowList {
+        &self.allowed
+    }
+
+    pub(crate) fn catalog(&self) -> &Catalog {
+        self.catalog
     }
 
     /// A hash of all that a report depends on beside the cubin, for a cache key.
@@ -86,6 +109,7 @@ impl<'a> Scanner<'a> {
             allowed,
             unanalysed: verdict.gaps.first().map(|gap| format!("it holds {}", gap.cause)),
             detail: whereabouts(&verdict.gaps, &cubin),
+            is_cleared_ptx: false,
         }
     }
 }

@@ -8,14 +8,12 @@ use std::{
 use sass_common::Sm;
 use sass_container::{FatbinId, Found, Image, ImageKind, Location, Problem, Unread};
 
-use crate::{ImageReport, Scanner};
-
-/// Compiles PTX for a target to a cubin, or says why it cannot.
-pub type PtxCompiler<'a> = dyn Fn(&[u8], Sm) -> Result<Vec<u8>, String> + Sync + 'a;
+use crate::{ImageReport, PtxCompiler, Scanner};
 
 /// One scan of many images, shared by the threads of a walk.
 pub struct Survey<'a> {
     scanner: &'a Scanner<'a>,
+    gpu: Option<Sm>,
     compiler: Option<&'a PtxCompiler<'a>>,
     /// `None` where copies are not looked for.
     reports: Option<Mutex<HashMap<Identity, Arc<ImageReport>>>>,
@@ -38,15 +36,20 @@ pub struct Examined {
 #[derive(Debug)]
 pub(crate) enum Outcome {
     Scanned(Option<Identity>, Arc<ImageReport>),
-    /// It is not machine code yet, and nothing here compiles it.
+    /// LTO IR or Tile IR, which we can neither read nor compile.
     NotCompiled,
     Unread(Problem),
 }
 
 impl<'a> Survey<'a> {
-    /// A survey that scans cubins, and with a `compiler` PTX too.
-    pub fn new(scanner: &'a Scanner<'a>, compiler: Option<&'a PtxCompiler<'a>>) -> Self {
-        Self { scanner, compiler, reports: Some(Mutex::default()) }
+    /// A survey that judges PTX for `gpu`, or else for any. With a `compiler` it also scans the PTX
+    /// that its text does not clear.
+    pub fn new(
+        scanner: &'a Scanner<'a>,
+        gpu: Option<Sm>,
+        compiler: Option<&'a PtxCompiler<'a>>,
+    ) -> Self {
+        Self { scanner, gpu, compiler, reports: Some(Mutex::default()) }
     }
 
     /// Does not look for copies. For one image, hashing it would be a tenth of the work.
@@ -71,15 +74,12 @@ impl<'a> Survey<'a> {
     }
 
     fn outcome(&self, image: &Image) -> Result<Outcome, Problem> {
-        match (image.kind, self.compiler.zip(image.sm)) {
+        match (image.kind, image.sm) {
             (ImageKind::Cubin, _) => self.once(image, |cubin| self.scanner.scan_cubin(cubin)),
-            (ImageKind::Ptx, Some((compile, sm))) => {
-                self.once(image, |ptx| match compile(ptx, sm) {
-                    Ok(cubin) => self.scanner.scan_cubin(&cubin),
-                    Err(reason) => ImageReport::unanalysed(Some(sm), reason),
-                })
+            (ImageKind::Ptx, Some(sm)) => {
+                self.once(image, |ptx| self.scanner.judge_ptx(ptx, sm, self.gpu, self.compiler))
             }
-            (ImageKind::Unknown(_), _) => Err(Problem::Unsupported(format!("an {}", image.kind))),
+            (ImageKind::Unknown(_), _) => Err(image.why_unread()),
             // Compilers obfuscate IR as a matter of course, but they do not damage it.
             _ => match image.problem() {
                 None | Some(Problem::Unsupported(_)) => Ok(Outcome::NotCompiled),

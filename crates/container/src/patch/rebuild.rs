@@ -109,6 +109,7 @@ impl<'a> Rebuilder<'a> {
     }
 
     fn fatbin(&mut self, place: &Place, fatbin: &Fatbin, room: Room) -> Outcome {
+        let fatbin = &place.unfold(fatbin);
         let images = place.entries(fatbin, &Selection::All);
         let fates = self.judge(&images);
         if fates.iter().all(|fate| matches!(fate, Fate::Kept | Fate::Unknown)) {

@@ -113,14 +113,15 @@ fn a_selection_knows_the_letters_of_lone_cubins() {
     let lone = format!("f!+{:#x}", fatbin("size").len());
     let targets = |glob| Selection::Targets(SmGlobs::new(&[glob]).unwrap());
     for (selection, expected) in [
-        (targets("sm_90"), &["f!1.sm_90.cubin", "f!2.sm_90.ptx"][..]),
+        (targets("sm_90"), &["f!1.sm_90.cubin", "f!2.sm_90.ptx", &lone][..]),
         (targets("sm_90a"), &[&lone]),
         (Selection::Gpu(Sm::new(89)), &["f!0.sm_80.cubin"]),
         (Selection::Gpu(Sm::new(90)), &["f!1.sm_90.cubin", &lone]),
         (Selection::Gpu(Sm::new(120)), &["f!2.sm_90.ptx"]),
     ] {
         let walk = Walk { selection, ..Walk::default() };
-        assert_eq!(walk.iter(input(&bytes)).map(describe).collect::<Vec<_>>(), expected);
+        let selected = walk.iter(input(&bytes)).flatten().filter(|it| it.problem().is_none());
+        assert_eq!(selected.map(Ok).map(describe).collect::<Vec<_>>(), expected);
     }
 }
 

@@ -1,6 +1,6 @@
 //! `sass2mlir extract`.
 
-use std::{collections::HashSet, fs, io::Write, path::PathBuf};
+use std::{collections::BTreeSet, fs, io::Write, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
 use sass_common::{printable, write_atomically};
@@ -30,10 +30,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args, session: &Session) -> Result<Status> {
-    let mut folder = args.output.as_ref().map(|path| Folder::new(path.clone(), &args.paths));
-    let (mut status, mut count) = (Status::Fine, 0);
+    let mut folder = args.output.clone().map(|path| Folder { path, count: 0 });
+    let (mut status, mut count, mut unselected) = (Status::Fine, 0, BTreeSet::new());
     let unpack = |found: Found| {
-        let image = found?;
+        let mut image = found?;
+        image.sm = image.target();
         match if args.list && image.size().is_some() { Ok(Bytes::new([])) } else { image.load() } {
             Ok(bytes) => Ok((image, bytes)),
             Err(problem) => Err(Unread { location: image.location, problem }),
@@ -43,6 +44,10 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
         let line = match (unpacked, &mut folder) {
             (Ok((image, bytes)), Some(folder)) => folder.write(&image, &bytes)?,
             (Ok((image, _)), None) => describe(&image),
+            (Err(Unread { location, problem: Problem::Unselected }), _) => {
+                unselected.insert(location.file().to_owned());
+                return Ok(());
+            }
             (Err(unread), _) => {
                 status = status.max(progress.hidden(|| report(unread)));
                 return Ok(());
@@ -51,13 +56,9 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
         count += 1;
         Ok(progress.hidden(|| writeln!(Stdout, "{line}"))?)
     })?;
+    status = status.max(args.inputs.report_unselected(unselected));
     if count == 0 && status == Status::Fine {
-        let which = if args.inputs.narrows() {
-            format!(" for {}", args.inputs.selected())
-        } else {
-            String::new()
-        };
-        bail!("{}: no GPU code{which} is inside", inputs::describe(&args.paths));
+        bail!("{}: no GPU code is inside", inputs::describe(&args.paths));
     }
     Ok(status)
 }
@@ -81,27 +82,18 @@ fn describe(image: &Image) -> String {
 /// Gives each image a file of its own.
 struct Folder {
     path: PathBuf,
-    /// The real paths of the inputs, which are never written over.
-    inputs: HashSet<PathBuf>,
     count: usize,
 }
 
 impl Folder {
-    fn new(path: PathBuf, inputs: &[PathBuf]) -> Self {
-        Self { path, inputs: inputs.iter().flat_map(fs::canonicalize).collect(), count: 0 }
-    }
-
     /// Writes one image, and returns a line that says which went where.
     fn write(&mut self, image: &Image, bytes: &[u8]) -> Result<String> {
         if self.count == 0 {
             fs::create_dir_all(&self.path).with_context(|| self.path.display().to_string())?;
         }
         self.count += 1;
-        let path = self.path.join(file_name(image, bytes, self.count));
+        let path = self.path.join(file_name(image, self.count));
         let name = printable(&path.to_string_lossy()).into_owned();
-        if fs::canonicalize(&path).is_ok_and(|real| self.inputs.contains(&real)) {
-            bail!("{name}: the output would replace an input");
-        }
         write_atomically(&path, bytes).with_context(|| name.clone())?;
         Ok(format!("{name}\t{}", printable(&image.location.to_string())))
     }
@@ -109,7 +101,7 @@ impl Folder {
 
 /// A name such as `libcurand.so.10.7.sm_90.cubin`. Of the input's own names only letters, digits
 /// and harmless marks get through, and `number` alone makes it unique.
-fn file_name(image: &Image, bytes: &[u8], number: usize) -> String {
+fn file_name(image: &Image, number: usize) -> String {
     let holder = image.location.holder();
     let file = holder.file().to_string_lossy();
     let holder = holder.steps().pop().unwrap_or(&file);
@@ -117,8 +109,6 @@ fn file_name(image: &Image, bytes: &[u8], number: usize) -> String {
     let base = holder.rsplit('/').next().unwrap_or_default().trim_start_matches(['.', '-']);
     let stem: String = base.chars().map(tame).take(LONGEST_STEM).collect();
     let stem = if stem.is_empty() { "image" } else { &stem };
-    let sm = sass_cubin::Cubin::parse(bytes).ok().map(|cubin| cubin.sm());
-    let sm = if image.fatbin.is_some() { image.sm } else { sm.or(image.sm) };
-    let target = sm.map_or(String::new(), |sm| format!(".{sm}"));
+    let target = image.sm.map_or(String::new(), |sm| format!(".{sm}"));
     format!("{stem}.{number}{target}.{}", image.kind.extension())
 }

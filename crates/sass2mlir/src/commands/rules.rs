@@ -59,10 +59,6 @@ impl RuleArgs {
         }
         Ok(rules)
     }
-
-    pub fn paths(&self) -> &[PathBuf] {
-        &self.paths
-    }
 }
 
 pub fn run(args: Args, session: &Session) -> Result<Status> {

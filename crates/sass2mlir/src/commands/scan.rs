@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use sass_common::{AtomicFile, Source, ensure_apart, folder_of, is_stream};
+use sass_common::{AtomicFile, Sm, Source, is_stream, scratch_for};
 use sass_container::Selection;
 use sass_scan::{AllowList, Ledger, PtxCompiler, Record, Report, Scanner, Summary, Survey};
 
@@ -36,10 +36,10 @@ pub struct Args {
     /// Write the report to this file, whole or not at all
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Call PTX and IR unanalysed even where a cubin of its fatbin was scanned
+    /// Call LTO IR and Tile IR unanalysed even where every GPU has a cubin in its place
     #[arg(long)]
     strict: bool,
-    /// Compile PTX with this ptxas, and scan the result
+    /// Compile the PTX that its text does not clear with this ptxas, and scan the result
     #[arg(long, value_name = "PATH")]
     ptxas: Option<PathBuf>,
     #[command(flatten)]
@@ -84,15 +84,15 @@ impl ScannerArgs {
         let allowed = AllowList::parse(&lists.collect::<Result<Vec<_>>>()?)?;
         Ok(Scanner::new(session.catalog, self.rules.load()?, allowed))
     }
-
-    fn files(&self) -> impl Iterator<Item = &PathBuf> {
-        self.rules.paths().iter().chain(&self.allow)
-    }
 }
 
 pub fn run(mut args: Args, session: &Session) -> Result<Status> {
     if let Some(list) = &args.files_from {
-        args.paths.extend(read_list(list).with_context(|| list.display().to_string())?);
+        let listed = read_list(list).with_context(|| list.display().to_string())?;
+        // What makes such a list may have failed, and a scan of nothing must not pass for clean.
+        ensure!(!listed.is_empty(), "{}: the list of files is empty", list.display());
+        listed.iter().for_each(|path| session::protect_searched(path));
+        args.paths.extend(listed);
     }
     match &args.output {
         Some(path) if path.as_os_str() != "-" => scan_into(path, &args, session),
@@ -102,15 +102,13 @@ pub fn run(mut args: Args, session: &Session) -> Result<Status> {
 
 fn scan_into(path: &Path, args: &Args, session: &Session) -> Result<Status> {
     let name = || path.display().to_string();
-    let others = args.files_from.iter().chain(args.scanner.files());
-    ensure_apart(path, args.paths.iter().chain(others)).with_context(name)?;
     if is_stream(path) {
         let stream = File::options().append(true).open(path).with_context(name)?;
         return scan(args, session, Named(path, stream));
     }
     AtomicFile::create(path).with_context(name)?;
     // Until the scan is over the report has no name, or a folder that is scanned would hold it.
-    let mut draft = tempfile::tempfile_in(folder_of(path)).with_context(name)?;
+    let mut draft = scratch_for(path).with_context(name)?;
     let status = scan(args, session, Named(path, &mut draft))?;
     let mut output = AtomicFile::create(path).with_context(name)?;
     io::Seek::rewind(&mut draft)?;
@@ -120,19 +118,30 @@ fn scan_into(path: &Path, args: &Args, session: &Session) -> Result<Status> {
 
 fn scan(args: &Args, session: &Session, output: impl Write) -> Result<Status> {
     let scanner = args.scanner.load(session)?;
-    let selection = args.inputs.walk()?.selection;
+    let mut walk = args.inputs.walk()?;
+    let selection = walk.selection.clone();
+    let mut gpus = session.catalog.targets();
+    // A misspelt architecture must not pass for a scan that found nothing.
+    let is_named = gpus.iter().copied().chain(Sm::known()).any(|sm| selection.names(sm));
+    ensure!(is_named, "{} is no architecture that we know", args.inputs.selected());
+    gpus.retain(|&sm| selection.names(sm));
     let gpu = if let Selection::Gpu(gpu) = selection { Some(gpu) } else { None };
-    let ptxas = args.ptxas.as_deref().map(|program| Ptxas::new(program, gpu)).transpose()?;
+    let ptxas = args.ptxas.as_deref().map(Ptxas::new).transpose()?;
     let compile = ptxas.as_ref().map(|ptxas| |ptx: &[u8], sm| ptxas.compile(ptx, sm));
-    let mut survey = Survey::new(&scanner, compile.as_ref().map(|it| it as &PtxCompiler));
+    let mut survey = Survey::new(&scanner, gpu, compile.as_ref().map(|it| it as &PtxCompiler));
     if inputs::lone_cubin(&args.paths).is_some() {
         survey.expect_no_copies();
     }
+    if ptxas.is_some() {
+        // The other cores must get far past a module that takes minutes, and results are small.
+        walk.window = u64::MAX / 2;
+    }
 
-    let mut ledger = Ledger::new(args.strict);
+    let gpus = gpu.map_or(gpus, |gpu| vec![gpu]);
+    let mut ledger = Ledger::new(gpus.clone(), args.strict);
     let mut report = Report::new(args.format.into(), scanner.rules(), BufWriter::new(output));
     let examine = |found| survey.examine(found);
-    args.inputs.run(&args.paths, session, examine, |examined, progress| {
+    inputs::run(&walk, gpus, &args.paths, session, examine, |examined, progress| {
         let records = ledger.add(examined);
         if !records.is_empty() {
             progress.hidden(|| {
@@ -144,7 +153,7 @@ fn scan(args: &Args, session: &Session, output: impl Write) -> Result<Status> {
     })?;
     let (records, summary) = ledger.finish();
     if summary == Summary::default() && records.is_empty() {
-        explain_emptiness(args, &selection, session)?;
+        session::warn(format!("{}: no GPU code was found", inputs::describe(&args.paths)));
     }
     report.add(records)?;
     report.finish(&summary)?;
@@ -162,24 +171,6 @@ fn report_error(record: &Record) {
             gap.reason
         ));
     }
-}
-
-/// Most files hold no GPU code. A misspelt architecture, though, must not pass for a clean scan.
-fn explain_emptiness(args: &Args, selection: &Selection, session: &Session) -> Result<()> {
-    let (paths, targets) = (inputs::describe(&args.paths), session.catalog.targets());
-    let is_supported = |sm: &sass_common::Sm| match selection {
-        Selection::All => true,
-        Selection::Targets(globs) => globs.matches(*sm),
-        Selection::Gpu(gpu) => gpu.number == sm.number,
-    };
-    if args.inputs.narrows() {
-        let selected = args.inputs.selected();
-        ensure!(targets.iter().any(is_supported), "{selected} is no supported architecture");
-        session::warn(format!("{paths}: no GPU code for {selected}"));
-    } else {
-        session::warn(format!("{paths}: no GPU code was found"));
-    }
-    Ok(())
 }
 
 fn status(summary: &Summary) -> Status {

@@ -1,6 +1,6 @@
 //! Hands a command the cubins of its inputs, and accounts for all else.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, bail};
 use sass_common::printable;
@@ -9,7 +9,7 @@ use sass_cubin::Cubin;
 use sass_isa::Table;
 use self_cell::self_cell;
 
-use super::{InputArgs, Progress, describe, inputs};
+use super::{InputArgs, Omissions, Origin, Progress, describe, inputs};
 use crate::session::{self, Session, Status};
 
 /// A cubin of the inputs, read and checked, for an architecture that has a table.
@@ -39,8 +39,18 @@ struct Loaded {
 impl Loaded {
     fn new(found: Found, session: &Session) -> Result<Self, Skip> {
         let image = found.map_err(Skip::of)?;
-        if image.kind != ImageKind::Cubin {
-            return Err(Skip::NotCubin(image.kind));
+        match image.kind {
+            _ if image.problem() == Some(&Problem::Unselected) => {
+                return Err(Skip::Unselected(image.location.file().to_owned()));
+            }
+            ImageKind::Cubin => {}
+            ImageKind::Unknown(_) => {
+                return Err(Skip::of(Unread {
+                    problem: image.why_unread(),
+                    location: image.location,
+                }));
+            }
+            kind => return Err(Skip::NotCubin(kind)),
         }
         let bytes = match image.load() {
             Ok(bytes) => bytes,
@@ -69,6 +79,8 @@ enum Skip {
     Gap(anyhow::Error),
     Fault(anyhow::Error),
     NotCubin(ImageKind),
+    /// Nothing of the GPU code in this file is selected.
+    Unselected(PathBuf),
 }
 
 impl Skip {
@@ -85,7 +97,7 @@ impl InputArgs {
     /// order. The first error of either ends the command.
     ///
     /// What cannot be read is reported and passed over, and shows in the status. It is an error
-    /// if that leaves no cubin at all.
+    /// if that leaves no cubin at all, unless the selection is why.
     pub fn map_cubins<R: Send>(
         &self,
         paths: &[PathBuf],
@@ -111,19 +123,30 @@ impl InputArgs {
         work: impl Fn(OpenCubin, P) -> Result<R> + Sync,
         mut consume: impl FnMut(R) -> Result<()>,
     ) -> Result<Status> {
-        let split = |found| match Loaded::new(found, session).map(Arc::new) {
-            Ok(cubin) => {
-                split(cubin.open()).into_iter().map(|it| Ok((cubin.clone(), it))).collect()
+        let split = |found| {
+            let origin = Origin::of(&found);
+            match Loaded::new(found, session).map(Arc::new) {
+                Ok(cubin) => {
+                    let pieces = split(cubin.open()).into_iter();
+                    pieces.map(|piece| (origin.clone(), Ok((cubin.clone(), piece)))).collect()
+                }
+                Err(skip) => vec![(origin, Err(skip))],
             }
-            Err(skip) => vec![Err(skip)],
         };
-        let work = |piece: Result<(Arc<Loaded>, P), Skip>| {
-            piece.map(|(cubin, piece)| work(cubin.open(), piece))
+        let work = |(origin, piece): (_, Result<(Arc<Loaded>, P), Skip>)| {
+            (origin, piece.map(|(cubin, piece)| work(cubin.open(), piece)))
         };
         let (mut tally, progress) = (Tally::default(), Progress::new(session));
-        self.walk()?.run_in_pieces(inputs(paths), split, work, |outcome, done| {
-            tally.pass_on(outcome, progress.at(done), &mut consume)
+        let mut pass_on = |outcomes: Vec<_>, done| {
+            outcomes
+                .into_iter()
+                .try_for_each(|it| tally.pass_on(it, progress.at(done), &mut consume))
+        };
+        let mut omissions = Omissions::new(Vec::new());
+        self.walk()?.run_in_pieces(inputs(paths), split, work, |(origin, outcome), done| {
+            pass_on(omissions.add(origin, outcome), done)
         })?;
+        pass_on(omissions.finish(), 1.0)?;
         drop(progress);
         tally.finish(paths, self)
     }
@@ -138,6 +161,7 @@ struct Tally {
     first_gap: Option<anyhow::Error>,
     faults: usize,
     other_kind: Option<ImageKind>,
+    unselected: BTreeSet<PathBuf>,
 }
 
 impl Tally {
@@ -162,12 +186,14 @@ impl Tally {
                 progress.hidden(|| session::report_error(&error));
             }
             Err(Skip::NotCubin(kind)) => self.other_kind = Some(kind),
+            Err(Skip::Unselected(file)) => _ = self.unselected.insert(file),
         }
         Ok(())
     }
 
     fn finish(self, paths: &[PathBuf], args: &InputArgs) -> Result<Status> {
-        let mut status = Status::Fine;
+        let is_all_unselected = !self.unselected.is_empty() && self.other_kind.is_none();
+        let mut status = args.report_unselected(self.unselected);
         if let Some(error) = self.first_gap {
             let message = match self.gaps - 1 {
                 0 => format!("{error:#}"),
@@ -179,10 +205,9 @@ impl Tally {
             session::warn(message);
             status = Status::Incomplete;
         }
-        if !self.has_cubin && self.faults == 0 {
+        if !self.has_cubin && self.faults == 0 && !is_all_unselected {
             let why = match self.other_kind {
                 Some(kind) => format!("no cubin, only {kind}, which is not machine code yet"),
-                None if args.narrows() => format!("no cubin for {}", args.selected()),
                 None => "not a cubin, and no cubin is inside".into(),
             };
             bail!("{}: {why}", describe(paths));

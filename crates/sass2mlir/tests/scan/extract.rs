@@ -29,7 +29,6 @@ fn commands_that_need_a_cubin_say_why_they_have_none() {
         ("extract text -o out", "text: no GPU code is inside"),
         ("disasm text", "text: not a cubin"),
         ("disasm clean.ptx", "clean.ptx: no cubin, only PTX"),
-        ("disasm clean.cubin --sm 80", "clean.cubin: no cubin for 80"),
         ("disasm cut", "cut: truncated cubin"),
     ] {
         let run = desk.run(arguments);

@@ -1,6 +1,6 @@
 //! The four ways to write a report.
 
-use std::{path::Path, process::Command};
+use std::{collections::BTreeSet, path::Path, process::Command};
 
 use serde_json::Value;
 
@@ -9,7 +9,7 @@ use crate::{Desk, rows};
 /// A match, two PTX images and a closed file, under names that would steer a terminal.
 fn mixed() -> Desk {
     let desk = Desk::new();
-    desk.pack("ptx", &["clean.ptx"]);
+    desk.pack("ptx", &["infer.ptx"]);
     desk.prepare(
         r"cat ptx ptx > lib; cp infer.cubin $'a\e[2J\xc2\x9b'; printf '7z\xbc\xaf\x27\x1c' > closed
           tar cf 'm ix.tar' a* lib closed",
@@ -23,7 +23,7 @@ fn text_groups_what_is_unanalysed_and_cannot_steer_a_terminal() {
     let text = desk.run("scan 'm ix.tar'").stdout;
     for expected in [
         "MATCH membar-loop: infer_kernel (sm_90)\n  in m ix.tar!a\\u{1b}[2J\\u{9b}\n",
-        "UNANALYSED m ix.tar!lib\n  2 ptx images (sm_90): it is not compiled",
+        "UNANALYSED m ix.tar!lib\n  2 ptx images (sm_90): timed-load may hold",
         "UNANALYSED m ix.tar!closed\n  the 7z format cannot be opened\n",
         "scan: 6 functions in 1 image: 1 match, 0 suspects, 3 unanalysed\n",
     ] {
@@ -80,7 +80,11 @@ fn sarif_validates_against_its_schema() {
         schemas.validate(&log, schema).unwrap_or_else(|error| panic!("{arguments}: {error:#}"));
     }
     let run = &mut log["runs"][0];
-    assert_eq!(rows(&run["results"], "ruleId level"), ["membar-loop error"]);
+    let unanalysed = "sass2mlir/unanalysed warning";
+    assert_eq!(
+        rows(&run["results"], "ruleId level"),
+        ["membar-loop error", unanalysed, unanalysed]
+    );
     let file = &run["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"];
     assert_eq!(file["uri"], "m%20ix.tar");
     assert_eq!(rows(&run["invocations"][0]["toolExecutionNotifications"], "level"), ["warning"; 3]);
@@ -89,9 +93,43 @@ fn sarif_validates_against_its_schema() {
 }
 
 #[test]
+fn sarif_gives_each_alert_a_lasting_fingerprint_and_leaves_allowed_findings_out() {
+    let desk = Desk::new();
+    let fingerprints = |arguments: &str| {
+        let log = desk.run(&format!("scan {arguments} --format sarif")).stdout;
+        let log: Value = serde_json::from_str(&log).unwrap();
+        let results = log["runs"][0]["results"].as_array().unwrap().iter();
+        let prints = results.map(|result| result["partialFingerprints"].clone()).collect();
+        BTreeSet::from_iter(rows(&prints, "primaryLocationLineHash"))
+    };
+    desk.prepare("cat infer.cubin infer.cubin > lib");
+    let before = fingerprints("lib infer.cubin infer.ptx");
+    assert_eq!(before.len(), 4);
+    desk.prepare("cat clean.cubin infer.cubin infer.cubin > lib");
+    assert_eq!(fingerprints("infer.ptx infer.cubin lib"), before);
+
+    let hash = &desk.scan("infer.cubin", 1)["findings"][0]["code_hash"];
+    desk.write(
+        "allow",
+        format!("[[allow]]\nrule = 'membar-loop'\ncode_hash = {hash}\nreason = 'x'"),
+    );
+    assert_eq!(fingerprints("lib --allow allow").len(), 0);
+}
+
+#[test]
 fn a_report_replaces_no_input() {
     let desk = Desk::new();
     assert_eq!(desk.run("scan clean.cubin -o ./clean.cubin").code, 2);
+    desk.prepare("mkdir in; cp clean.cubin in; echo >in/clean.cubin.1.sm_90.cubin; echo in >list");
+    for arguments in [
+        "scan in -o in/clean.cubin",
+        "scan --files-from list -o in/clean.cubin",
+        "extract in -o in",
+    ] {
+        let run = desk.run(arguments);
+        assert!(run.code == 2 && run.stderr.contains("replace"), "{arguments}: {run:?}");
+    }
+    assert_eq!(desk.scan("in", 0)["summary"]["images"], 1);
     assert_eq!(desk.scan("clean.cubin", 0)["summary"]["images"], 1);
 }
 

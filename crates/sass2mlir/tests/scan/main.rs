@@ -4,6 +4,9 @@ mod costly;
 mod extract;
 mod formats;
 mod interrupted;
+mod ptx;
+mod selections;
+mod toolkit;
 mod verdicts;
 mod wheel;
 
@@ -16,6 +19,8 @@ use std::{
 use sass_testkit::output_of;
 use serde_json::Value;
 use tempfile::TempDir;
+
+const CLEAN: &str = r#"extern "C" __global__ void clean(int *p) { *p = 1; }"#;
 
 fn infer(sm: &str) -> PathBuf {
     sass_testkit::cubin("infer.cu", sm, &[])
@@ -35,14 +40,10 @@ struct Run {
 impl Desk {
     fn new() -> Self {
         let desk = Self(tempfile::tempdir().unwrap());
-        let clean = r#"extern "C" __global__ void clean(int *p) { *p = 1; }"#;
         for kind in ["cubin", "ptx"] {
             let flags = [&format!("-{kind}"), "-arch", "sm_90"];
             desk.copy(&sass_testkit::nvcc("kernels/infer.cu", &flags), &format!("infer.{kind}"));
-            desk.copy(
-                &sass_testkit::nvcc_text("clean.cu", clean, &flags),
-                &format!("clean.{kind}"),
-            );
+            desk.compile_clean(&format!("clean.{kind}"), &flags);
         }
         desk
     }
@@ -76,14 +77,21 @@ impl Desk {
         output_of(&mut self.shell(script))
     }
 
-    /// Packs `images`, each a name that ends in `.cubin` or `.ptx`, into a compressed fatbin.
+    /// Packs `images` into a compressed fatbin. Each is a name that ends in `.cubin` or `.ptx`,
+    /// and then `@` and the number of its target unless that is 90.
     fn pack(&self, fatbin: &str, images: &[&str]) {
-        let image = |name: &&str| {
+        let image = |image: &&str| {
+            let (name, sm) = image.split_once('@').unwrap_or((image, "90"));
             let kind = if name.ends_with(".ptx") { "ptx" } else { "elf" };
-            format!(" --image3 kind={kind},sm=90,file={name}")
+            format!(" --image3 kind={kind},sm={sm},file={name}")
         };
         let images: String = images.iter().map(image).collect();
         self.prepare(&format!("fatbinary -64 --compress-all --create {fatbin}{images}"));
+    }
+
+    /// Writes `name` as nvcc compiles [`CLEAN`] with `flags`.
+    fn compile_clean(&self, name: &str, flags: &[&str]) {
+        self.copy(&sass_testkit::nvcc_text("clean.cu", CLEAN, flags), name);
     }
 
     fn run(&self, arguments: &str) -> Run {

@@ -20,30 +20,6 @@ fn a_finding_has_its_evidence_and_its_line() {
 }
 
 #[test]
-fn ptx_is_unanalysed_unless_a_cubin_stands_beside_it_or_it_is_compiled() {
-    let desk = Desk::new();
-    desk.pack("alone", &["infer.ptx"]);
-    desk.pack("beside", &["infer.ptx", "clean.cubin"]);
-    desk.prepare("cat beside alone > both; sed s/ret/rat/ clean.ptx > bad.ptx");
-    let unanalysed = |arguments, code| rows(&desk.scan(arguments, code)["unanalysed"], "kind sm");
-    assert_eq!(unanalysed("alone infer.ptx", 3), ["ptx sm_90"; 2]);
-    assert_eq!(unanalysed("both", 3), ["ptx sm_90"]);
-    assert_eq!(unanalysed("beside --strict", 3), ["ptx sm_90"]);
-    assert_eq!(desk.scan("beside", 0)["summary"]["ir_beside_cubins"], 1);
-    assert_eq!(desk.scan("beside --gpu sm_90 --strict", 0)["summary"]["images"], 1);
-    assert_eq!(unanalysed("beside --gpu sm_120", 3), ["ptx sm_90"]);
-
-    let compiled = desk.scan("beside --ptxas ptxas --gpu sm_120", 1);
-    assert_eq!(rows(&compiled["findings"], "function sm"), ["infer_kernel sm_120"]);
-    let refused = rows(&desk.scan("bad.ptx --ptxas ptxas", 3)["unanalysed"], "reason");
-    assert!(
-        refused[0].starts_with("ptxas refuses it") && refused[0].contains("rat"),
-        "{refused:?}"
-    );
-    assert_eq!(desk.run("scan alone --ptxas ./missing").code, 2);
-}
-
-#[test]
 fn a_cubin_that_was_not_understood_is_never_clean() {
     let desk = Desk::new();
     let clean = desk.read("clean.cubin");
@@ -61,20 +37,6 @@ fn a_cubin_that_was_not_understood_is_never_clean() {
         let found = rows(&desk.scan("odd", 3)["unanalysed"], "kind sm reason");
         assert!(found.len() == 1 && found[0].starts_with(expected), "{found:?}");
     }
-}
-
-#[test]
-fn a_selection_narrows_the_scan_and_a_wrong_one_is_an_error() {
-    let desk = Desk::new();
-    desk.copy(&infer("sm_80"), "80.cubin");
-    let found =
-        |flags| rows(&desk.scan(&format!("80.cubin infer.cubin {flags}"), 1)["findings"], "sm");
-    assert_eq!(found(""), ["sm_80", "sm_90"]);
-    assert_eq!(found("--sm 'sm_9*'"), ["sm_90"]);
-    assert_eq!(found("--gpu sm_86"), ["sm_80"]);
-    assert!(desk.run("scan infer.cubin --sm sm_80").stderr.contains("no GPU code for sm_80"));
-    let wrong = desk.run("scan infer.cubin --sm sm_09");
-    assert!(wrong.code == 2 && wrong.stderr.contains("sm_09"), "{wrong:?}");
 }
 
 #[test]
@@ -103,6 +65,17 @@ fn an_unreadable_file_does_not_stop_the_rest() {
     }
     let run = desk.run("scan --files-from list infer.cubin");
     assert!(run.code == 1 && run.stderr.starts_with("error: missing: No such file"), "{run:?}");
+}
+
+#[test]
+fn an_empty_list_of_files_is_an_error() {
+    let desk = Desk::new();
+    for script in
+        ["sass2mlir scan --files-from - </dev/null", "echo >list; sass2mlir scan --files-from list"]
+    {
+        let run = desk.run_script(script);
+        assert!(run.code == 2 && run.stderr.contains("the list of files is empty"), "{run:?}");
+    }
 }
 
 #[test]

@@ -28,8 +28,7 @@ fn a_planted_kernel_is_found_and_removed() {
         "the lost PTX is not named"
     );
 
-    // Being strict shows that the PTX has gone too.
-    let report = desk.scan("patched.whl --strict", 0);
+    let report = desk.scan("patched.whl", 0);
     assert_eq!(
         (&report["summary"]["functions"], rows(&report["findings"], "rule").len()),
         (&6.into(), 0)

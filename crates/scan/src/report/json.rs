@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use sass_common::printable;
+use sass_common::inert_json;
 use sass_container::Location;
 use serde::Serialize;
 
@@ -84,27 +84,6 @@ pub(super) fn write_document(
     write_inert(output, &serde_json::to_string_pretty(&document)?)
 }
 
-/// Writes `json` and a line end. JSON lets some characters that steer a terminal stand as they
-/// are, so this escapes them.
 pub(super) fn write_inert(output: &mut impl Write, json: &str) -> io::Result<()> {
-    let steers = |c: char| c > '~' && printable(c.encode_utf8(&mut [0; 4])).is_ascii();
-    let mut done = 0;
-    for (at, c) in json.char_indices().filter(|(_, c)| steers(*c)) {
-        write!(output, "{}\\u{:04x}", &json[done..at], u32::from(c))?;
-        done = at + c.len_utf8();
-    }
-    writeln!(output, "{}", &json[done..])
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn escapes_keep_the_meaning_and_lose_the_effect() {
-        let (name, mut output) = ("é\u{9b}2J\u{202e}\x1b\x7f", Vec::new());
-        write_inert(&mut output, &serde_json::to_string(name).unwrap()).unwrap();
-        assert_eq!(str::from_utf8(&output), Ok("\"é\\u009b2J\\u202e\\u001b\\u007f\"\n"));
-        assert_eq!(serde_json::from_slice::<String>(&output).unwrap(), name);
-    }
+    writeln!(output, "{}", inert_json(json))
 }

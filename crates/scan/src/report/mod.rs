@@ -3,6 +3,7 @@
 mod json;
 mod sarif;
 mod text;
+mod unanalysed;
 
 use std::io::{self, Write};
 

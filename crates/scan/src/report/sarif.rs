@@ -1,6 +1,11 @@
 //! SARIF 2.1.0, for code-scanning services.
+//!
+//! GitHub shows only results, ignores their `suppressions`, and takes two with the same
+//! `primaryLocationLineHash` for one. So allowed findings are left out, unanalysed code is a
+//! result, and each result has such a hash of its own.
 
 use std::{
+    collections::HashMap,
     io::{self, Write},
     os::unix::ffi::OsStrExt,
     path::Path,
@@ -8,14 +13,15 @@ use std::{
 
 use sass_common::printable;
 use sass_container::Location;
-use sass_signatures::{Level, Rule, Rules};
+use sass_signatures::{Level, Rules};
 use serde_json::{Value, json};
 
-use super::json::write_inert;
+use super::{json::write_inert, unanalysed};
 use crate::{Finding, Record, Summary, Unanalysed};
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
+const UNANALYSED_RULE: &str = "sass2mlir/unanalysed";
 
 pub(super) fn write(
     output: &mut impl Write,
@@ -24,16 +30,28 @@ pub(super) fn write(
     summary: &Summary,
 ) -> io::Result<()> {
     let (mut results, mut notifications) = (Vec::new(), Vec::new());
+    let mut fingerprints = Fingerprints::default();
     for record in records {
         match record {
-            Record::Finding(location, finding) => results.push(result(location, finding)),
+            Record::Finding(_, finding) if finding.allowed_because.is_some() => {}
+            Record::Finding(location, finding) => {
+                results.push(result(location, finding, &mut fingerprints));
+            }
             Record::Unanalysed(location, gap) => notifications.push(notification(location, gap)),
         }
     }
+    let groups = unanalysed::groups(records);
+    results.extend(groups.iter().map(|group| unanalysed_result(group, &mut fingerprints)));
+    let rules = rules.rules().iter().map(|it| descriptor(&it.id, &it.description, &it.reference));
+    let unanalysed_rule = descriptor(
+        UNANALYSED_RULE,
+        "GPU code, or a place that may hold some, was not analysed.",
+        "docs/scanning.md#what-is-unanalysed",
+    );
     let driver = json!({
         "name": "sass2mlir",
         "semanticVersion": env!("CARGO_PKG_VERSION"),
-        "rules": rules.rules().iter().map(descriptor).collect::<Vec<_>>(),
+        "rules": rules.chain([unanalysed_rule]).collect::<Vec<_>>(),
     });
     let invocation = json!({
         "executionSuccessful": summary.errors == 0,
@@ -49,17 +67,32 @@ pub(super) fn write(
     write_inert(output, &serde_json::to_string_pretty(&log)?)
 }
 
-fn descriptor(rule: &Rule) -> Value {
+fn descriptor(id: &str, description: &str, reference: &str) -> Value {
     json!({
-        "id": rule.id,
-        "shortDescription": message(&rule.description),
-        "fullDescription": message(&rule.description),
-        "help": message(&rule.reference),
+        "id": id,
+        "shortDescription": message(description),
+        "fullDescription": message(description),
+        "help": message(reference),
         "properties": { "tags": ["security"] },
     })
 }
 
-fn result(location: &Location, finding: &Finding) -> Value {
+/// How often each fingerprint has been given out.
+#[derive(Default)]
+struct Fingerprints(HashMap<blake3::Hash, usize>);
+
+impl Fingerprints {
+    /// Offsets and code are left out, so that an alert survives a rebuild of its file.
+    fn next(&mut self, location: &Location, subject: &[&str]) -> Value {
+        let hash =
+            blake3::hash(json!([location.holder().to_string(), subject]).to_string().as_bytes());
+        let count = self.0.entry(hash).or_default();
+        *count += 1;
+        json!({ "primaryLocationLineHash": format!("{}:{count}", &hash.to_hex()[..16]) })
+    }
+}
+
+fn result(location: &Location, finding: &Finding, fingerprints: &mut Fingerprints) -> Value {
     let Finding { demangled, sm, offset, code_hash, .. } = finding;
     let mut place = artifact(location);
     place["logicalLocations"] = json!([{
@@ -69,21 +102,34 @@ fn result(location: &Location, finding: &Finding) -> Value {
     }]);
     let line = finding.source.as_ref().map_or(String::new(), |line| format!(" ({line})"));
     let text = format!("{demangled} ({sm}) at {offset}{line}: {}, in {location}", finding.message);
-    let accepted = |reason| json!({ "kind": "external", "justification": reason });
+    let subject = [finding.rule.as_str(), &finding.function, &sm.to_string()];
     json!({
         "ruleId": finding.rule,
         "level": if finding.level == Level::Match { "error" } else { "warning" },
         "message": message(&text),
         "locations": [place],
-        "partialFingerprints": { "codeHash/v1": code_hash },
-        "suppressions": finding.allowed_because.iter().map(accepted).collect::<Vec<_>>(),
+        "partialFingerprints": fingerprints.next(location, &subject),
         "properties": {
             "path": location.to_string(),
             "sm": sm,
             "offset": offset,
+            "codeHash": code_hash,
             "source": finding.source,
             "evidence": finding.evidence,
         },
+    })
+}
+
+fn unanalysed_result(group: &[(&Location, &Unanalysed)], fingerprints: &mut Fingerprints) -> Value {
+    let (location, gap) = group[0];
+    let text = format!("Not analysed in {}: {}", location.holder(), unanalysed::describe(group));
+    json!({
+        "ruleId": UNANALYSED_RULE,
+        "level": if gap.is_error { "error" } else { "warning" },
+        "message": message(&text),
+        "locations": [artifact(location)],
+        "partialFingerprints": fingerprints.next(location, &[UNANALYSED_RULE, gap.kind, &gap.reason]),
+        "properties": { "path": location.holder().to_string(), "kind": gap.kind, "count": group.len() },
     })
 }
 

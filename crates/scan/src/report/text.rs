@@ -1,14 +1,12 @@
 //! The report for people.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    io::{self, Write},
-};
+use std::io::{self, Write};
 
 use sass_common::{counted, printable};
 use sass_container::Location;
 
-use crate::{Finding, Record, Summary, Unanalysed};
+use super::unanalysed;
+use crate::{Finding, Record, Summary};
 
 /// Prints a finding at once. What is unanalysed waits in `held` until its file is done.
 pub(super) fn add(
@@ -45,9 +43,13 @@ pub(super) fn finish(
         write!(output, ", {allowed} allowed")?;
     }
     writeln!(output)?;
+    if summary.cleared_ptx > 0 {
+        let modules = counted(summary.cleared_ptx, "PTX module");
+        writeln!(output, "scan: {modules} with nothing that a rule needs")?;
+    }
     if summary.ir_beside_cubins > 0 {
-        let images = counted(summary.ir_beside_cubins, "PTX or IR image");
-        writeln!(output, "scan: not read: {images} beside scanned cubins; see --strict, --ptxas")?;
+        let images = counted(summary.ir_beside_cubins, "IR image");
+        writeln!(output, "scan: not read: {images} that no supported GPU needs; see --strict")?;
     }
     Ok(())
 }
@@ -86,41 +88,11 @@ fn write_finding(
 
 /// Prints the records of one file, a line for each kind and reason.
 fn write_unanalysed(output: &mut impl Write, records: &[Record]) -> io::Result<()> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for record in records {
-        if let Record::Unanalysed(location, gap) = record {
-            groups.entry((gap.kind, &gap.reason)).or_default().push((location, gap));
-        }
-    }
-    let Some(&[(first, _), ..]) = groups.values().next().map(Vec::as_slice) else { return Ok(()) };
+    let groups = unanalysed::groups(records);
+    let Some(&[(first, _), ..]) = groups.first().map(Vec::as_slice) else { return Ok(()) };
     line(output, format!("UNANALYSED {}", first.holder()))?;
-    for group in groups.values() {
-        line(output, describe(group))?;
+    for group in &groups {
+        line(output, format!("  {}", unanalysed::describe(group)))?;
     }
     writeln!(output)
-}
-
-/// `  12 ptx images (sm_75, sm_90): why; the first at .rodata+0x40!0.sm_75.ptx`
-fn describe(group: &[(&Location, &Unanalysed)]) -> String {
-    let (location, first) = group[0];
-    let targets: BTreeSet<_> = group.iter().filter_map(|(_, gap)| gap.sm).collect();
-    let targets: Vec<_> = targets.iter().map(ToString::to_string).collect();
-    let mut text = match (first.kind, group.len()) {
-        ("file", 1) => "  ".to_owned(),
-        ("file", count) => format!("  {count} places: "),
-        (kind, count) => {
-            let images = counted(count, &format!("{kind} image"));
-            let targets = if targets.is_empty() { "no target".into() } else { targets.join(", ") };
-            format!("  {images} ({targets}): ")
-        }
-    };
-    text += &first.reason;
-    let inner = location.steps().split_off(location.holder().steps().len());
-    let places = Some(inner.join("!")).filter(|it| !it.is_empty()).into_iter();
-    let places: Vec<_> = places.chain(first.detail.clone()).collect();
-    if !places.is_empty() {
-        text += if group.len() > 1 { "; the first in " } else { "; in " };
-        text += &places.join(", ");
-    }
-    text
 }

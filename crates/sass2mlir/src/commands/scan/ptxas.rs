@@ -14,29 +14,24 @@ use sass_common::Sm;
 
 /// PTX from a stranger must not hold up a scan for ever.
 const TIME_LIMIT: Duration = Duration::from_secs(600);
-/// PTX for an older target is compiled for this one, as a driver for a newer GPU would.
-const OLDEST_TARGET: Sm = Sm::new(75);
 
 pub struct Ptxas {
     program: PathBuf,
-    gpu: Option<Sm>,
 }
 
 impl Ptxas {
-    /// Checks that `program` runs. It will compile for `gpu`, or else for each module's own target.
-    pub fn new(program: &Path, gpu: Option<Sm>) -> Result<Self> {
+    /// Checks that `program` runs.
+    pub fn new(program: &Path) -> Result<Self> {
         let name = || format!("--ptxas {}", program.display());
         // It will run in another folder, and a bare name is left for the search of PATH.
         let is_bare = program.components().count() == 1;
         let program = if is_bare { program.into() } else { std::path::absolute(program)? };
         let version = Command::new(&program).arg("--version").output().with_context(name)?;
         ensure!(version.status.success(), "{}: `--version` ended with {}", name(), version.status);
-        Ok(Self { program, gpu })
+        Ok(Self { program })
     }
 
-    pub fn compile(&self, ptx: &[u8], sm: Sm) -> Result<Vec<u8>, String> {
-        // A module for one GPU or family can only be compiled under its letter.
-        let target = self.gpu.map_or(sm, |gpu| gpu.with(sm.variant)).max(OLDEST_TARGET);
+    pub fn compile(&self, ptx: &[u8], target: Sm) -> Result<Vec<u8>, String> {
         self.compile_for(ptx, target).unwrap_or_else(|error| Err(format!("ptxas: {error}")))
     }
 

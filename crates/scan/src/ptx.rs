@@ -1,0 +1,62 @@
+//! Judges a PTX module: by its text where that rules out every finding, and else by compiling it.
+
+use sass_common::Sm;
+use sass_container::{ImageKind, Selection};
+use sass_signatures::Doubt;
+
+use crate::{ImageReport, Scanner};
+
+/// Compiles PTX for a target to a cubin, or says why it cannot.
+pub type PtxCompiler<'a> = dyn Fn(&[u8], Sm) -> Result<Vec<u8>, String> + Sync + 'a;
+
+impl Scanner<'_> {
+    /// Judges the PTX `module` by its text, for each supported GPU that can compile `target`. The
+    /// report is clean where no rule can hold, and unanalysed otherwise. It has no findings.
+    pub fn screen_ptx(&self, module: &[u8], target: Sm) -> ImageReport {
+        self.judge_ptx(module, target, None, None)
+    }
+
+    /// As [`screen_ptx`](Self::screen_ptx), for `gpu` alone if there is one. What the text leaves
+    /// in doubt is compiled, if there is a `compiler`.
+    pub(crate) fn judge_ptx(
+        &self,
+        module: &[u8],
+        target: Sm,
+        gpu: Option<Sm>,
+        compiler: Option<&PtxCompiler>,
+    ) -> ImageReport {
+        let targets = self.compilation_targets(target, gpu);
+        // A rule for later GPUs alone must see the module compiled for one of those.
+        let doubts = self.rules().screen_ptx(module).into_iter().filter_map(|doubt| {
+            Some((*targets.iter().find(|&&sm| doubt.rule.applies_to(sm))?, doubt))
+        });
+        let (mut wanted, doubts): (Vec<Sm>, Vec<Doubt>) = doubts.unzip();
+        let Some(Doubt { rule, cause, .. }) = doubts.first() else {
+            return ImageReport { sm: Some(target), is_cleared_ptx: true, ..Default::default() };
+        };
+        let Some(compile) = compiler else {
+            let reason = format!("{} may hold once it is compiled (see --ptxas)", rule.id);
+            let detail = cause.as_ref().map(ToString::to_string);
+            return ImageReport { detail, ..ImageReport::unanalysed(Some(target), reason) };
+        };
+        wanted.sort();
+        wanted.dedup();
+        let reports = wanted.into_iter().map(|sm| match compile(module, sm) {
+            Ok(cubin) => self.scan_cubin(&cubin),
+            Err(reason) => ImageReport::unanalysed(Some(target), reason),
+        });
+        reports.reduce(ImageReport::merged).expect("each doubt has a target")
+    }
+
+    /// What drivers may compile a module for, oldest first. A module for one GPU or family
+    /// compiles only under its letter.
+    fn compilation_targets(&self, target: Sm, gpu: Option<Sm>) -> Vec<Sm> {
+        let mut gpus = gpu.map_or_else(|| self.catalog().targets(), |gpu| vec![gpu]);
+        gpus.retain(|&gpu| Selection::Gpu(gpu).admits_target(ImageKind::Ptx, target));
+        if gpu.is_none() && (gpus.is_empty() || self.catalog().table(target).is_ok()) {
+            gpus.retain(|gpu| gpu.number != target.number);
+            gpus.insert(0, target);
+        }
+        gpus.into_iter().map(|gpu| gpu.with(target.variant)).collect()
+    }
+}
