@@ -4,12 +4,18 @@
 Run it from the repository's root, with nvcc on PATH.
 """
 
+import base64
+import bz2
+import json
+import lzma
+import pickle
 import re
 import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable
+import zlib
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 ROOT = Path.cwd()
@@ -45,7 +51,25 @@ CONTAINERS = {
     "small.tar": "tar cf small.tar size.fatbin",
     "small.tar.gz": "gzip -k small.tar",
     "small.whl": "python3 -m zipfile -c small.whl small.so small-1.dist-info",
+    "small.lz4": "lz4 -q none.fatbin small.lz4",
+    "old.lz4": "lz4 -ql none.fatbin old.lz4",
+    "small.h": "sh -c 'bin2c -t int size.fatbin > small.h'",
+    **{
+        f"{it}.squashfs": f"mksquashfs small.so small-1.dist-info {it}.squashfs -quiet -nopad {flags}"
+        for it, flags in [("plain", "-noI -noD -noF -b 4096"), ("lzo", "-comp lzo"), ("zlib", "")]
+    },
 }
+PACKAGINGS: list[Callable[[bytes], bytes]] = [
+    zlib.compress,
+    bz2.compress,
+    lambda it: lzma.compress(it, lzma.FORMAT_ALONE),
+    lambda it: b"\0" + lzma.compress(it),
+    base64.encodebytes,
+    lambda it: it.hex(" ").encode(),
+    lambda it: repr(it).encode(),
+    lambda it: pickle.dumps([it], 0),
+    lambda it: pickle.dumps([it], 2),
+]
 
 
 def seed(target: str, files: Iterable[Path]) -> None:
@@ -81,6 +105,8 @@ def seed_binaries(work: Path) -> None:
     seed("cubin", work.glob("*.cubin"))
     seed("fatbin", work.glob("*.fatbin"))
     seed("container", [*work.glob("*.fatbin"), *(work / name for name in CONTAINERS)])
+    fatbin, ptx = (work / "size.fatbin").read_bytes(), (KERNELS / "jump_table.ptx").read_text()
+    seed_pieces("container", [*(pack(fatbin) for pack in PACKAGINGS), ptx, json.dumps([ptx])])
 
 
 def seed_code(work: Path) -> None:

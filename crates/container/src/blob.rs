@@ -125,6 +125,19 @@ impl Blob {
         Ok(len)
     }
 
+    /// The first place from `start` on that holds no zero, or else the end.
+    pub fn skip_zeros(&self, start: u64) -> io::Result<u64> {
+        let mut at = start;
+        loop {
+            let bytes = self.read(at, 4096)?;
+            let zeros = bytes.iter().take_while(|&&byte| byte == 0).count();
+            at += zeros as u64;
+            if zeros < 4096 {
+                return Ok(at);
+            }
+        }
+    }
+
     pub fn reader(&self) -> BufReader<Cursor> {
         let capacity = CHUNK.min(self.len() as usize);
         BufReader::with_capacity(capacity, self.cursor())
@@ -191,6 +204,11 @@ impl Spool {
         self.spilled + self.buffer.len() as u64
     }
 
+    pub fn clear(&mut self) {
+        self.buffer.clear();
+        (self.file, self.spilled) = (None, 0);
+    }
+
     pub fn finish(mut self) -> io::Result<Blob> {
         if self.file.is_none() {
             return Ok(self.buffer.into());
@@ -222,10 +240,7 @@ impl Write for Spool {
         let len = bytes.len().min(Self::IN_MEMORY);
         self.buffer.extend_from_slice(&bytes[..len]);
         if self.buffer.len() >= Self::IN_MEMORY {
-            self.spill().map_err(|error| {
-                let folder = std::env::temp_dir();
-                io::Error::new(error.kind(), format!("writing to {}: {error}", folder.display()))
-            })?;
+            self.spill().map_err(in_temporary_folder)?;
         }
         Ok(len)
     }
@@ -233,6 +248,38 @@ impl Write for Spool {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
+}
+
+/// Holds any number of blobs, with little memory and few open files.
+#[derive(Default)]
+pub(crate) struct Shelf {
+    held: u64,
+    file: Option<Arc<File>>,
+}
+
+impl Shelf {
+    /// The same bytes, moved to one temporary file once those before them are many.
+    pub fn keep(&mut self, blob: &Blob) -> io::Result<Blob> {
+        if self.held < Spool::IN_MEMORY as u64 {
+            self.held += blob.len();
+            return Ok(blob.clone());
+        }
+        self.append(blob).map_err(in_temporary_folder)
+    }
+
+    fn append(&mut self, blob: &Blob) -> io::Result<Blob> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(tempfile::tempfile()?.into()),
+        };
+        let start = file.stream_position()?;
+        blob.copy_to(file)?;
+        Ok(Blob { store: Store::File(file.clone()), range: start..start + blob.len() })
+    }
+}
+
+fn in_temporary_folder(error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("writing to {}: {error}", std::env::temp_dir().display()))
 }
 
 /// The little-endian number of `width` bytes at `at`, or zero where `bytes` end first.

@@ -1,30 +1,40 @@
-//! Compression, in both directions.
+//! How bytes are stored, and the way there and back.
 
-use std::io::{self, Read, Write};
+mod unpack;
 
-use flate2::{Compression, Crc, bufread, write};
-use lzma_rust2::{XzOptions, XzReader, XzWriter};
+use std::{io, sync::Arc};
 
+use flate2::{Compression, write};
+use lzma_rust2::{XzOptions, XzWriter};
+
+pub(crate) use self::unpack::Unpacked;
 use crate::{
     Limits,
-    blob::{Blob, Bytes, CHUNK, Spool},
+    blob::{Blob, Bytes, Spool},
+    formats::squashfs,
     limits::Budget,
     problem::{Problem, Result},
 };
-
-/// Twice what `xz -9` asks of a reader. zstd bounds its window likewise by itself.
-pub(crate) const XZ_MEMORY_KIB: u32 = 128 << 10;
 
 /// How bytes are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Coding {
     Plain,
     Deflate,
+    Zlib,
     Gzip,
+    Bzip2,
+    /// The `.lzma` format, which came before xz.
+    Lzma,
+    /// LZMA behind the shorter header that a zip gives it.
+    ZipLzma,
     Xz,
     Zstd,
-    /// One LZ4 block with no frame, as only fatbins have.
+    /// One LZ4 block with no frame, as fatbins have.
     Lz4,
+    Lz4Frame,
+    /// A notation that only its own module reads, by its name.
+    Other(&'static str),
 }
 
 /// How long compression may take.
@@ -40,15 +50,24 @@ impl Coding {
         match self {
             Self::Plain => "data",
             Self::Deflate => "deflate stream",
+            Self::Zlib => "zlib stream",
             Self::Gzip => "gzip stream",
+            Self::Bzip2 => "bzip2 stream",
+            Self::Lzma | Self::ZipLzma => "LZMA stream",
             Self::Xz => "xz stream",
             Self::Zstd => "zstd stream",
             Self::Lz4 => "LZ4 block",
+            Self::Lz4Frame => "LZ4 stream",
+            Self::Other(name) => name,
         }
     }
 
     pub fn problem(self, error: io::Error) -> Problem {
         Problem::decoding(self.name(), error)
+    }
+
+    pub fn is_read_only(self) -> bool {
+        matches!(self, Self::Lzma | Self::ZipLzma | Self::Lz4Frame | Self::Other(_))
     }
 
     pub fn pack(self, plain: &Blob, effort: Effort) -> io::Result<Blob> {
@@ -61,8 +80,19 @@ impl Coding {
                 plain.copy_to(&mut encoder)?;
                 encoder.finish()?;
             }
+            Self::Zlib => {
+                let mut encoder = write::ZlibEncoder::new(&mut packed, Compression::default());
+                plain.copy_to(&mut encoder)?;
+                encoder.finish()?;
+            }
             Self::Gzip => {
                 let mut encoder = write::GzEncoder::new(&mut packed, Compression::default());
+                plain.copy_to(&mut encoder)?;
+                encoder.finish()?;
+            }
+            Self::Bzip2 => {
+                let level = bzip2::Compression::best();
+                let mut encoder = bzip2::write::BzEncoder::new(&mut packed, level);
                 plain.copy_to(&mut encoder)?;
                 encoder.finish()?;
             }
@@ -79,6 +109,13 @@ impl Coding {
                 plain.copy_to(&mut encoder)?;
                 encoder.finish()?;
             }
+            Self::Lzma | Self::ZipLzma | Self::Lz4Frame | Self::Other(_) => {
+                return Err(io::Error::other(format!(
+                    "this {} holds code to change, and cannot be written back; \
+                     take the code out with `extract`, patch it, and pack it again",
+                    self.name()
+                )));
+            }
         }
         packed.finish()
     }
@@ -92,6 +129,17 @@ pub(crate) struct Packed {
     /// The unpacked size. Whoever sets it for compressed bytes pays the budget for it.
     pub size: Option<u64>,
     pub crc: Option<u32>,
+    pub source: Source,
+}
+
+/// Where the unpacked bytes come from.
+#[derive(Clone, Debug)]
+pub(crate) enum Source {
+    /// The stored bytes, by their coding.
+    Stored,
+    /// The search that had to unpack them to find their end, with any damage that it met.
+    Search(Arc<(Blob, Option<Problem>)>),
+    Squashfs(Arc<squashfs::File>),
 }
 
 impl Packed {
@@ -100,23 +148,11 @@ impl Packed {
     }
 
     pub fn new(stored: Blob, coding: Coding) -> Self {
-        Self { stored, coding, size: None, crc: None }
+        Self { stored, coding, size: None, crc: None, source: Source::Stored }
     }
 
     pub fn with_size(self, size: u64) -> Self {
         Self { size: Some(size), ..self }
-    }
-
-    pub fn decoder(&self) -> io::Result<Box<dyn Read>> {
-        let reader = self.stored.reader();
-        Ok(match self.coding {
-            Coding::Plain => Box::new(reader),
-            Coding::Deflate => Box::new(bufread::DeflateDecoder::new(reader)),
-            Coding::Gzip => Box::new(bufread::MultiGzDecoder::new(reader)),
-            Coding::Xz => Box::new(XzReader::new_mem_limit(reader, true, XZ_MEMORY_KIB)),
-            Coding::Zstd => Box::new(zstd::Decoder::with_buffer(reader)?),
-            Coding::Lz4 => return Err(io::Error::other("it cannot be read as a stream")),
-        })
     }
 
     /// Unpacks an image into memory, in one step.
@@ -136,40 +172,19 @@ impl Packed {
 
     /// Unpacks a file of any size. What comes before any damage is still worth searching.
     pub fn unpack(&self, budget: &Budget) -> Result<(Blob, Option<Problem>)> {
-        if self.coding == Coding::Plain {
-            return Ok((self.stored.clone(), None));
-        }
-        let mut spool = Spool::default();
-        let damage = match self.unpack_into(&mut spool, budget) {
-            Err(problem) if !problem.is_damage() => return Err(problem),
-            outcome => outcome.err(),
+        let (contents, problem) = match &self.source {
+            Source::Stored if self.coding == Coding::Plain => (self.stored.clone(), None),
+            Source::Stored => {
+                let Unpacked { contents, problem, .. } = self.unpack_streams(budget)?;
+                (contents, problem)
+            }
+            Source::Search(found) => (**found).clone(),
+            Source::Squashfs(file) => file.unpack(budget)?,
         };
-        Ok((spool.finish()?, damage))
-    }
-
-    fn unpack_into(&self, spool: &mut Spool, budget: &Budget) -> Result<()> {
-        // One byte more than was paid for shows a lie.
-        let paid = self.size.map_or(u64::MAX, |size| size.saturating_add(1));
-        let mut decoder = self.decoder()?.take(paid);
-        let (mut chunk, mut crc) = (vec![0; paid.min(CHUNK as u64) as usize], Crc::new());
-        loop {
-            let len = decoder.read(&mut chunk).map_err(|error| self.coding.problem(error))?;
-            if len == 0 {
-                break;
-            }
-            if self.size.is_none() {
-                budget.take_bytes(len as u64)?;
-            }
-            if self.crc.is_some() {
-                crc.update(&chunk[..len]);
-            }
-            spool.write_all(&chunk[..len])?;
+        match problem {
+            Some(problem) if !problem.is_damage() => Err(problem),
+            damage => Ok((contents, damage)),
         }
-        self.check_size(spool.len())?;
-        if self.crc.is_some_and(|declared| declared != crc.sum()) {
-            return Err(Problem::damaged(self.coding.name(), "its checksum is wrong"));
-        }
-        Ok(())
     }
 
     fn check_size(&self, actual: u64) -> Result<()> {

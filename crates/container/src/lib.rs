@@ -22,6 +22,7 @@ mod patch;
 mod problem;
 mod selection;
 mod walk;
+mod window;
 
 pub use blob::Bytes;
 pub use fatbin::{Entry, Fatbin};

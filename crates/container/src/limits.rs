@@ -20,6 +20,14 @@ impl Limits {
     /// How many bytes one image may have. An image is the only thing that is held in memory whole.
     pub const IMAGE: u64 = 512 << 20;
 
+    /// How far back a compressed stream may refer. It is twice what `xz -9` asks of a reader, and
+    /// what zstd allows by itself.
+    pub(crate) const WINDOW: u32 = 128 << 20;
+
+    pub(crate) fn window_passed() -> Problem {
+        Problem::Limit(format!("{} MiB for the window of a stream", Self::WINDOW >> 20))
+    }
+
     pub(crate) fn check_image(size: u64) -> Result<()> {
         if size > Self::IMAGE {
             return Err(Problem::Limit(format!("{} MiB for one image", Self::IMAGE >> 20)));
@@ -61,6 +69,14 @@ impl Allowance {
 }
 
 impl Budget {
+    /// What one small read costs, counted as unpacked bytes.
+    pub const READ: u64 = 4096;
+
+    /// A budget for unpacking one thing of at most `count` bytes.
+    pub fn of_bytes(count: u64) -> Self {
+        Self::new(Limits { unpacked: Some(count), ..Limits::default() }, 0)
+    }
+
     pub fn new(limits: Limits, file_size: u64) -> Self {
         let usual = file_size.saturating_mul(64).saturating_add(1 << 30);
         Self {

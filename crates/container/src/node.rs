@@ -84,7 +84,7 @@ impl Place {
     pub fn list(&self, packed: &Packed, selection: &Selection) -> Result<Listing> {
         self.budget.check_depth(self.depth)?;
         let (blob, damage) = packed.unpack(&self.budget)?;
-        let (format, parts) = formats::open(&blob, &self.budget)?;
+        let (format, parts) = formats::open(&blob, &self.budget, self.depth)?;
         let children = parts.into_iter().map(|part| self.child(part, selection));
         let damage = damage.map(|problem| (Node::unread(self.location.clone(), problem), 0..0));
         Ok(Listing { children: children.chain(damage).collect(), blob, format })

@@ -32,7 +32,14 @@ impl Problem {
 
     /// An error from a decoder of `what`, which passes on the system's errors among its own.
     pub(crate) fn decoding(what: &str, error: io::Error) -> Self {
-        if error.raw_os_error().is_some() { error.into() } else { Self::damaged(what, error) }
+        // zstd's errors are only text.
+        let wants_memory = error.kind() == io::ErrorKind::OutOfMemory
+            || error.to_string().contains("requires too much memory");
+        match error.raw_os_error() {
+            Some(_) => error.into(),
+            None if wants_memory => crate::Limits::window_passed(),
+            None => Self::damaged(what, error),
+        }
     }
 
     /// Whether the fault is in the bytes. What only looked like a format has such a fault.

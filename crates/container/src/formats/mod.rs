@@ -1,24 +1,32 @@
 //! Takes one file apart, whatever it is.
 //!
 //! An archive is read by its own index. Every other file, and every byte of an archive that its
-//! index leaves out, is searched for the magic numbers of what it might hold.
+//! index leaves out, is searched for the magic numbers of what it might hold, and for text that
+//! spells bytes.
 
 mod ar;
+mod bitcode;
 mod carve;
+mod closed;
 mod host;
+mod module;
+mod pickle;
 pub(crate) mod ptx;
+pub(crate) mod squashfs;
 mod stream;
 pub(crate) mod tar;
+mod text;
 pub(crate) mod zip;
 
 use std::ops::Range;
 
 use sass_common::Sm;
 
+use self::carve::Candidate;
 use crate::{
     Fatbin, ImageKind,
-    blob::Blob,
-    coding::{Coding, Packed},
+    blob::{Blob, Shelf},
+    coding::{Coding, Packed, Source},
     limits::Budget,
     location::Step,
     problem::{Problem, Result},
@@ -55,19 +63,59 @@ pub(crate) enum Content {
 struct Parts<'a> {
     file: &'a Blob,
     budget: &'a Budget,
+    /// How many containers lie around the file.
+    depth: u32,
+    /// Whether the bytes were decoded on a guess, so that even their first ones may be chance.
+    is_guess: bool,
+    shelf: Shelf,
     found: Vec<Part>,
 }
 
-impl Parts<'_> {
+impl<'a> Parts<'a> {
+    fn new(file: &'a Blob, budget: &'a Budget, depth: u32) -> Self {
+        Self { file, budget, depth, is_guess: false, shelf: Shelf::default(), found: Vec::new() }
+    }
+
+    /// Whether the file starts with the candidate, and so is meant to be one.
+    fn starts_file(&self, at: &Candidate) -> bool {
+        at.start == 0 && !self.is_guess
+    }
+
+    /// Whether bytes that were decoded on a guess hold anything. Most hold nothing, and are dropped
+    /// before they count as entries or their chance magic numbers as damage.
+    fn is_worth_opening(&self, contents: &Blob) -> Result<bool> {
+        if contents.len() < text::SHORTEST as u64 {
+            return Ok(false);
+        } else if self.budget.check_depth(self.depth + 1).is_err() {
+            // Opening them will report the limit.
+            return Ok(true);
+        }
+        self.budget.take_bytes(contents.len())?;
+        let mut inner =
+            Parts { is_guess: true, ..Parts::new(contents, self.budget, self.depth + 1) };
+        search(&mut inner, &contents.read(0, stream::HEAD)?)?;
+        Ok(!inner.found.is_empty())
+    }
+
+    /// Adds a file that had to be unpacked to be found.
+    fn add_unpacked(
+        &mut self,
+        name: Option<Step>,
+        range: Range<u64>,
+        coding: Coding,
+        contents: &Blob,
+        problem: Option<Problem>,
+    ) -> Result<()> {
+        let source = Source::Search((self.shelf.keep(contents)?, problem).into());
+        let packed = Packed { source, ..Packed::new(self.file.slice(range.clone()), coding) };
+        self.add(name, range, Content::File(packed))
+    }
+
     fn add(&mut self, name: Option<Step>, range: Range<u64>, content: Content) -> Result<()> {
         let inner = if let Content::Fatbin(fatbin) = &content { fatbin.entries.len() } else { 0 };
         self.budget.take_entries(1 + inner as u64)?;
         self.found.push(Part { name, range, content });
         Ok(())
-    }
-
-    fn add_whole(&mut self, content: Content) -> Result<()> {
-        self.add(None, 0..self.file.len(), content)
     }
 
     fn add_member(&mut self, name: &[u8], range: Range<u64>) -> Result<()> {
@@ -77,44 +125,26 @@ impl Parts<'_> {
 
     /// Records what an archive's reader met at `resume`, and searches the rest without its help.
     fn salvage(&mut self, outcome: Result<()>, resume: u64) -> Result<()> {
-        match outcome {
-            Err(problem) if problem.is_damage() => {
-                self.add(None, 0..0, Content::Unread(problem))?
-            }
-            outcome => outcome?,
-        }
+        self.note_damage(outcome)?;
         carve::search(self, resume..self.file.len())
     }
-}
 
-/// Formats that hide their contents from a search, and that we have no reader for.
-const CLOSED: &[(&[u8], &str)] = &[
-    (b"7z\xbc\xaf\x27\x1c", "7z"),
-    (b"Rar!\x1a\x07", "RAR"),
-    (b"\x04\x22\x4d\x18", "LZ4 frame"),
-    (b"\x02\x21\x4c\x18", "LZ4 frame"),
-    (b"LZIP\x01", "lzip"),
-    (b"\x89LZO\0\r\n", "lzop"),
-    (b"\x5d\0\0\x80\0", "LZMA"),
-    (b"\x1f\x9d\x90", "compress (.Z)"),
-    (b"\xff\x06\0\0sNaPpY", "Snappy"),
-    (b"hsqs", "SquashFS"),
-    (b"MSCF\0\0\0\0", "cabinet"),
-    (b"!<thin>\n", "thin archive"),
-];
+    fn note_damage(&mut self, outcome: Result<()>) -> Result<()> {
+        match outcome {
+            Err(problem) if problem.is_damage() => self.add(None, 0..0, Content::Unread(problem)),
+            outcome => outcome,
+        }
+    }
+}
 
 /// Images that we only know by how their files start.
 const IR: &[(&[u8], ImageKind)] =
     &[(b"\xed\x43\x4e\x7f", ImageKind::LtoIr), (b"\x7fTileIR\0", ImageKind::TileIr)];
 
-fn closed(format: &str) -> Content {
-    Content::Unread(Problem::Unsupported(format!("the {format} format cannot be opened")))
-}
-
 /// The parts of `file`, in order. Where the reading stops early, the last one says why.
-pub(crate) fn open(file: &Blob, budget: &Budget) -> Result<(Format, Vec<Part>)> {
+pub(crate) fn open(file: &Blob, budget: &Budget, depth: u32) -> Result<(Format, Vec<Part>)> {
     let head = file.read(0, tar::BLOCK as usize)?;
-    let mut parts = Parts { file, budget, found: Vec::new() };
+    let mut parts = Parts::new(file, budget, depth);
     // A tar starts with a name, which could be any magic number. Its checksum is better evidence.
     let (format, outcome) = if tar::is_header(&head) {
         (Format::Tar, tar::list(&mut parts))
@@ -131,20 +161,28 @@ pub(crate) fn open(file: &Blob, budget: &Budget) -> Result<(Format, Vec<Part>)> 
 }
 
 fn open_fixed(parts: &mut Parts, head: &[u8]) -> Result<()> {
-    let whole = parts.file.clone();
     if head.starts_with(ar::MAGIC) {
         ar::list(parts)
-    } else if head.starts_with(stream::GZIP_MAGIC) {
-        parts.add_whole(Content::File(Packed::new(whole, Coding::Gzip)))
-    } else if head.starts_with(stream::XZ_MAGIC) {
-        parts.add_whole(Content::File(Packed::new(whole, Coding::Xz)))
-    } else if stream::starts_zstd(head) {
-        parts.add_whole(Content::File(Packed::new(whole, Coding::Zstd)))
-    } else if let Some((_, format)) = CLOSED.iter().find(|(magic, _)| head.starts_with(magic)) {
-        parts.add_whole(closed(format))
-    } else if let Some(&(_, kind)) = IR.iter().find(|(magic, _)| head.starts_with(magic)) {
-        parts.add_whole(Content::Image { kind, sm: None, payload: Ok(Packed::plain(whole)) })
+    } else if squashfs::is_superblock(head) {
+        squashfs::list(parts)
+    } else if let Some(coding) = stream::of_file(head) {
+        let end = stream::add_whole(parts, coding)?;
+        carve::search(parts, end..parts.file.len())
+    } else if let Some(format) = closed::of_file(head) {
+        parts.add(None, 0..0, closed::content(format))?;
+        carve::search(parts, 1..parts.file.len())
     } else {
-        carve::search(parts, 0..whole.len())
+        search(parts, head)
     }
+}
+
+/// Searches a file that has no index.
+fn search(parts: &mut Parts, head: &[u8]) -> Result<()> {
+    let whole = parts.file.clone();
+    if let Some(&(_, kind)) = IR.iter().find(|(magic, _)| head.starts_with(magic)) {
+        let image = Content::Image { kind, sm: None, payload: Ok(Packed::plain(whole)) };
+        return parts.add(None, 0..parts.file.len(), image);
+    }
+    let start = stream::add_unusual(parts, head)?;
+    carve::search(parts, start..whole.len())
 }

@@ -108,7 +108,7 @@ fn add_member(
 /// Whether `archive` is what `docker save` or an OCI tool writes.
 pub(crate) fn is_container_image(archive: &Blob) -> Result<bool> {
     let budget = Budget::new(Limits::default(), archive.len());
-    let mut parts = Parts { file: archive, budget: &budget, found: Vec::new() };
+    let mut parts = Parts::new(archive, &budget, 0);
     list_members(&mut parts, &mut 0)?;
     let names = || parts.found.iter().filter_map(|part| part.name.as_ref().map(Step::name));
     let has = |file| names().any(|name| name.trim_start_matches("./") == file);

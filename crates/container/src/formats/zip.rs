@@ -2,21 +2,18 @@
 
 use std::{io, ops::Range};
 
-use rawzip::{
-    CompressionMethod, DataDescriptorOutput, ZipArchiveWriter, ZipFileHeaderRecord, ZipLocator,
-    path::EntryPath, time::UtcDateTime,
-};
+use rawzip::{ZipFileHeaderRecord, ZipLocator};
 
-use super::{Content, Parts, carve};
+use super::{Content, Parts, carve, carve::Candidate, stream};
 use crate::{
-    blob::{Blob, Spool, number},
-    coding::{Coding, Effort, Packed},
+    blob::{Blob, number},
+    coding::{Coding, Packed},
     limits::Budget,
     location::{Step, shortened},
     problem::{Problem, Result},
 };
 
-pub(super) const MAGIC: &[u8] = b"PK\x03\x04";
+pub(crate) const MAGIC: &[u8] = b"PK\x03\x04";
 /// Nothing hides in a gap this short, which is the size of the longest data descriptor.
 const HARMLESS_GAP: u64 = 24;
 
@@ -38,11 +35,11 @@ fn coding(method: u16, is_encrypted: bool) -> Result<Coding> {
         _ if is_encrypted => return Err(Problem::Unsupported("the member is encrypted".into())),
         0 => return Ok(Coding::Plain),
         8 => return Ok(Coding::Deflate),
+        12 => return Ok(Coding::Bzip2),
+        14 => return Ok(Coding::ZipLzma),
         93 => return Ok(Coding::Zstd),
+        95 => return Ok(Coding::Xz),
         9 => "Deflate64".into(),
-        12 => "bzip2".into(),
-        14 => "LZMA".into(),
-        95 => "xz".into(),
         other => format!("method {other}"),
     };
     Err(Problem::Unsupported(format!("a member compressed with {name} cannot be opened")))
@@ -55,39 +52,35 @@ pub(crate) struct Member {
     /// Where its bytes are stored.
     pub data: Range<u64>,
     header_start: u64,
-    method: CompressionMethod,
-    is_encrypted: bool,
-    is_utf8: bool,
-    size: u64,
-    crc: u32,
-    mode: u32,
-    modified: Option<UtcDateTime>,
+    /// Where the directory says it.
+    pub record_start: u64,
+    method: u16,
+    pub is_encrypted: bool,
+    pub size: u64,
+    pub crc: u32,
 }
 
 impl Member {
     fn new(record: &ZipFileHeaderRecord, (start, end): (u64, u64)) -> Self {
-        let time = record.last_modified_dos();
-        let (hour, minute, second) = (time.hour(), time.minute(), time.second());
-        let (year, month, day) = (time.year(), time.month(), time.day());
         Self {
             name: record.file_path().as_bytes().to_vec(),
             data: start..end,
             header_start: record.local_header_offset(),
-            method: record.compression_method(),
+            record_start: record.central_directory_offset(),
+            method: record.compression_method().as_u16(),
             is_encrypted: record.flags().is_encrypted(),
-            is_utf8: record.flags().is_utf8(),
             size: record.uncompressed_size_hint(),
             crc: record.crc32(),
-            mode: record.mode().value(),
-            modified: UtcDateTime::from_components(year, month, day, hour, minute, second, 0),
         }
     }
 
     pub fn packed(&self, archive: &Blob) -> Result<Packed> {
         let stored = archive.slice(self.data.clone());
-        Ok(match coding(self.method.as_u16(), self.is_encrypted)? {
+        Ok(match coding(self.method, self.is_encrypted)? {
             Coding::Plain => Packed::plain(stored),
-            coding => Packed { stored, coding, size: Some(self.size), crc: Some(self.crc) },
+            coding => {
+                Packed { crc: Some(self.crc), ..Packed::new(stored, coding).with_size(self.size) }
+            }
         })
     }
 }
@@ -153,67 +146,29 @@ fn members_by_offset(archive: &Blob, budget: &Budget) -> Result<Vec<Member>> {
     Ok(members)
 }
 
-/// The header that stands before a member's bytes.
-pub(super) struct LocalHeader {
-    pub name: Step,
-    pub len: u64,
-    pub coding: Result<Coding>,
-}
-
-impl LocalHeader {
+/// A member of a zip that is embedded, or whose directory is lost or leaves the member out.
+pub(super) fn lone_member(parts: &mut Parts, at: &Candidate) -> Result<Option<u64>> {
     const FIXED_LEN: u64 = 30;
-
-    /// The header that `blob` starts with, unless only its magic number is there.
-    pub fn read(blob: &Blob) -> Result<Option<Self>> {
-        let head = blob.read(0, Self::FIXED_LEN as usize)?;
-        let [version, flags, method, name_len, extra_len] =
-            [4, 6, 8, 26, 28].map(|at| number(&head, at, 2));
-        let name = blob.read(Self::FIXED_LEN, name_len.min(4096) as usize)?;
-        let is_name = !name.is_empty() && !name.iter().any(u8::is_ascii_control);
-        Ok((is_name && (10..=63).contains(&(version & 0xff)) && method < 100).then(|| Self {
-            name: Step::member(&name),
-            len: Self::FIXED_LEN + name_len + extra_len,
-            coding: coding(method as u16, flags & 1 == 1),
-        }))
+    let head = at.bytes.read(0, FIXED_LEN as usize)?;
+    let [version, flags, method, name_len, extra_len] =
+        [4, 6, 8, 26, 28].map(|at| number(&head, at, 2));
+    let name = at.bytes.read(FIXED_LEN, name_len.min(4096) as usize)?;
+    let is_name = !name.is_empty() && !name.iter().any(u8::is_ascii_control);
+    if !(is_name && (10..=63).contains(&(version & 0xff)) && method < 100) {
+        return Ok(None);
     }
-}
-
-/// An archive of `members` of `archive`, some with new contents. The others are copied packed.
-pub(crate) fn rebuild(archive: &Blob, members: &[(Member, Option<Blob>)]) -> Result<Blob> {
-    let mut writer = ZipArchiveWriter::new(Spool::default());
-    for (member, contents) in members {
-        let old = member.packed(archive)?;
-        let (stored, crc, size) = match contents {
-            None => (old.stored, member.crc, member.size),
-            Some(plain) => {
-                let mut summed = flate2::CrcWriter::new(io::sink());
-                plain.copy_to(&mut summed)?;
-                (old.coding.pack(plain, Effort::Usual)?, summed.crc().sum(), plain.len())
-            }
-        };
-        write_member(&mut writer, member, &stored, DataDescriptorOutput::new(crc, size))?;
+    let (name, len) =
+        (Some(Step::member(&name)), at.bytes.len().min(FIXED_LEN + name_len + extra_len));
+    let data = Candidate { start: at.start + len, bytes: at.bytes.tail(len) };
+    match coding(method as u16, flags & 1 == 1) {
+        Ok(coding @ (Coding::Deflate | Coding::ZipLzma)) => {
+            Ok(stream::add_embedded(parts, &data, name, coding)?.map(|stored| len + stored))
+        }
+        // The search sees what is in such a member by itself.
+        Ok(_) => Ok(None),
+        Err(problem) => {
+            parts.add(name, data.start..data.start, Content::Unread(problem))?;
+            Ok(Some(len))
+        }
     }
-    Ok(writer.finish().map_err(problem)?.finish()?)
-}
-
-fn write_member(
-    writer: &mut ZipArchiveWriter<Spool>,
-    member: &Member,
-    stored: &Blob,
-    sums: DataDescriptorOutput,
-) -> Result<()> {
-    // Only a conformant path gets the flag that says it is UTF-8, and only a verbatim one stays as is.
-    let path = match str::from_utf8(&member.name) {
-        Ok(name) if member.is_utf8 && !name.is_ascii() => EntryPath::conformant(name),
-        _ => EntryPath::verbatim(&member.name[..]),
-    };
-    let modified = member.modified.unwrap_or(UtcDateTime::from_unix(0));
-    if member.name.ends_with(b"/") && member.size == 0 {
-        let folder = writer.new_dir(path).last_modified(modified).unix_permissions(member.mode);
-        return folder.create().map(drop).map_err(problem);
-    }
-    let file = writer.new_file(path).last_modified(modified).unix_permissions(member.mode);
-    let (mut entry, _) = file.compression_method(member.method).start().map_err(problem)?;
-    stored.copy_to(&mut entry)?;
-    entry.finish(sums).map(drop).map_err(problem)
 }

@@ -9,6 +9,7 @@ mod linked;
 mod rebuild;
 mod splice;
 mod wheel;
+mod zip;
 
 use std::{
     fs::{self, File, Permissions},
@@ -17,7 +18,7 @@ use std::{
     path::Path,
 };
 
-use sass_common::{AtomicFile, ensure_apart, printable};
+use sass_common::{AtomicFile, printable, protect_file};
 
 use self::{changes::Edits, rebuild::Rebuilder};
 use crate::{Image, Limits, Location, Unread, Walk, blob::Blob, node::Node};
@@ -72,7 +73,7 @@ pub fn patch<E: From<PatchError>>(
     mut edit: impl FnMut(&Image, &[u8]) -> Result<Option<Vec<u8>>, E>,
 ) -> Result<Patched, E> {
     let location = Location::of_file(input);
-    let (blob, permissions) = open(input, output).map_err(|error| refuse(&location, error))?;
+    let (blob, permissions) = open(input).map_err(|error| refuse(&location, error))?;
     let unwritable = |error| refuse(&Location::of_file(output), error);
     let mut draft = AtomicFile::create(output).map_err(unwritable)?;
     let root = || Node::outermost(location.clone(), blob.clone(), limits);
@@ -104,12 +105,12 @@ pub fn patch<E: From<PatchError>>(
     Ok(patched)
 }
 
-fn open(input: &Path, output: &Path) -> io::Result<(Blob, Permissions)> {
+fn open(input: &Path) -> io::Result<(Blob, Permissions)> {
     let metadata = fs::metadata(input)?;
     if !metadata.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    ensure_apart(output, [input])?;
+    protect_file(input);
     // The copy may get another owner, so it must not keep a set-user-ID bit.
     Ok((Blob::from_file(File::open(input)?)?, Permissions::from_mode(metadata.mode() & 0o777)))
 }

@@ -62,6 +62,8 @@ impl<'a> Rebuilder<'a> {
             }
             Err(problem) => return Err(refuse(location, problem)),
         };
+        // That it cannot be written back is a better reason to give than that something does not fit.
+        let room = if packed.coding.is_read_only() { Room::Any } else { room };
         let (mut draft, mut damage) = (Draft::new(&listing, room), None);
         for (child, range) in listing.children {
             let room = draft.room_for(&child, &range);

@@ -47,7 +47,7 @@ pub(super) fn rebuild(archive: &Blob, parts: &[(Range<u64>, Blob)]) -> Result<Bl
         damage.map_or(Ok(()), Err)?;
         *contents = Some(update(&record.read_all()?, &sums)?.into());
     }
-    zip::rebuild(archive, &members)
+    super::zip::rebuild(archive, &members)
 }
 
 /// Whether `member` is the wheel's own `RECORD` with `suffix`, and not a vendored package's.

@@ -34,6 +34,10 @@ fn no_cut_passes_for_a_whole_file() {
         (cubin("sm_90"), "zstd"),
         (cubin("sm_90"), "xz"),
         (cubin("sm_90"), "ar"),
+        (cubin("sm_90"), "zlib"),
+        (cubin("sm_90"), "bzip2"),
+        (cubin("sm_90"), "lzma"),
+        (cubin("sm_90"), "lz4"),
     ] {
         let whole = nest(&inner, layers);
         for len in (20..whole.len() - 1).step_by(37) {
@@ -65,11 +69,13 @@ fn what_comes_before_the_damage_is_still_found() {
 fn changed_bytes_never_cause_a_panic() {
     let mut random = fastrand::Rng::with_seed(4);
     let (fatbin, mut reported) = (fatbin("speed"), 0);
+    let archives = ["", "object ar", "stored-zip", "zip", "pax", "squashfs", "lzma-zip"];
+    let streams = ["zstd", "xz", "gzip", "zlib", "lzma", "lz4", "old-lz4", "pickle", "literal"];
     for layers in
-        ["", "object ar", "stored-zip", "zip", "pax", "zstd noise", "xz noise", "gzip noise"]
+        archives.map(String::from).into_iter().chain(streams.map(|it| format!("{it} noise")))
     {
-        let whole = nest(&fatbin, layers);
-        for _ in 0..400 {
+        let whole = nest(&fatbin, &layers);
+        for _ in 0..200 {
             let mut bytes = whole.clone();
             for _ in 0..random.usize(1..6) {
                 // Headers are near the ends.

@@ -23,6 +23,10 @@ fn a_cubin_is_found_through_any_nesting() {
         ("tar zstd library", "f!.rodata+0x40!in"),
         ("zip library", "f!in"),
         ("zip noise", "f!in"),
+        ("bzip2-zip lzma-zip", "f!in!in"),
+        ("lzma-zip noise", "f!in"),
+        ("library squashfs noise", "f!+0x10!in!.rodata+0x40"),
+        ("tar gzip base64 literal zlib pickle library", "f!.rodata+0x59!+0x1!in"),
         ("library stored-zip tar gzip pax", "f!in!in!in!.rodata+0x40"),
     ] {
         let walk = Walk::default();
@@ -93,18 +97,6 @@ fn ptx_is_found_as_a_file_and_as_a_string() {
 #[test]
 fn programs_that_only_know_the_magic_numbers_hold_nothing() {
     assert_eq!(listing(&std::fs::read(sass_testkit::tool("cuobjdump")).unwrap()), [""; 0]);
-}
-
-#[test]
-fn a_closed_format_is_reported() {
-    for (layers, expected) in [
-        ("bzip2", "f: the bzip2 format cannot be opened"),
-        ("bzip2 tar", "f!in: the bzip2 format cannot be opened"),
-        ("bzip2 library", "f!.rodata+0x40: the bzip2 format cannot be opened"),
-        ("bzip2-zip", "f!in: a member compressed with bzip2 cannot be opened"),
-    ] {
-        assert_eq!(listing(&nest(&cubin("sm_90"), layers)), [expected]);
-    }
 }
 
 #[test]

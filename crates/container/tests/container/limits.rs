@@ -21,12 +21,31 @@ fn nesting_ends_at_its_limit() {
 fn every_way_to_unpack_is_paid_for() {
     let zeros = vec![0; 3 << 20];
     let bombs = ["gzip", "zstd", "zip", "gzip noise", "zstd noise", "xz noise", "zip noise"];
+    let more = ["zlib", "zlib noise", "bzip2 noise", "lzma noise", "lz4 noise", "squashfs"];
     let magic_numbers = [&b"x"[..], &b"\x7fELF".repeat(1000)].concat();
-    let bombs = bombs.map(|layers| nest(&zeros, layers));
-    for bomb in bombs.into_iter().chain([magic_numbers, fatbin("size").repeat(200)]) {
+    let bombs = bombs.into_iter().chain(more).map(|layers| nest(&zeros, layers));
+    for bomb in bombs.chain([magic_numbers, fatbin("size").repeat(200)]) {
         let found = limited(&bomb, |limits| limits.unpacked = Some(1 << 20));
         let refusal = "over the limit of 1048576 unpacked bytes in one file";
         assert!(found.iter().any(|line| line.ends_with(refusal)), "{found:?}");
+    }
+}
+
+#[test]
+fn a_window_past_the_limit_is_no_damage() {
+    let mut zstd = zstd::Encoder::new(Vec::new(), 1).unwrap();
+    zstd.window_log(28).unwrap();
+    std::io::Write::write_all(&mut zstd, &cubin("sm_90")).unwrap();
+    // The window is byte 16 of an xz stream, and a checksum of bytes 12 to 19 follows.
+    let mut xz = nest(&cubin("sm_90"), "xz");
+    xz[16] = 32;
+    let mut crc = flate2::Crc::new();
+    crc.update(&xz[12..20]);
+    xz[20..24].copy_from_slice(&crc.sum().to_le_bytes());
+    for stream in [zstd.finish().unwrap(), xz] {
+        let limit = "over the limit of 128 MiB for the window of a stream";
+        assert_eq!(listing(&stream), [format!("f: {limit}")]);
+        assert_eq!(listing(&nest(&stream, "noise")), [format!("f!+0x10: {limit}")]);
     }
 }
 

@@ -3,5 +3,6 @@
 mod damage;
 mod finding;
 mod limits;
+mod packagings;
 mod patching;
 mod support;

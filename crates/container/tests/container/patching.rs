@@ -51,6 +51,7 @@ fn every_container_is_put_together_again() {
         ("speed", "library", "readelf -a out"),
         ("size", "object ar", "ar x out"),
         ("size", "library tar gzip", "tar xzf out"),
+        ("none", "zlib bzip2-zip gzip padding", "gzip -t < out"),
         ("none", "pax xz", "python3 -m tarfile -t out"),
         ("none", "zstd library stored-zip zip", "python3 -m zipfile -t out"),
     ] {
@@ -162,8 +163,27 @@ fn what_would_not_verify_or_is_damaged_is_refused() {
 }
 
 #[test]
+fn a_packaging_that_we_only_read_is_refused() {
+    for layers in
+        ["lzma", "lz4", "lzma-zip", "squashfs", "array", "zip base64", "literal zip", "pickle"]
+    {
+        let cause = refusal(&nest(&cubin("sm_90"), layers), &[90], 100);
+        assert!(cause.contains("cannot be written back"), "{layers}: {cause}");
+    }
+}
+
+#[test]
+fn a_zip_keeps_more_members_than_its_old_format_can_count() {
+    let many = "python3 -c \"import zipfile\nwith zipfile.ZipFile('out', 'w') as f:\n \
+                f.write('in'); [f.writestr(str(n), '') for n in range(1 << 16)]\"";
+    let bench = Bench::new();
+    patched(&bench, &Bench::convert(&cubin("sm_90"), many), &[90], 0).unwrap();
+    assert_eq!(bench.run("python3 -m zipfile -l out").lines().count(), 2 + (1 << 16));
+}
+
+#[test]
 fn what_was_not_read_is_listed_and_an_untouched_file_is_copied() {
-    let bytes = [cubin("sm_90"), nest(b"x", "bzip2")].concat();
+    let bytes = [cubin("sm_90"), b"7z\xbc\xaf\x27\x1c\0\x04".to_vec()].concat();
     let bench = Bench::new();
     let (patched, output) = patched(&bench, &bytes, &[], 0).unwrap();
     assert_eq!((patched.replaced.len(), patched.unread.len()), (0, 1));

@@ -87,24 +87,37 @@ pub fn wrap(bytes: &[u8], layer: &str) -> Vec<u8> {
             "python3 -c \"import zipfile as z\nwith z.ZipFile('out', 'w', z.ZIP_{method}) as f: f.write('in')\""
         )
     };
+    let python = |expression| {
+        format!(
+            "python3 -c \"import base64, bz2, lzma, pickle, zlib\n\
+             it = open('in', 'rb').read(); open('out', 'wb').write({expression})\""
+        )
+    };
     let script = match layer {
         "zstd" => return zstd::bulk::compress(bytes, 3).unwrap(),
         "gzip" => return gzip(bytes),
         "noise" => return [b"#!/bin/sh\nexit\n\0", bytes, b"\0the end"].concat(),
+        "padding" => return [bytes, &[0; 5001]].concat(),
         "zip" => &zip("DEFLATED"),
         "stored-zip" => &zip("STORED"),
         "bzip2-zip" => &zip("BZIP2"),
+        "lzma-zip" => &zip("LZMA"),
         "tar" => "tar cf out in",
         "pax" => "tar cf out --format=pax in",
         "ar" => "ar rc out in",
         "object" => &format!("{OBJECT} out"),
         "library" => &format!("{OBJECT} o; ld -shared -z noexecstack o -o out"),
-        "xz" => {
-            "python3 -c \"import lzma; open('out', 'wb').write(lzma.compress(open('in', 'rb').read()))\""
-        }
-        "bzip2" => {
-            "python3 -c \"import bz2; open('out', 'wb').write(bz2.compress(open('in', 'rb').read()))\""
-        }
+        "xz" => &python("lzma.compress(it)"),
+        "lzma" => &python("lzma.compress(it, lzma.FORMAT_ALONE)"),
+        "bzip2" => &python("bz2.compress(it)"),
+        "zlib" => &python("zlib.compress(it)"),
+        "base64" => &python("base64.encodebytes(it)"),
+        "literal" => &python("repr(it).encode()"),
+        "array" => &python("repr(list(it)).encode()"),
+        "pickle" => &python("pickle.dumps(it, 2)"),
+        "lz4" => "lz4 -q in out",
+        "old-lz4" => "lz4 -ql in out",
+        "squashfs" => "mksquashfs in out -quiet -no-progress",
         other => panic!("no layer is called {other}"),
     };
     Bench::convert(bytes, script)

@@ -4,11 +4,17 @@ import base64
 import csv
 import hashlib
 import io
+import struct
 import sys
 import zipfile
 from pathlib import Path
 
 RECORD = "demo-1.0.dist-info/RECORD"
+
+
+class Pipe:
+    def __init__(self, file):
+        self.write, self.flush = file.write, file.flush
 
 
 def rows(files):
@@ -22,7 +28,8 @@ def pack(wheel, library):
     files = {"demo/é.py": b"", "demo/lib,1.so": Path(library).read_bytes()}
     record = io.StringIO()
     csv.writer(record).writerows(rows(files))
-    with zipfile.ZipFile(wheel, "w") as archive:
+    # A writer that cannot seek adds data descriptors.
+    with open(wheel, "wb") as file, zipfile.ZipFile(Pipe(file), "w") as archive:
         for name, data in {"demo/": b"", **files, RECORD: record.getvalue()}.items():
             member = zipfile.ZipInfo(name, (2020, 2, 29, 12, 30, 8))
             member.external_attr = (0o40755 if name.endswith("/") else 0o100751) << 16
@@ -36,6 +43,12 @@ def attributes(archive):
 def check(wheel, original):
     with zipfile.ZipFile(wheel) as new, zipfile.ZipFile(original) as old:
         assert attributes(new) == attributes(old), attributes(new)
+        raw = Path(wheel).read_bytes()
+        for it in new.infolist():
+            # The local header has the flags, the checksum and the sizes, so no descriptor is due.
+            local = struct.unpack_from("<6xH6x3L", raw, it.header_offset)
+            assert local == (it.flag_bits, it.CRC, it.compress_size, it.file_size), it
+            assert not it.flag_bits & 8, it
         names = [name for name in new.namelist() if name != RECORD and not name.endswith("/")]
         expected = list(rows({name: new.read(name) for name in names}))
         assert list(csv.reader(io.StringIO(new.read(RECORD).decode()))) == expected

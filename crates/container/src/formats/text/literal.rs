@@ -1,0 +1,114 @@
+//! String, bytes and character literals, with the escapes that C, Python, Rust and JSON share.
+
+use std::{
+    io::{self, Write},
+    ops::Range,
+};
+
+use memchr::memchr3;
+
+use super::{MOST_COMMENTS, Run, SHORTEST, comment_len, leading_number, word_len};
+use crate::{blob::Spool, window::Window};
+
+/// The first run of literals that follow each other, and whose bytes differ from their text.
+pub(super) fn next(window: &mut Window, mut text: Range<u64>) -> io::Result<Option<Run>> {
+    let mut bytes = Spool::default();
+    while let Some(start) = window.find(text.clone(), 1, |it| memchr3(b'"', b'\'', b'\\', it))? {
+        if window.read(start..text.end)?[0] == b'\\' {
+            text.start = text.end.min(start + 2);
+            continue;
+        }
+        bytes.clear();
+        let (mut end, mut is_closed) = read(window, start..text.end, &mut bytes)?;
+        // A quote that a short line does not close is an apostrophe.
+        if !is_closed && end < text.end && end - start < Window::AHEAD as u64 {
+            text.start = start + 1;
+            continue;
+        }
+        while let Some(len) = joint_len(window.read(end..text.end)?).filter(|_| is_closed) {
+            (end, is_closed) = read(window, end + len as u64..text.end, &mut bytes)?;
+        }
+        if (SHORTEST as u64..(end - start).saturating_sub(2)).contains(&bytes.len()) {
+            return Ok(Some(Run { range: start..end, readings: vec![bytes.finish()?] }));
+        }
+        text.start = end;
+    }
+    Ok(None)
+}
+
+/// Decodes the literal that `text` starts with. Returns its end, and whether a quote is there.
+fn read(window: &mut Window, text: Range<u64>, bytes: &mut Spool) -> io::Result<(u64, bool)> {
+    let (quote, mut at) = (window.read(text.clone())?[0], text.start + 1);
+    loop {
+        let rest = window.read(at..text.end)?;
+        let is_special = |&byte: &u8| byte == quote || matches!(byte, b'\\' | b'\n' | 0x80..);
+        let (decoded, len) = match rest {
+            [] | [b'\n', ..] => return Ok((at, false)),
+            [byte, ..] if *byte == quote => return Ok((at + 1, true)),
+            [b'\\', b'\n', line @ ..] | [b'\\', b'\r', b'\n', line @ ..] => {
+                // Rust drops the next line's indentation. C and Python would keep it, so have none.
+                let blanks = line.iter().take_while(|byte| b" \t".contains(byte)).count();
+                (&[][..], rest.len() - line.len() + if blanks > 1 { blanks } else { 0 })
+            }
+            [first @ (b'\\' | 0x80..), ..] => {
+                let (byte, len) = if *first == b'\\' { escape(rest) } else { character(rest) };
+                (&[byte][..], len)
+            }
+            _ => {
+                let len = rest.iter().position(is_special).unwrap_or(rest.len());
+                (&rest[..len], len)
+            }
+        };
+        bytes.write_all(decoded)?;
+        at += len as u64;
+    }
+}
+
+/// How far it is to the next literal, if `text` starts with no more than what joins or lists two.
+fn joint_len(text: &[u8]) -> Option<usize> {
+    let (mut at, mut comments) = (0, 0);
+    loop {
+        at += match &text[at..] {
+            [b'"' | b'\'', ..] => return Some(at),
+            [b'b' | b'B' | b'r' | b'u', b'"' | b'\'', ..] => 1,
+            [b' ' | b'\t' | b'\r' | b'\n' | b'\\' | b'+' | b',' | b'.' | b';', ..] => 1,
+            rest if rest[word_len(rest)..].starts_with(b" +=") => word_len(rest) + 3,
+            rest => {
+                comments += 1;
+                comment_len(rest).filter(|_| comments <= MOST_COMMENTS)?
+            }
+        };
+    }
+}
+
+/// The byte that the escape at the start of `text` stands for, and the escape's length.
+pub(in crate::formats) fn escape(text: &[u8]) -> (u8, usize) {
+    let number = |start: usize, radix, most| match leading_number(&text[start..], radix, most) {
+        (_, 0) => (b'\\', 1),
+        (value, len) => (value.try_into().unwrap_or(b'?'), start + len),
+    };
+    match text.get(1) {
+        Some(b'0'..=b'7') => number(1, 8, 3),
+        Some(b'x') => number(2, 16, 2),
+        Some(b'u') => number(2, 16, 4),
+        Some(b'a') => (7, 2),
+        Some(b'b') => (8, 2),
+        Some(b't') => (b'\t', 2),
+        Some(b'n') => (b'\n', 2),
+        Some(b'v') => (11, 2),
+        Some(b'f') => (12, 2),
+        Some(b'r') => (b'\r', 2),
+        Some(b'e') => (27, 2),
+        Some(byte @ (b'\\' | b'"' | b'\'' | b'/' | b'?')) => (*byte, 2),
+        _ => (b'\\', 1),
+    }
+}
+
+/// The byte that the start of UTF-8 `text` stands for if bytes were taken for Latin-1 characters,
+/// and its length.
+pub(in crate::formats) fn character(text: &[u8]) -> (u8, usize) {
+    match text {
+        [lead @ (0xc2 | 0xc3), next @ 0x80..0xc0, ..] => (lead << 6 | next & 0x3f, 2),
+        _ => (text[0], 1),
+    }
+}
