@@ -43,6 +43,11 @@ impl Needs {
             }
         }
         if new.extra_stack != 0 {
+            if !function.cubin.header().has_stack_pointer() {
+                return Err(Refusal::new(
+                    "it needs a stack, and this cubin's ABI keeps none in R1",
+                ));
+            }
             let frame = ((function.index, AttributeKind::FRAME_SIZE), function.frame_size());
             let known = users.iter().filter(|user| user.stack_size().is_some());
             let stacks =

@@ -247,6 +247,18 @@ fn registers_and_stack_grow_for_the_kernels_that_call() {
 }
 
 #[test]
+fn a_cubin_with_no_calling_convention_is_given_no_stack() {
+    let abi_version = (8, 1);
+    let image = with(&build(BOUNDED), &[(abi_version, 2)]);
+    let cubin = Cubin::parse(&image).unwrap();
+    let spread = |extra_stack| {
+        spread_one(&cubin, "full_block", Relayout { extra_stack, ..Relayout::default() })
+    };
+    assert!(spread(0).is_ok());
+    assert!(spread(16).unwrap_err().to_string().contains("keeps none in R1"));
+}
+
+#[test]
 fn what_cannot_follow_refuses_the_move_by_name() {
     let image = build(BOUNDED);
     let first_attribute = |section| (start(&image, section) + 1, 1);
