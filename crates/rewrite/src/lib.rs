@@ -15,7 +15,7 @@ mod stage;
 
 pub use hazards::{NewHazards, new_hazards};
 pub use outcome::{Counter, Event, EventKind, Outcome, Site};
-pub use pipeline::{Environment, Keep, Kept, Memory, Pipeline, neutralize};
+pub use pipeline::{Environment, Keep, Kept, Memory, Pipeline, Selector, neutralize};
 use sass_common::Diagnostic;
 
 /// Why a run gave no output.

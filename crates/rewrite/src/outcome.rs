@@ -10,6 +10,8 @@ use sass_common::{ByteOffset, printable};
 pub struct Outcome {
     /// The new cubin, if any function has changed.
     pub cubin: Option<Vec<u8>>,
+    /// How many functions the cubin has, selected or not.
+    pub functions: usize,
     /// What happened, by pass and then in the order of the functions.
     pub events: Vec<Event>,
     /// The counters that the new code updates.

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt, io, path::Path};
 
 use rayon::prelude::*;
-use sass_common::{Sm, Source, printable};
+use sass_common::{NameGlobs, Sm, SmGlobs, Source, printable};
 use sass_cubin::{Cubin, Editor};
 use sass_ir::{Context, Function};
 use sass_isa::{Catalog, Table, Word};
@@ -55,6 +55,20 @@ pub struct Kept<'a> {
     pub text: &'a [u8],
 }
 
+/// The code that one pass of a config is meant for.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Selector<'a> {
+    /// The pass's name.
+    pub name: &'a str,
+    /// Its `sm`.
+    pub targets: &'a SmGlobs,
+    /// Its `fn`.
+    pub functions: &'a NameGlobs,
+    /// Whether it acts on what the signatures find.
+    pub uses_signatures: bool,
+}
+
 /// Passes that are loaded and configured, ready for any number of cubins on any threads.
 #[derive(Debug)]
 pub struct Pipeline {
@@ -98,6 +112,16 @@ impl Pipeline {
         self.stages.iter().any(|stage| stage.entry.is_applying)
     }
 
+    /// The passes that are in apply mode.
+    pub fn applied(&self) -> impl Iterator<Item = Selector<'_>> {
+        self.stages.iter().filter(|stage| stage.entry.is_applying).map(|stage| Selector {
+            name: stage.name(),
+            targets: &stage.entry.targets,
+            functions: &stage.entry.functions,
+            uses_signatures: stage.uses_signatures,
+        })
+    }
+
     /// Whether any pass is meant for `sm`.
     pub fn covers(&self, sm: Sm) -> bool {
         self.stages.iter().any(|stage| stage.entry.targets.matches(sm))
@@ -106,7 +130,7 @@ impl Pipeline {
     /// Runs the passes over `image`, its functions in parallel on rayon's current pool.
     pub fn run(&self, image: &[u8], environment: &Environment) -> Result<Outcome, Error> {
         let input = Cubin::parse(image)?;
-        let mut outcome = Outcome::default();
+        let mut outcome = Outcome { functions: input.functions().len(), ..Outcome::default() };
         if !self.covers(input.sm()) {
             return Ok(outcome);
         }

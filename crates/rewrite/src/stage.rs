@@ -27,7 +27,7 @@ pub struct Stage {
     pub entry: Entry,
     pass: abi::Pass,
     state: *mut c_void,
-    uses_signatures: bool,
+    pub uses_signatures: bool,
     has_run: AtomicBool,
 }
 
