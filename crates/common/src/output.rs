@@ -143,19 +143,6 @@ pub fn scratch_for(output: &Path) -> io::Result<File> {
     }
 }
 
-/// Fails if `output` is one of `inputs`, under whatever name.
-pub fn ensure_apart(
-    output: &Path,
-    inputs: impl IntoIterator<Item = impl AsRef<Path>>,
-) -> io::Result<()> {
-    let identity = |path: &Path| fs::metadata(path).map(|it| (it.dev(), it.ino())).ok();
-    let Some(old) = identity(output) else { return Ok(()) };
-    if inputs.into_iter().any(|input| identity(input.as_ref()) == Some(old)) {
-        return Err(io::Error::other("the output would replace an input"));
-    }
-    Ok(())
-}
-
 /// The folder that holds `path`.
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))

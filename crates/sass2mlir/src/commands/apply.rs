@@ -60,7 +60,7 @@ enum Visit {
 }
 
 /// What became of the whole input.
-struct Survey {
+struct Visits {
     status: Status,
     has_functions: bool,
     uncompiled: Uncompiled,
@@ -81,7 +81,7 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     let prepare = |output: &Path| prepare(output, &args).context(output.display().to_string());
     let spool = args.output.as_deref().map(prepare).transpose()?;
     let run = Run { args: &args, session, pipeline, scanner, spool };
-    let Survey { mut status, has_functions, uncompiled } = run.visit_all()?;
+    let Visits { mut status, has_functions, uncompiled } = run.visit_all()?;
     let summaries = run.pipeline.summaries()?;
     summaries.iter().try_for_each(Stdout::line)?;
     for pass in run.pipeline.idle_passes() {
@@ -124,7 +124,7 @@ fn prepare(output: &Path, args: &Args) -> Result<Spool> {
 }
 
 impl Run<'_> {
-    fn visit_all(&self) -> Result<Survey> {
+    fn visit_all(&self) -> Result<Visits> {
         let (mut has_functions, mut uncompiled) = (false, Uncompiled::default());
         let (mut status, mut cubins, mut gaps) = (Status::Fine, 0, Vec::new());
         let inputs = InputArgs::for_rewriting(&self.args.limits);
@@ -159,7 +159,7 @@ impl Run<'_> {
             }
             (_, None) => {}
         }
-        Ok(Survey { status, has_functions, uncompiled })
+        Ok(Visits { status, has_functions, uncompiled })
     }
 
     fn visit(&self, found: Found) -> Result<Visit> {
