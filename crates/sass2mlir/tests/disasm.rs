@@ -169,7 +169,6 @@ fn what_cannot_be_listed_is_an_error_that_names_the_file() {
         (damaged.path(), &[], "truncated"),
         (other.path(), &[], "not a cubin"),
         (&shapes(), &["--fn", "absent*"], "no function matches --fn absent*"),
-        (&shapes(), &["--sm", "sm_80"], "no cubin for sm_80"),
     ] {
         let (code, output, message) = attempt(path, flags);
         assert_eq!((code, &*output, message.lines().count()), (2, "", 1), "{message}");

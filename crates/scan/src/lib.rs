@@ -16,7 +16,7 @@ mod survey;
 pub use allow::AllowList;
 pub use finding::{Evidence, Finding, SourceLine};
 pub use ledger::{Ledger, Record, Summary, Unanalysed};
-pub use ptx::PtxCompiler;
+pub use ptx::{Linkage, PtxCompiler};
 pub use report::{Format, Report};
 pub use scanner::{ImageReport, Scanner};
 pub use survey::{Examined, Survey};

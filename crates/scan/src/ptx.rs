@@ -2,12 +2,21 @@
 
 use sass_common::Sm;
 use sass_container::{ImageKind, Selection};
-use sass_signatures::Doubt;
+use sass_signatures::{Doubt, ptx_exports_functions};
 
 use crate::{ImageReport, Scanner};
 
 /// Compiles PTX for a target to a cubin, or says why it cannot.
-pub type PtxCompiler<'a> = dyn Fn(&[u8], Sm) -> Result<Vec<u8>, String> + Sync + 'a;
+pub type PtxCompiler<'a> = dyn Fn(&[u8], Sm, Linkage) -> Result<Vec<u8>, String> + Sync + 'a;
+
+/// What a PTX module is compiled as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Linkage {
+    /// A whole program, as a driver loads it. Functions that its kernels do not call are dropped.
+    Program,
+    /// An object for a linker, which may call other modules and be called by them.
+    Object,
+}
 
 impl Scanner<'_> {
     /// Judges the PTX `module` by its text, for each supported GPU that can compile `target`. The
@@ -41,9 +50,17 @@ impl Scanner<'_> {
         };
         wanted.sort();
         wanted.dedup();
-        let reports = wanted.into_iter().map(|sm| match compile(module, sm) {
-            Ok(cubin) => self.scan_cubin(&cubin),
-            Err(reason) => ImageReport::unanalysed(Some(target), reason),
+        let reports = wanted.into_iter().map(|sm| {
+            let scan = |linkage| compile(module, sm, linkage).map(|cubin| self.scan_cubin(&cubin));
+            let object = || {
+                scan(Linkage::Object)
+                    .unwrap_or_else(|why| ImageReport::unanalysed(Some(target), why))
+            };
+            match scan(Linkage::Program) {
+                Ok(report) if ptx_exports_functions(module) => report.merged(object()),
+                Ok(report) => report,
+                Err(_) => object(),
+            }
         });
         reports.reduce(ImageReport::merged).expect("each doubt has a target")
     }

@@ -1,5 +1,7 @@
 //! Judges one cubin.
 
+use std::collections::BTreeSet;
+
 use sass_common::Sm;
 use sass_cubin::{Cubin, Header};
 use sass_isa::Catalog;
@@ -42,11 +44,15 @@ impl ImageReport {
         Self { sm, unanalysed: Some(reason.to_string()), ..Self::default() }
     }
 
-    /// One report for a module that was compiled for two targets.
+    /// One report for a module that was compiled in two ways. Where both have a finding for one
+    /// rule and function at one level and target, the first stands.
     pub(crate) fn merged(mut self, other: Self) -> Self {
-        self.functions += other.functions;
-        self.findings.extend(other.findings);
-        self.allowed.extend(other.allowed);
+        let subject = |it: &Finding| (it.rule.clone(), it.function.clone(), it.level, it.sm);
+        let known: BTreeSet<_> = self.findings.iter().chain(&self.allowed).map(subject).collect();
+        let is_new = |finding: &Finding| !known.contains(&subject(finding));
+        self.findings.extend(other.findings.into_iter().filter(is_new));
+        self.allowed.extend(other.allowed.into_iter().filter(is_new));
+        self.functions = self.functions.max(other.functions);
         if self.unanalysed.is_none() {
             (self.unanalysed, self.detail) = (other.unanalysed, other.detail);
         }

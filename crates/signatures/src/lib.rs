@@ -19,6 +19,6 @@ mod truth;
 
 pub use finding::{Evidence, Finding, Gap, Level, Verdict};
 pub use hash::{CodeHash, ParseHashError};
-pub use ptx::{Doubt, Excerpt};
+pub use ptx::{Doubt, Excerpt, ptx_exports_functions};
 pub use rules::{Example, Expectation, Rule, Rules, RulesError};
 pub use sass_analysis::Place;

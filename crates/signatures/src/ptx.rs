@@ -12,7 +12,10 @@ use std::fmt;
 use sass_analysis::Profile;
 use sass_isa::semantics::{Kind, Scope, Semantics};
 
-use self::vocabulary::Emitted;
+use self::{
+    tokens::{Class, Tokens},
+    vocabulary::Emitted,
+};
 use crate::{
     Rule, Rules,
     condition::{Condition, ConditionId, Conditions, Trait},
@@ -78,6 +81,15 @@ impl Rules {
         }
         doubts
     }
+}
+
+/// Whether the PTX `module` has a device function that another module can call.
+pub fn ptx_exports_functions(module: &[u8]) -> bool {
+    let mut is_exported = false;
+    Tokens::new(module).filter(|token| token.class == Class::Dotted).any(|directive| {
+        let is_linkage = matches!(directive.text, b"visible" | b"weak");
+        std::mem::replace(&mut is_exported, is_linkage) && directive.text == b"func"
+    })
 }
 
 /// Asks conditions about code of which only a bound is known.

@@ -3,20 +3,32 @@
 use memchr::memmem;
 use sass_common::Sm;
 
+use crate::window::Window;
+
 /// The first directive of every module.
 pub(super) const MAGIC: &[u8] = b".version";
 
-/// `text` without the white space and comments that it starts with.
+/// How many bytes it takes at most to name a version and a target, without blanks.
+const LONGEST_HEADER: usize = 64;
+
+/// `text` without the white space, comments and line marks of a preprocessor that it starts with.
 fn skip_blanks(mut text: &[u8]) -> &[u8] {
     loop {
         text = text.trim_ascii_start();
-        let closing: &[u8] = match text {
-            [b'/', b'/', ..] => b"\n",
-            [b'/', b'*', ..] => b"*/",
+        let (rest, closing): (_, &[u8]) = match text {
+            [b'/', b'/', rest @ ..] => (rest, b"\n"),
+            [b'/', b'*', rest @ ..] => (rest, b"*/"),
+            [b'#', rest @ ..] if is_line_mark(rest.trim_ascii_start()) => (rest, b"\n"),
+            // ptxas passes over the end-of-file mark of DOS.
+            [0x1a, rest @ ..] => (rest, b""),
             _ => return text,
         };
-        text = memmem::find(&text[2..], closing).map_or(&[], |at| &text[2 + at + closing.len()..]);
+        text = memmem::find(rest, closing).map_or(&[], |at| &rest[at + closing.len()..]);
     }
+}
+
+fn is_line_mark(text: &[u8]) -> bool {
+    text.starts_with(b"line") || text.first().is_some_and(u8::is_ascii_digit)
 }
 
 /// Whether `text` holds nothing but white space and comments.
@@ -27,19 +39,38 @@ pub(super) fn is_blank(text: &[u8]) -> bool {
 
 /// What follows the version number of the directive that `text` starts with.
 pub(super) fn after_version(text: &[u8]) -> Option<&[u8]> {
-    let number = skip_blanks(text.strip_prefix(MAGIC)?);
-    let len = number.iter().take_while(|byte| byte.is_ascii_digit() || **byte == b'.').count();
-    (len >= 3).then(|| &number[len..])
+    let minor = after_digits(skip_blanks(text.strip_prefix(MAGIC)?))?.strip_prefix(b".")?;
+    after_digits(minor)
 }
 
-/// The target of the module that `text` starts with, if it starts with one.
-pub(super) fn target(text: &[u8]) -> Option<Sm> {
-    let list = skip_blanks(skip_blanks(after_version(text)?).strip_prefix(b".target")?);
-    let words = list.split(|byte| !is_in_name(*byte)).filter(|word| !word.is_empty());
-    words.take(4).find_map(|word| {
-        let number = word.strip_prefix(b"sm_").or_else(|| word.strip_prefix(b"compute_"))?;
-        str::from_utf8(number).ok()?.parse().ok()
-    })
+fn after_digits(text: &[u8]) -> Option<&[u8]> {
+    let len = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    (len > 0).then(|| &text[len..])
+}
+
+/// The target of the module that `head` starts with, if it starts with one. It is sm_0, which
+/// nothing knows, where comments carry the header past the end of `head`.
+pub(super) fn target(head: &[u8]) -> Option<Sm> {
+    named_target(head).or_else(|| is_padded(head).then_some(Sm::new(0)))
+}
+
+fn named_target(head: &[u8]) -> Option<Sm> {
+    let mut list = skip_blanks(after_version(head)?).strip_prefix(b".target")?;
+    loop {
+        list = skip_blanks(list);
+        let (name, rest) = list.split_at(list.iter().take_while(|it| is_in_name(**it)).count());
+        if let Some(number) = name.strip_prefix(b"sm_").or(name.strip_prefix(b"compute_")) {
+            return str::from_utf8(number).ok()?.parse().ok();
+        }
+        list = skip_blanks(rest).strip_prefix(b",")?;
+    }
+}
+
+/// Whether `head` is full, and has no more outside its blanks and comments than a header has.
+fn is_padded(head: &[u8]) -> bool {
+    let after = |rest: &[u8]| skip_blanks(rest).len().checked_sub(1).map(|left| head.len() - left);
+    let mut ends = std::iter::successors(Some(0), |&at| after(&head[at..]));
+    head.len() >= Window::AHEAD && ends.nth(LONGEST_HEADER).is_none()
 }
 
 fn is_in_name(byte: u8) -> bool {
@@ -63,6 +94,10 @@ mod tests {
             (".version\t8.4 // why\r\n/* so */ .target debug, sm_75", Some("sm_75")),
             (".version 9.0\n.target sm_%d", None),
             (".version = 3", None),
+            (".version 9.0.target/* sm_120a */sm_80", Some("sm_80")),
+            (".version 9.0\n#line 1 \"k\"\n\x1a.target compute_80", Some("sm_80")),
+            (&format!(".version 9.0 .target /*{}", "x".repeat(Window::AHEAD)), Some("sm_0")),
+            (&format!(".version 9.0 /* */ {}", "x".repeat(Window::AHEAD)), None),
         ] {
             assert_eq!(target(text.as_bytes()).map(|sm| sm.to_string()).as_deref(), expected);
         }

@@ -127,7 +127,8 @@ fn scan(args: &Args, session: &Session, output: impl Write) -> Result<Status> {
     gpus.retain(|&sm| selection.names(sm));
     let gpu = if let Selection::Gpu(gpu) = selection { Some(gpu) } else { None };
     let ptxas = args.ptxas.as_deref().map(Ptxas::new).transpose()?;
-    let compile = ptxas.as_ref().map(|ptxas| |ptx: &[u8], sm| ptxas.compile(ptx, sm));
+    let compile =
+        ptxas.as_ref().map(|ptxas| |ptx: &[u8], sm, linkage| ptxas.compile(ptx, sm, linkage));
     let mut survey = Survey::new(&scanner, gpu, compile.as_ref().map(|it| it as &PtxCompiler));
     if inputs::lone_cubin(&args.paths).is_some() {
         survey.expect_no_copies();

@@ -36,6 +36,35 @@ fn only_what_is_in_doubt_is_compiled() {
 }
 
 #[test]
+fn a_function_that_only_another_module_calls_is_compiled_too() {
+    let desk = Desk::new();
+    desk.write(
+        "k.ptx",
+        ".version 8.0\n.target sm_80\n.address_size 64
+        .visible .func library() { top: membar.gl; bra top; }
+        .visible .entry kernel() { top: membar.gl; bra top; }",
+    );
+    let report = desk.scan("k.ptx --ptxas ptxas", 1);
+    assert_eq!(rows(&report["findings"], "function"), ["kernel", "library"]);
+}
+
+#[test]
+fn an_odd_header_hides_no_module() {
+    let desk = Desk::new();
+    for header in [
+        ".version 8.0.target sm_80".into(),
+        ".version 8.0\n#line 1 \"k\"\n.target /* sm_120a */ sm_80".into(),
+        format!(".version 8.0 /*{}*/ .target sm_80", "x".repeat(99_999)),
+        "// .version 8.0 .target sm_80 /*\n.version 8.0 .target sm_80".into(),
+    ] {
+        desk.write("k", header + "\n.entry k() { top: membar.gl; bra top; } // */\n");
+        desk.prepare("ptxas -arch sm_80 k");
+        assert_eq!(desk.scan("k --gpu sm_90", 3)["unanalysed"][0]["kind"], "ptx");
+        desk.scan("k --gpu sm_90 --ptxas ptxas", 1);
+    }
+}
+
+#[test]
 fn ptx_meets_the_rules_of_each_gpu_that_can_compile_it() {
     let desk = Desk::new();
     for sm in ["sm_80", "sm_120"] {

@@ -2,10 +2,12 @@
 
 use std::iter::Peekable;
 
+use memchr::memmem;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::tokens::{Class, Token, Tokens};
 
+const VERSION: &[u8] = b".version";
 /// No real module comes near either limit. They bound the memory that a made-up one takes.
 const MOST_WORDS: usize = 64;
 const MOST_NAMES: usize = 1 << 20;
@@ -46,6 +48,8 @@ impl Statement<'_> {
 pub(super) fn distinct(module: &[u8]) -> Vec<Statement<'_>> {
     let mut reader = Reader {
         tokens: Tokens::new(module).peekable(),
+        depth: 0,
+        outermost_brace: None,
         statements: FxHashMap::default(),
         words: Vec::new(),
         registers: FxHashMap::default(),
@@ -56,6 +60,10 @@ pub(super) fn distinct(module: &[u8]) -> Vec<Statement<'_>> {
     if let Err(token) = reader.module() {
         reader.add_word(Role::Unreadable, token);
     }
+    // If the first header was found inside a comment, a compiler starts at the second.
+    if let Some(offset) = memmem::find_iter(module, VERSION).nth(1) {
+        reader.add_word(Role::Unreadable, Token { class: Class::Dotted, text: VERSION, offset });
+    }
     reader.finish()
 }
 
@@ -64,6 +72,9 @@ type Outcome<'a> = Result<(), Token<'a>>;
 
 struct Reader<'a> {
     tokens: Peekable<Tokens<'a>>,
+    /// How many braces are open.
+    depth: usize,
+    outermost_brace: Option<Token<'a>>,
     /// Each map gives the offset of the first occurrence.
     statements: FxHashMap<Vec<Word<'a>>, usize>,
     /// The words of the instruction that is being read.
@@ -78,7 +89,9 @@ impl<'a> Reader<'a> {
     fn module(&mut self) -> Outcome<'a> {
         while let Some(token) = self.next() {
             match (token.class, token.text) {
-                (Class::Mark(b'{' | b'}' | b';'), _) => {}
+                (Class::Mark(b'{'), _) => self.open_block(token),
+                (Class::Mark(b'}'), _) => self.depth = self.depth.checked_sub(1).ok_or(token)?,
+                (Class::Mark(b';'), _) => {}
                 (Class::Mark(b'@'), _) => {
                     self.accept(Class::Mark(b'!'));
                     let guard = self.accept(Class::Name).ok_or(token)?;
@@ -95,7 +108,15 @@ impl<'a> Reader<'a> {
                 _ => return Err(token),
             }
         }
-        Ok(())
+        // The rest of a function that was cut short may be anything.
+        self.outermost_brace.filter(|_| self.depth > 0).map_or(Ok(()), Err)
+    }
+
+    fn open_block(&mut self, brace: Token<'a>) {
+        if self.depth == 0 {
+            self.outermost_brace = Some(brace);
+        }
+        self.depth += 1;
     }
 
     fn instruction(&mut self, opcode: Token<'a>) -> Outcome<'a> {
@@ -133,6 +154,7 @@ impl<'a> Reader<'a> {
                 }
                 Class::Mark(b'{') if !has_initializer => {
                     self.defined_functions.extend(function.map(|(name, _)| name));
+                    self.open_block(token);
                     return Ok(());
                 }
                 Class::Mark(b'=') => has_initializer = true,
@@ -148,8 +170,7 @@ impl<'a> Reader<'a> {
                 Class::Name if has_initializer => self.use_name(token),
                 Class::Name => self.declared_registers.extend(register_stem(token.text)),
                 Class::String => {
-                    let text = token.text.split(u8::is_ascii_whitespace).next().unwrap_or_default();
-                    self.add_word(Role::Pragma, Token { text, ..token });
+                    self.add_word(Role::Pragma, Token { text: pragma_name(token.text), ..token })
                 }
                 Class::Unreadable => return Err(token),
                 Class::Number | Class::Mark(_) => {}
@@ -231,6 +252,14 @@ impl<'a> Reader<'a> {
         all.sort_by_key(|statement| statement.offset);
         all
     }
+}
+
+/// A pragma without the number that may end it.
+fn pragma_name(pragma: &[u8]) -> &[u8] {
+    let space = pragma.iter().position(|&byte| byte == b' ').unwrap_or(pragma.len());
+    let (name, argument) = pragma.split_at(space);
+    let is_number = argument.iter().all(|byte| byte.is_ascii_hexdigit() || b" x".contains(byte));
+    if is_number { name } else { pragma }
 }
 
 /// `%r` for `%r12`, since `.reg .b32 %r<20>` declares that register.

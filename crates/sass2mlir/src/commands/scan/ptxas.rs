@@ -11,6 +11,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use sass_common::Sm;
+use sass_scan::Linkage;
 
 /// PTX from a stranger must not hold up a scan for ever.
 const TIME_LIMIT: Duration = Duration::from_secs(600);
@@ -31,22 +32,26 @@ impl Ptxas {
         Ok(Self { program })
     }
 
-    pub fn compile(&self, ptx: &[u8], target: Sm) -> Result<Vec<u8>, String> {
-        self.compile_for(ptx, target).unwrap_or_else(|error| Err(format!("ptxas: {error}")))
+    pub fn compile(&self, ptx: &[u8], target: Sm, linkage: Linkage) -> Result<Vec<u8>, String> {
+        self.compile_for(ptx, target, linkage)
+            .unwrap_or_else(|error| Err(format!("ptxas: {error}")))
     }
 
-    fn compile_for(&self, ptx: &[u8], target: Sm) -> io::Result<Result<Vec<u8>, String>> {
+    fn compile_for(
+        &self,
+        ptx: &[u8],
+        target: Sm,
+        linkage: Linkage,
+    ) -> io::Result<Result<Vec<u8>, String>> {
         let folder = tempfile::tempdir()?;
         fs::write(folder.path().join("module.ptx"), ptx)?;
-        // A module that calls into another one compiles only as an object.
-        for flags in [&[][..], &["--compile-only"]] {
-            let mut command = Command::new(&self.program);
-            command.current_dir(&folder).args(["module.ptx", "-o", "module.cubin"]).args(flags);
-            command.arg(format!("-arch={target}")).stdin(Stdio::null()).stdout(Stdio::null());
-            let child = command.stderr(File::create(folder.path().join("log"))?).spawn()?;
-            if wait(child)?.success() {
-                return fs::read(folder.path().join("module.cubin")).map(Ok);
-            }
+        let mut command = Command::new(&self.program);
+        command.current_dir(&folder).args(["module.ptx", "-o", "module.cubin"]);
+        command.args((linkage == Linkage::Object).then_some("--compile-only"));
+        command.arg(format!("-arch={target}")).stdin(Stdio::null()).stdout(Stdio::null());
+        let child = command.stderr(File::create(folder.path().join("log"))?).spawn()?;
+        if wait(child)?.success() {
+            return fs::read(folder.path().join("module.cubin")).map(Ok);
         }
         let log = fs::read(folder.path().join("log"))?;
         let log = String::from_utf8_lossy(&log);
