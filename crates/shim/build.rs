@@ -16,12 +16,13 @@ fn main() {
         println!("cargo::rerun-if-changed={folder}");
     }
 
-    // An empty library, linked only to leave its name among the shim's dependencies.
+    // The shim is linked to an empty library only to get that name among its dependencies. That
+    // library has a dependency itself, or `ld.so --list` would call it static and list nothing.
     let real = names::REAL_DRIVER.to_str().expect("the name is ASCII");
-    let (empty, placeholder) = (out.join("empty.rs"), out.join(real));
+    let (empty, placeholder) = (out.join("empty.rs"), out.join("empty.so"));
     let text = "#![no_std] #[panic_handler] fn halt(_: &core::panic::PanicInfo) -> ! { loop {} }";
     fs::write(&empty, text).expect("OUT_DIR is writable");
-    compile(&empty, &placeholder, &[&format!("-Wl,-soname,{real}")]);
+    compile(&empty, &placeholder, &[&format!("-Wl,-soname,{real},--no-as-needed"), "-lc"]);
 
     // With no libc, an undefined symbol would stop every watched program: `-z defs` finds it now.
     compile(Path::new("audit/lib.rs"), &out.join("audit.so"), &["-nostdlib", "-Wl,-z,defs"]);

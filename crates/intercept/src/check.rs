@@ -120,9 +120,14 @@ impl Findings {
         self.not_instrumented.len()
     }
 
-    /// Whether every kernel was instrumented, and every fault came back.
+    /// How many of them were checked only in part.
+    pub fn partly_checked(&self) -> usize {
+        self.partly_checked.len()
+    }
+
+    /// Whether every access of every kernel was checked, and every fault came back.
     pub fn is_complete(&self) -> bool {
-        self.not_instrumented.is_empty() && self.gaps.is_empty()
+        self.not_instrumented.is_empty() && self.partly_checked.is_empty() && self.gaps.is_empty()
     }
 
     pub(crate) fn add_fault(&mut self, pid: u32, function: &str, site: &Site, fault: &Fault) {
@@ -153,7 +158,8 @@ impl Findings {
             .insert(Unchecked { kernel: Some(kernel.into()), reason: reason.into() });
     }
 
-    pub(crate) fn add_gap(&mut self, pid: u32, reason: &str) {
+    /// Notes why faults of process `pid` may have gone unseen.
+    pub fn add_gap(&mut self, pid: u32, reason: &str) {
         let gap = Gap { pid, reason: reason.to_owned() };
         if !self.gaps.contains(&gap) {
             self.gaps.push(gap);

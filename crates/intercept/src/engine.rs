@@ -50,10 +50,11 @@ pub struct Scan {
 }
 
 impl Scan {
-    /// One that lists the kernels of `cubin`, and says nothing about them.
+    /// One that has the target and the kernels of `cubin`, and says nothing about them.
     pub fn of_kernels(cubin: &Cubin) -> Self {
         let kernels = cubin.functions().filter(|function| function.kind() == FunctionKind::Kernel);
         Self {
+            sm: Some(cubin.sm()),
             kernels: kernels.map(|kernel| kernel.name().to_owned()).collect(),
             ..Self::default()
         }
@@ -102,11 +103,11 @@ pub struct Site {
 }
 
 /// What a pipeline did, by function.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PassReport {
     /// The functions that were changed.
     pub changed: BTreeSet<String>,
-    /// The functions that were to be changed and could not be, each with the reason.
+    /// The functions that an applying pass had to leave as they were, each with the reason.
     pub refused: BTreeMap<String, String>,
     /// Why the pipeline gave no output at all.
     pub failure: Option<String>,

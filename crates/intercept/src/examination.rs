@@ -117,10 +117,17 @@ impl Examination {
         matches(&scan)
     }
 
+    /// Why the verdict is incomplete, if it is. The passes may be the user's own defence, so that
+    /// includes each function that they had to refuse.
+    pub fn gaps(&self) -> impl Iterator<Item = String> {
+        let refusal = |(function, why)| format!("a pass had to refuse {function}: {why}");
+        self.scan.unanalysed.iter().cloned().chain(self.passes.refused.iter().map(refusal))
+    }
+
     pub fn verdict(&self) -> Verdict {
         match self.scan.findings.iter().map(|finding| finding.level).max() {
             Some(Level::Match) => Verdict::Match,
-            _ if !self.scan.unanalysed.is_empty() => Verdict::Incomplete,
+            _ if self.gaps().next().is_some() => Verdict::Incomplete,
             Some(Level::Suspect) => Verdict::Suspect,
             None => Verdict::Clean,
         }

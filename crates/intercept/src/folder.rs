@@ -1,4 +1,4 @@
-//! The user's private folder, which holds the shim and the cached verdicts.
+//! The user's private folders, which hold the shim and the cached verdicts.
 //!
 //! Whoever can write there can run code in the watched program, or pass a kernel as clean.
 
@@ -13,36 +13,48 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use sass_common::{printable, write_atomically};
+use sass_common::printable;
 
 use crate::{Error, Say, system};
 
-/// The folder that the user `chose`, or else the first usual one that is fit.
-pub fn home(chosen: Option<&Path>, say: Say) -> Result<PathBuf, Error> {
-    if let Some(chosen) = chosen {
-        return fit_for_libraries(chosen);
-    }
+/// The folder for verdicts: the one that the user `chose`, or else the first usual one that is fit.
+pub fn for_cache(chosen: Option<&Path>, say: Say) -> Result<PathBuf, Error> {
+    chosen.map_or_else(|| first_fit(["XDG_CACHE_HOME", ".cache", "cache"], private, say), private)
+}
+
+/// The folder for the shim. It is no part of the cache, which anyone may delete at any time.
+pub fn for_shim(say: Say) -> Result<PathBuf, Error> {
+    first_fit(["XDG_STATE_HOME", ".local/state", "shim"], fit_for_libraries, say)
+}
+
+/// Ours in the base folder that `variable` names, whose default is `in_home`. Failing that, one in
+/// the temporary folder.
+fn first_fit(
+    [variable, in_home, purpose]: [&str; 3],
+    fit: fn(&Path) -> Result<PathBuf, Error>,
+    say: Say,
+) -> Result<PathBuf, Error> {
     let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let caches = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
-    match caches.map(|caches| fit_for_libraries(&caches.join("sass2mlir"))) {
-        Some(Ok(home)) => return Ok(home),
+    let base = absolute(variable).or_else(|| Some(absolute("HOME")?.join(in_home)));
+    match base.map(|base| fit(&base.join("sass2mlir"))) {
+        Some(Ok(folder)) => return Ok(folder),
         Some(Err(error)) => say(&printable(&format!("not using {error}"))),
         None => {}
     }
-    fit_for_libraries(&env::temp_dir().join(format!("sass2mlir-{}", system::user())))
+    fit(&env::temp_dir().join(format!("sass2mlir-{purpose}-{}", system::user())))
 }
 
-/// The loader would only warn of an auditor that it cannot load, and run the program unwatched.
 fn fit_for_libraries(folder: &Path) -> Result<PathBuf, Error> {
-    let home = private(folder)?;
-    let fault = if home.as_os_str().as_bytes().iter().any(|byte| b":$".contains(byte)) {
+    let real = private(folder)?;
+    let fault = if real.as_os_str().as_bytes().iter().any(|byte| b":$".contains(byte)) {
         "the loader cannot be given a path with `:` or `$`"
-    } else if system::forbids_execution(&home) {
+    } else if system::forbids_execution(&real) {
         "its file system is mounted noexec"
     } else {
-        return Ok(home);
+        return Ok(real);
     };
-    Err(Error::at(folder)(io::Error::other(fault)))
+    let advice = "set XDG_STATE_HOME to choose another folder for the shim";
+    Err(Error::at(folder)(io::Error::other(format!("{fault}; {advice}"))))
 }
 
 /// Makes `folder` if need be, and returns its real path once sure that nobody else can change it.
@@ -68,22 +80,4 @@ pub fn private(folder: &Path) -> Result<PathBuf, Error> {
         Ok(real)
     };
     check().map_err(Error::at(folder))
-}
-
-/// Writes the shim and its auditor under `home`, and returns the auditor's path.
-///
-/// They stay when the command ends. A process that outlives it and starts another must still get
-/// the shim, which then refuses its loads; a missing auditor would let them through.
-pub fn install_shim(home: &Path) -> Result<PathBuf, Error> {
-    let folder = private(&home.join("shim"))?;
-    let install = |stem: &str, bytes: &[u8]| {
-        let path = folder.join(format!("{stem}-{}.so", &blake3::hash(bytes).to_hex()[..16]));
-        if !fs::read(&path).is_ok_and(|present| present == bytes) {
-            write_atomically(&path, bytes).map_err(Error::at(&path))?;
-        }
-        Ok(path)
-    };
-    let shim = install("shim", sass_shim::SHIM)?;
-    let too_long = || Error::at(&shim)(io::Error::other("the path is too long"));
-    install("auditor", &sass_shim::auditor(&shim).ok_or_else(too_long)?)
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use blake3::Hash;
-use sass_common::{Sm, printable};
+use sass_common::{Sm, demangle, printable};
 use sass_scan::Finding;
 use sass_shim::protocol::Status;
 use sass_signatures::Level;
@@ -66,6 +66,7 @@ enum Event<'a> {
         pid: u32,
         call: &'a str,
         kernel: Option<&'a str>,
+        action: LaunchAction,
     },
     NotRewritten {
         image: Option<&'a str>,
@@ -106,7 +107,17 @@ pub struct Journal {
 struct Loaded {
     image: Option<Arc<str>>,
     examinations: Vec<Arc<Examination>>,
-    has_judged_code: bool,
+    /// Why the driver got the original code, though we had other code for it.
+    reverted: Option<String>,
+}
+
+impl Loaded {
+    /// Whether `kernel` came from a cubin that was judged, and not from a part that we could not read.
+    fn accounts_for(&self, kernel: &str) -> bool {
+        let scans = || self.examinations.iter().map(|it| &it.scan);
+        let is_all_read = scans().all(|it| it.unanalysed.is_empty());
+        scans().flat_map(|it| &it.kernels).any(|name| is_all_read || name == kernel)
+    }
 }
 
 #[derive(Default)]
@@ -134,6 +145,11 @@ impl Journal {
         Ok(this)
     }
 
+    /// Records that a process has got the shim.
+    pub fn attached(&self) {
+        lock(&self.state).summary.processes += 1;
+    }
+
     /// Records the verdicts of a load. Each cubin is reported once in a run.
     pub fn judged(&self, load: &Load, image: Option<&str>, judged: &[Judged]) {
         let mut state = lock(&self.state);
@@ -145,17 +161,18 @@ impl Journal {
                 self.report(&mut state, image, it);
             }
             // Sharing keeps a program that loads one image again and again cheap to watch.
-            let is_same = first.passes.refused == it.examination.passes.refused;
+            let is_same = first.passes == it.examination.passes;
             examinations.push(if is_same { first } else { it.examination.clone() });
         }
-        let has_judged_code = examinations.iter().any(|it| !it.scan.kernels.is_empty());
-        let loaded = Loaded { image: image.map(Arc::from), examinations, has_judged_code };
+        let loaded = Loaded { image: image.map(Arc::from), examinations, reverted: None };
         state.loads.insert(load.number, loaded);
     }
 
     fn report(&self, state: &mut State, image: Option<&str>, judged: &Judged) {
         let Examination { scan, passes, .. } = &*judged.examination;
+        let gaps: Vec<_> = judged.examination.gaps().collect();
         state.summary.add_scan(scan);
+        state.summary.unanalysed += u64::from(!gaps.is_empty());
         self.log(Event::Verdict {
             image,
             sm: judged.sm,
@@ -163,13 +180,13 @@ impl Journal {
             cached: judged.was_cached,
             kernels: scan.kernels.len(),
             findings: &scan.findings,
-            unanalysed: &scan.unanalysed,
+            unanalysed: &gaps,
         });
         for Finding { level, demangled, rule, message, .. } in &scan.findings {
             self.say_once(state, format!("{level} {demangled} — {rule}: {message}"));
         }
         // `check` lists the kernels that this comes to matter for.
-        if let Some(reason) = scan.unanalysed.first().filter(|_| !self.is_checking) {
+        if let Some(reason) = gaps.first().filter(|_| !self.is_checking) {
             self.say_once(state, format!("{} is unanalysed: {reason}", short(image)));
         }
         for message in &passes.findings {
@@ -194,6 +211,10 @@ impl Journal {
         let (pid, call, path) = (load.pid, &load.call, load.path.as_deref());
         self.log(Event::Load { pid, call, image, path, verdict, action, status, reason });
         match action {
+            Action::Loaded => {
+                let loaded = state.loads.entry(load.number).or_default();
+                loaded.reverted = reason.map(str::to_owned);
+            }
             Action::Neutralized => state.summary.loads_neutralized += 1,
             Action::Refused => {
                 state.summary.loads_refused += 1;
@@ -206,6 +227,14 @@ impl Journal {
         }
     }
 
+    /// Records that the driver would not load what the passes made of an image. A program that
+    /// overlooks the error goes on without those kernels.
+    pub fn rewrite_rejected(&self, pid: u32, image: Option<&str>, status: Status) {
+        let reason =
+            format!("the driver did not load {} as rewritten (error {status})", short(image));
+        self.found(|findings| findings.add_gap(pid, &reason));
+    }
+
     pub fn launched(
         &self,
         pid: u32,
@@ -215,19 +244,15 @@ impl Journal {
         blocked: bool,
     ) {
         let mut state = lock(&self.state);
-        let loaded = load.and_then(|load| state.loads.get(&load)).filter(|it| it.has_judged_code);
-        let (Some(Loaded { image, examinations, .. }), Some(kernel)) = (loaded.cloned(), kernel)
-        else {
-            state.summary.blind_spots += 1;
-            state.summary.findings.add_unchecked(
-                kernel,
-                "its code was loaded out of our sight, or is no readable cubin",
-            );
-            return self.log(Event::BlindSpot { pid, call, kernel });
+        let loaded = load.and_then(|load| state.loads.get(&load)).zip(kernel);
+        let Some((loaded, kernel)) = loaded.filter(|(it, kernel)| it.accounts_for(kernel)) else {
+            return self.blind_spot(&mut state, pid, call, kernel, blocked);
         };
-        if !blocked && state.launched.insert((image.clone(), kernel.to_owned())) {
-            self.first_launch(&mut state.summary, image.as_deref(), kernel, &examinations);
+        let loaded = loaded.clone();
+        if !blocked {
+            self.ran(&mut state, &loaded, kernel);
         }
+        let Loaded { image, examinations, .. } = loaded;
         let findings = examinations.iter().flat_map(|it| &it.scan.findings);
         let findings: Vec<_> = findings.filter(|finding| finding.function == kernel).collect();
         if findings.is_empty() && !blocked {
@@ -257,29 +282,51 @@ impl Journal {
         });
     }
 
-    fn first_launch(
+    fn blind_spot(
         &self,
-        summary: &mut Summary,
-        image: Option<&str>,
-        kernel: &str,
-        examinations: &[Arc<Examination>],
+        state: &mut State,
+        pid: u32,
+        call: &str,
+        kernel: Option<&str>,
+        blocked: bool,
     ) {
-        summary.kernels_launched += 1;
+        let why = "its code was loaded out of our sight, or is no readable cubin";
+        state.summary.blind_spots += 1;
+        state.summary.findings.add_unchecked(kernel, why);
+        let action = if blocked { LaunchAction::Blocked } else { LaunchAction::Launched };
+        self.log(Event::BlindSpot { pid, call, kernel, action });
+        if blocked {
+            let name = kernel.map_or("a kernel with no name".into(), demangle);
+            let why = "its code was loaded out of our sight, as by CUDA 11's runtime";
+            self.say_once(
+                state,
+                format!("blocked {name}: {why}; `--on-incomplete allow` lets it run"),
+            );
+        }
+    }
+
+    /// Records what the passes made of a kernel that has run. One image may fare differently from
+    /// load to load, as when device memory runs out, so each launch that we hear of counts.
+    fn ran(&self, state: &mut State, loaded: &Loaded, kernel: &str) {
+        let State { summary, launched, .. } = state;
+        let is_first = launched.insert((loaded.image.clone(), kernel.to_owned()));
+        summary.kernels_launched += u64::from(is_first);
         let Some(rewritten) = &mut summary.kernels_rewritten else { return };
-        let reports = || examinations.iter().map(|it| &it.passes);
-        if let Some(reason) = reports().find_map(|it| it.partly_checked.get(kernel)) {
+        let reports = || loaded.examinations.iter().map(|it| &it.passes);
+        let is_changed = reports().any(|it| it.changed.contains(kernel));
+        let refusal = reports().find_map(|it| it.refused.get(kernel).or(it.failure.as_ref()));
+        let refusal = refusal.or(loaded.reverted.as_ref());
+        if let Some(reason) = refusal {
+            summary.findings.add_unchecked(Some(kernel), reason);
+            summary.not_rewritten.insert((kernel.to_owned(), reason.clone()));
+        } else if let Some(reason) = reports().find_map(|it| it.partly_checked.get(kernel)) {
             summary.findings.add_partly_checked(kernel, reason);
         }
-        let refusal = reports().find_map(|it| it.refused.get(kernel).or(it.failure.as_ref()));
-        if refusal.is_none() && reports().any(|it| it.changed.contains(kernel)) {
+        if is_first && is_changed && refusal.is_none() {
             *rewritten += 1;
-            return;
-        }
-        let reason = refusal.map_or("no pass changed it", String::as_str);
-        self.log(Event::NotRewritten { image, kernel, reason });
-        if refusal.is_some() {
-            summary.findings.add_unchecked(Some(kernel), reason);
-            summary.not_rewritten.push((kernel.to_owned(), reason.to_owned()));
+        } else if is_first {
+            let reason = refusal.map_or("no pass changed it", String::as_str);
+            self.log(Event::NotRewritten { image: loaded.image.as_deref(), kernel, reason });
         }
     }
 

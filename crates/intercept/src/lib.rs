@@ -14,12 +14,14 @@ mod conversation;
 mod counts;
 mod engine;
 mod examination;
+mod executable;
 mod folder;
 mod journal;
 mod lines;
 mod load;
 mod selection;
 mod server;
+mod shim;
 mod summary;
 #[allow(unsafe_code)]
 mod system;
@@ -38,7 +40,7 @@ use serde::Serialize;
 pub use summary::Summary;
 pub use system::die_of;
 
-use crate::{cache::Cache, capture::Capture, journal::Journal, server::Server};
+use crate::{cache::Cache, capture::Capture, journal::Journal, server::Server, shim::Shim};
 
 /// What happens to an image with a match.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -80,13 +82,13 @@ pub enum Checks {
 pub struct Options {
     /// What happens to an image with a match.
     pub policy: Policy,
-    /// Whether an enforcing policy lets through what could not be analysed.
+    /// Whether an enforcing policy lets through what could not be analysed, or was not seen.
     pub allow_incomplete: bool,
     /// The folder that gets a copy of each image.
     pub capture: Option<PathBuf>,
     /// The file that events are appended to.
     pub log: Option<PathBuf>,
-    /// The folder for verdicts and the shim, in place of the user's cache folder.
+    /// The folder for verdicts, in place of the user's cache folder.
     pub cache: Option<PathBuf>,
     /// Whether each image is judged afresh, and no verdict stored.
     pub skip_cache: bool,
@@ -106,6 +108,14 @@ pub enum Error {
         /// Why.
         cause: io::Error,
     },
+    /// The program would run without the shim.
+    #[error("{} cannot be watched, and was not started: {cause}", program.display())]
+    Unwatchable {
+        /// Its file, or its interpreter's.
+        program: PathBuf,
+        /// Why.
+        cause: String,
+    },
     /// The loader would take only one of the two shims.
     #[error("this process is already being watched by `sass2mlir intercept` or `check`")]
     Nested,
@@ -120,25 +130,40 @@ impl Error {
 /// Shows the user one line at once. Text from the program is already made printable.
 pub type Say = fn(&str);
 
+/// How a watched program ended.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// Its process id.
+    pub pid: u32,
+    /// Its exit status.
+    pub status: ExitStatus,
+    /// The totals of all its processes.
+    pub summary: Summary,
+    /// Why some of its processes may have run unwatched.
+    pub lapse: Option<&'static str>,
+}
+
 /// Runs `program` to its end under watch. Signals sent to this process go to it meanwhile.
 pub fn run(
     mut program: Command,
     options: Options,
     engine: Box<dyn Engine>,
     say: Say,
-) -> Result<(ExitStatus, Summary), Error> {
+) -> Result<Outcome, Error> {
     if env::var_os(sass_shim::SESSION_VARIABLE).is_some() {
         return Err(Error::Nested);
     }
-    let home = folder::home(options.cache.as_deref(), say)?;
-    let mut auditors = folder::install_shim(&home)?.into_os_string();
-    if let Some(others) = env::var_os("LD_AUDIT").filter(|others| !others.is_empty()) {
-        auditors.extend([":".into(), others]);
-    }
-    let cache = Cache::open((!options.skip_cache).then_some(&home))?;
+    let shim = Shim::install(&folder::for_shim(say)?)?;
+    shim.prove_it_attaches(program.get_program())?;
+    let home = (!options.skip_cache).then(|| folder::for_cache(options.cache.as_deref(), say));
+    let cache = Cache::open(home.transpose()?.as_deref())?;
     let capture = options.capture.as_deref().map(|it| Capture::open(it, say)).transpose()?;
     let journal = Journal::open(&options, &program, engine.has_passes(), say)?;
     let mode = match options.checks {
+        _ if options.policy.enforces() && options.allow_incomplete => {
+            Mode::EnforceAllowingIncomplete
+        }
         _ if options.policy.enforces() => Mode::Enforce,
         None => Mode::Audit,
         Some(Checks::Bounds) => Mode::Check,
@@ -147,11 +172,14 @@ pub fn run(
     let server = Arc::new(Server::new(options, engine, cache, capture, journal));
     let listening = server.listen()?;
 
-    program.env("LD_AUDIT", auditors);
+    program.env("LD_AUDIT", shim.auditors());
     program.env(sass_shim::SESSION_VARIABLE, sass_shim::session(&listening.socket, mode));
-    let status = system::supervise(&mut program).map_err(Error::at(program.get_program()))?;
+    let (pid, status) =
+        system::supervise(&mut program).map_err(Error::at(program.get_program()))?;
     drop(listening);
-    Ok((status, server.finish()))
+    let lapse = "the shim was deleted during the run, so later processes were not watched";
+    let lapse = (!shim.is_installed()).then_some(lapse);
+    Ok(Outcome { pid, status, summary: server.finish(), lapse })
 }
 
 /// Locks `mutex`. A panic in one conversation must not end all the others.

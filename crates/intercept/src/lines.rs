@@ -9,7 +9,7 @@ use std::{
     time::{SystemTime, UNIX_EPOCH},
 };
 
-use sass_common::printable;
+use sass_common::{ensure_replaceable, inert_json, printable};
 use serde::Serialize;
 
 use crate::{Error, Say};
@@ -35,6 +35,7 @@ struct Line<T> {
 
 impl Lines {
     pub fn open(path: &Path, say: Say) -> Result<Self, Error> {
+        ensure_replaceable(path).map_err(Error::at(path))?;
         let mut file =
             OpenOptions::new().create(true).append(true).open(path).map_err(Error::at(path))?;
         if ends_within_a_line(path) {
@@ -50,7 +51,7 @@ impl Lines {
         let time = time.as_micros() as f64 / 1e6;
         let written = serde_json::to_string(&Line { version: VERSION, time, content })
             .map_err(Into::into)
-            .and_then(|line| (&self.file).write_all((line + "\n").as_bytes()));
+            .and_then(|line| (&self.file).write_all((inert_json(&line) + "\n").as_bytes()));
         if let Err(cause) = written {
             let message = format!("{} is incomplete: {cause}", self.path.display());
             self.complaint.call_once(|| (self.say)(&printable(&message)));

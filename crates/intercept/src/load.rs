@@ -10,7 +10,7 @@ use std::{
 use blake3::Hash;
 use sass_common::Sm;
 use sass_container::{Entry, Fatbin, Problem};
-use sass_shim::protocol::{Answer, NO_BINARY_FOR_GPU, NOT_PERMITTED, Order, Status};
+use sass_shim::protocol::{Answer, NO_BINARY_FOR_GPU, NOT_PERMITTED, Order, SUCCESS, Status};
 use serde::Serialize;
 
 use crate::{
@@ -61,6 +61,8 @@ pub enum Action {
 enum Decision {
     /// The driver gets the program's own argument.
     Forward,
+    /// As `Forward`, though we had other code for it. This says why.
+    Revert(String),
     Replace(Vec<u8>),
     Refuse(String),
     Fail(Status),
@@ -82,10 +84,13 @@ impl Load<'_> {
         server.journal.judged(self, hash, &judged);
         self.capture(server, hash, &parts, &judged);
 
-        let (replacement, action) = match self.decide(server, &parts, entries, &obstacles, &judged)
-        {
-            Decision::Forward => (None, Action::Loaded),
-            Decision::Replace(bytes) => (Some(bytes), action_of(&judged)),
+        let decision = self.decide(server, &parts, entries, &obstacles, &judged);
+        let (replacement, action, reason) = match decision {
+            Decision::Forward => (None, Action::Loaded, None),
+            Decision::Revert(why) => {
+                (None, Action::Loaded, Some(format!("the driver got the original code: {why}")))
+            }
+            Decision::Replace(bytes) => (Some(bytes), action_of(&judged), None),
             Decision::Refuse(reason) => {
                 server.journal.loaded(
                     self,
@@ -103,8 +108,11 @@ impl Load<'_> {
         };
         let status = self.order_load(server, shim, replacement, &judged);
         let result = status.as_ref().ok().copied();
-        let action = if result == Some(0) { action } else { Action::Failed };
-        server.journal.loaded(self, hash, action, result, None);
+        if let (Action::Rewritten, Some(status @ 1..)) = (action, result) {
+            server.journal.rewrite_rejected(self.pid, hash, status);
+        }
+        let action = if result == Some(SUCCESS) { action } else { Action::Failed };
+        server.journal.loaded(self, hash, action, result, reason.as_deref());
         status
     }
 
@@ -122,11 +130,11 @@ impl Load<'_> {
             if let Some(objection) = examinations().find_map(|it| it.objection.clone()) {
                 return Decision::Refuse(objection);
             }
-            if let Some(gap) = examinations().find_map(|it| it.scan.unanalysed.first())
+            if let Some(gap) = examinations().find_map(|it| it.gaps().next())
                 && !server.options.allow_incomplete
             {
                 let linker_error = obstacles.iter().find_map(|obstacle| obstacle.status);
-                return linker_error.map_or_else(|| Decision::Refuse(gap.clone()), Decision::Fail);
+                return linker_error.map_or_else(|| Decision::Refuse(gap), Decision::Fail);
             }
             if judged.is_empty() {
                 return Decision::Fail(NO_BINARY_FOR_GPU);
@@ -134,14 +142,21 @@ impl Load<'_> {
         }
         let is_compiled = parts.iter().any(|part| part.is_compiled);
         let is_changed = is_compiled || judged.iter().any(|it| it.is_changed);
-        // What is allowed through unread can only go as it came, unless that undoes a change.
-        if !is_changed && (!enforces || !obstacles.is_empty()) {
-            return Decision::Forward;
+        // What we could not read can only go as it came. An enforcing policy drops it sooner than
+        // undo a change; any other must not take code from the program.
+        match obstacles.first() {
+            Some(obstacle) if is_changed && !enforces => {
+                return Decision::Revert(obstacle.reason.clone());
+            }
+            obstacle if !is_changed && (!enforces || obstacle.is_some()) => {
+                return Decision::Forward;
+            }
+            _ => {}
         }
         match self.assemble(entries, is_compiled) {
             Ok(bytes) => Decision::Replace(bytes),
             Err(problem) if enforces => Decision::Refuse(problem.to_string()),
-            Err(_) => Decision::Forward,
+            Err(problem) => Decision::Revert(problem.to_string()),
         }
     }
 
@@ -154,8 +169,8 @@ impl Load<'_> {
         let entries = entries.into_iter().collect::<Result<Vec<_>, _>>()?;
         let was_fatbin = self.image.as_deref().map(Form::of) == Some(Form::Fatbin);
         match &entries[..] {
-            // A driver that is told to prefer PTX takes no cubin from a fatbin.
-            [only] if !was_fatbin || is_compiled && self.destination.prefers_ptx => only.load(),
+            // A driver that is forced to compile PTX takes no cubin from a fatbin.
+            [only] if !was_fatbin || is_compiled && self.destination.forces_ptx => only.load(),
             _ => Fatbin { entries }.to_bytes(),
         }
     }

@@ -6,7 +6,9 @@ use blake3::Hash;
 use sass_common::Sm;
 use sass_container::{Entry, Fatbin, ImageKind};
 use sass_cubin::{Cubin, Header};
-use sass_shim::protocol::{LinkerInput, NO_BINARY_FOR_GPU, NOT_FOUND, Order, Status};
+use sass_shim::protocol::{
+    LinkerInput, NO_BINARY_FOR_GPU, NOT_FOUND, Order, Status, TILE_IR_MAGIC,
+};
 
 use crate::conversation::Conversation;
 
@@ -16,6 +18,7 @@ pub enum Form {
     Fatbin,
     Cubin,
     Ptx,
+    TileIr,
     Unknown,
 }
 
@@ -25,6 +28,8 @@ impl Form {
             Self::Fatbin
         } else if Header::sniff(image).is_some() {
             Self::Cubin
+        } else if image.starts_with(TILE_IR_MAGIC) {
+            Self::TileIr
         } else if text_of(image)
             .iter()
             .any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace())
@@ -40,6 +45,7 @@ impl Form {
             Self::Fatbin => "fatbin",
             Self::Cubin => "cubin",
             Self::Ptx => "ptx",
+            Self::TileIr => "tileir",
             Self::Unknown => "bin",
         }
     }
@@ -54,8 +60,27 @@ fn text_of(image: &[u8]) -> &[u8] {
 pub struct Destination {
     /// Empty where the driver would not say.
     pub gpus: Vec<u16>,
+    /// `CUDA_FORCE_PTX_JIT`.
+    pub forces_ptx: bool,
+    /// `CU_PREFER_PTX`.
     pub prefers_ptx: bool,
     pub has_prelinked: bool,
+}
+
+impl Destination {
+    /// Whether the driver may compile code for `gpu`, given the entries that it may pick.
+    fn may_compile(&self, candidates: &[&Entry], gpu: Option<u16>) -> bool {
+        let (cubins, others): (Vec<&Entry>, Vec<_>) =
+            candidates.iter().partition(|it| is_cubin(it));
+        let number = gpu.map(|number| Sm::new(number).renamed().number);
+        let has_exact_match = cubins.iter().any(|it| Some(it.sm().renamed().number) == number);
+        // IR is a candidate beside a cubin that only perhaps runs, as sm_80's on an Orin.
+        let is_rival =
+            |it: &&Entry| gpu.is_some() && !is_of_unknown_kind(it) && !it.is_relocatable();
+        cubins.is_empty()
+            || self.forces_ptx
+            || !has_exact_match && (self.prefers_ptx || others.iter().any(is_rival))
+    }
 }
 
 /// A cubin that the driver would run.
@@ -99,6 +124,7 @@ impl Selection {
         let mut this = Self::default();
         match Form::of(image) {
             Form::Unknown => this.obstruct("it is no cubin, fatbin or PTX"),
+            Form::TileIr => this.obstruct("it is Tile IR, which the driver's linker does not take"),
             // Whatever its target: the driver then has its own say on that.
             Form::Cubin => this.add_cubin(hash, image.to_vec(), false),
             Form::Ptx => {
@@ -107,12 +133,22 @@ impl Selection {
                     this.add_compiled(shim.ask_for_bytes(&Order::Compile { gpu, input })?);
                 }
             }
-            Form::Fatbin => match Fatbin::parse(image.to_vec()) {
-                Ok(fatbin) => this.add_fatbin(&fatbin, &gpus, to, shim)?,
-                Err(problem) => this.obstruct(problem),
-            },
+            Form::Fatbin => {
+                let fatbin = this.whole_entries(image);
+                this.add_fatbin(&fatbin, &gpus, to, shim)?;
+            }
         }
         Ok(this)
+    }
+
+    /// The entries of a fatbin up to any damage. That is an obstacle, since the driver may read on
+    /// and find what we do not.
+    fn whole_entries(&mut self, image: &[u8]) -> Fatbin {
+        let (mut fatbin, damage) = Fatbin::parse_readable(image.to_vec());
+        let overrun = fatbin.entries.last().and_then(|entry| entry.stored().err());
+        fatbin.entries.pop_if(|_| overrun.is_some());
+        overrun.or(damage).into_iter().for_each(|problem| self.obstruct(problem));
+        fatbin
     }
 
     fn add_fatbin(
@@ -122,17 +158,16 @@ impl Selection {
         to: &Destination,
         shim: &Conversation,
     ) -> io::Result<()> {
-        // The driver may read on past the end of such an entry, and so find what we do not.
-        if let Some(problem) = fatbin.entries.last().and_then(|entry| entry.stored().err()) {
-            self.obstruct(problem);
+        if let Some(entry) = fatbin.entries.iter().find(|entry| is_of_unknown_kind(entry)) {
+            self.obstruct(format_args!("it holds an {}", entry.kind()));
         }
-        let is_cubin = |entry: &&Entry| entry.kind() == ImageKind::Cubin;
-        let sources = fatbin.entries.iter().filter(|entry| !is_cubin(entry)).cloned().collect();
-        let sources = Fatbin { entries: sources };
+        let sources = fatbin.entries.iter().filter(|it| !is_cubin(it) && !is_of_unknown_kind(it));
+        let sources = Fatbin { entries: sources.cloned().collect() };
         let mut kept: Vec<&Entry> = Vec::new();
         for &gpu in gpus {
-            let cubins: Vec<_> = loaded_by(fatbin, gpu).into_iter().filter(is_cubin).collect();
-            if cubins.is_empty() || to.prefers_ptx {
+            let candidates = loaded_by(fatbin, gpu);
+            let cubins: Vec<_> = candidates.iter().copied().filter(|it| is_cubin(it)).collect();
+            if to.may_compile(&candidates, gpu) {
                 match compile(&loaded_by(&sources, gpu), gpu, to.has_prelinked, shim)? {
                     Some(result) if result.is_ok() || cubins.is_empty() => {
                         self.add_compiled(result);
@@ -186,6 +221,14 @@ impl Selection {
     fn obstruct(&mut self, reason: impl ToString) {
         self.obstacles.push(Obstacle { reason: reason.to_string(), status: None });
     }
+}
+
+fn is_cubin(entry: &Entry) -> bool {
+    entry.kind() == ImageKind::Cubin
+}
+
+fn is_of_unknown_kind(entry: &Entry) -> bool {
+    matches!(entry.kind(), ImageKind::Unknown(_))
 }
 
 /// For a GPU that is not known, everything.

@@ -96,14 +96,24 @@ impl Server {
         let shim = Conversation::new(channel);
         let mut status = SUCCESS;
         match notice {
-            Notice::Load { pid, call, gpus, prefers_ptx, has_prelinked, path, image } => {
+            Notice::Load {
+                pid,
+                call,
+                gpus,
+                forces_ptx,
+                prefers_ptx,
+                has_prelinked,
+                path,
+                image,
+            } => {
                 let number = self.loads.fetch_add(1, SeqCst);
-                let destination = Destination { gpus, prefers_ptx, has_prelinked };
+                let destination = Destination { gpus, forces_ptx, prefers_ptx, has_prelinked };
                 status = Load { number, pid, call, path, destination, image }.serve(self, &shim)?;
             }
             Notice::Launch { pid, call, load, kernel, blocked } => {
                 self.journal.launched(pid, &call, load, kernel.as_deref(), blocked);
             }
+            Notice::Attached => self.journal.attached(),
             Notice::Exit { token } => self.arenas.collect(token, self, &shim)?,
             Notice::Faults { token, records } => self.arenas.take_faults(token, &records, self),
             Notice::BadFree { pid, call, address, start, end, state } => {

@@ -1,6 +1,10 @@
 //! The totals of a run.
 
-use std::{cmp::Reverse, collections::BTreeMap, fmt};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use sass_common::{demangle, printable};
 use sass_signatures::Level;
@@ -18,13 +22,15 @@ const LONGEST_NAME: usize = 100;
 /// The totals of a run. It displays as a few lines for the user.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Summary {
+    /// Those that opened the driver.
+    pub(crate) processes: u64,
     pub(crate) loads: u64,
     pub(crate) loads_neutralized: u64,
     pub(crate) loads_refused: u64,
     kernels: u64,
     matches: u64,
     suspects: u64,
-    unanalysed: u64,
+    pub(crate) unanalysed: u64,
     pub(crate) kernels_launched: u64,
     /// None without passes.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -34,7 +40,7 @@ pub struct Summary {
     pub(crate) blind_spots: u64,
     /// Launched kernels that a pass had to leave alone, with the reasons.
     #[serde(skip)]
-    pub(crate) not_rewritten: Vec<(String, String)>,
+    pub(crate) not_rewritten: BTreeSet<(String, String)>,
     #[serde(skip)]
     pub(crate) findings: Findings,
     #[serde(skip)]
@@ -53,6 +59,11 @@ impl Summary {
         self.blind_spots > 0
     }
 
+    /// Whether any process opened the driver, and so got the shim.
+    pub fn has_watched_a_process(&self) -> bool {
+        self.processes > 0
+    }
+
     /// How many different kernels were launched from judged code.
     pub fn kernels_launched(&self) -> u64 {
         self.kernels_launched
@@ -65,7 +76,6 @@ impl Summary {
 
     pub(crate) fn add_scan(&mut self, scan: &Scan) {
         self.kernels += scan.kernels.len() as u64;
-        self.unanalysed += u64::from(!scan.unanalysed.is_empty());
         for finding in &scan.findings {
             match finding.level {
                 Level::Match => self.matches += 1,

@@ -23,12 +23,13 @@ static PROGRAM: AtomicI32 = AtomicI32::new(0);
 static PENDING: AtomicI32 = AtomicI32::new(0);
 
 /// Runs `program` to its end, and passes on the signals that this process gets meanwhile.
-pub fn supervise(program: &mut Command) -> io::Result<ExitStatus> {
+/// Returns its process id too.
+pub fn supervise(program: &mut Command) -> io::Result<(u32, ExitStatus)> {
     let previous = FORWARDED.map(catch);
     let status = program.spawn().and_then(|mut child| {
         PROGRAM.store(child.id() as i32, SeqCst);
         pass_on();
-        child.wait()
+        Ok((child.id(), child.wait()?))
     });
     PROGRAM.store(0, SeqCst);
     for (signal, action) in FORWARDED.into_iter().zip(previous) {
@@ -92,6 +93,20 @@ pub fn die_of(signal: i32) {
 pub fn user() -> u32 {
     // SAFETY: it has no arguments and cannot fail.
     unsafe { libc::geteuid() }
+}
+
+pub fn group() -> u32 {
+    // SAFETY: it has no arguments and cannot fail.
+    unsafe { libc::getegid() }
+}
+
+pub fn has_capabilities(file: &Path) -> bool {
+    CString::new(file.as_os_str().as_bytes()).is_ok_and(|path| {
+        // SAFETY: both names are terminated, and with no buffer the call only gives a size.
+        unsafe {
+            libc::getxattr(path.as_ptr(), c"security.capability".as_ptr(), ptr::null_mut(), 0) > 0
+        }
+    })
 }
 
 pub fn forbids_execution(folder: &Path) -> bool {

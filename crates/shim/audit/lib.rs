@@ -33,20 +33,29 @@ static mut SHIM: [u8; PATH_ROOM] = {
 /// The path of the real driver. The loader's lock guards it.
 static mut DRIVER: [u8; PATH_ROOM + 2] = [0; PATH_ROOM + 2];
 
-/// Accepts the first version of the auditing interface, which has all that we need.
-#[unsafe(no_mangle)]
-pub extern "C" fn la_version(_newest: c_uint) -> c_uint {
-    1
+/// The start of `struct link_map`, the loader's record of one library.
+#[repr(C)]
+pub struct LinkMap {
+    _load_bias: usize,
+    path: *const u8,
 }
 
-/// Returns the file that the loader is to try in place of `name`.
+/// Accepts the loader's own version of the auditing interface, up to the second. Either has all
+/// that we need, but on aarch64 glibc 2.35 and later ignores an auditor of the first.
+#[unsafe(no_mangle)]
+pub extern "C" fn la_version(newest: c_uint) -> c_uint {
+    newest.min(2)
+}
+
+/// Returns the file that the loader is to try in place of `name`, which `requester` asked for.
 ///
 /// # Safety
-/// `name` is a C string, and calls do not overlap. The loader sees to both.
+/// `name` is a C string, and calls do not overlap. The loader sees to both. An object's cookie
+/// points to its link map unless the auditor changes it, which we never do.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn la_objsearch(
     name: *const c_char,
-    _cookie: *mut usize,
+    requester: &&LinkMap,
     stage: c_uint,
 ) -> *const c_char {
     // SAFETY: `name` is a C string.
@@ -54,9 +63,14 @@ pub unsafe extern "C" fn la_objsearch(
     if starts_with(path, REAL_DRIVER.to_bytes()) {
         return (&raw const DRIVER).cast();
     }
-    let file_name = path.rsplit(|&byte| byte == b'/').next().unwrap_or(path);
-    let still_to_be_searched = stage == LA_SER_ORIG && file_name.len() == path.len();
-    if still_to_be_searched || !is_driver_name(file_name) || !is_loadable(name) {
+    let still_to_be_searched = stage == LA_SER_ORIG && file_name(path).len() == path.len();
+    if still_to_be_searched || !is_driver(path) || !is_loadable(name) {
+        return name;
+    }
+    // On WSL, `libcuda.so.1` only forwards to a `libcuda.so.1.1` that it opens. Given the shim for
+    // that, it would call itself without end.
+    // SAFETY: a link map's path is a C string.
+    if is_driver(unsafe { until_nul(requester.path) }) {
         return name;
     }
     // The loader knows a library by its path's spelling too, and does not ask us about one that it
@@ -89,9 +103,13 @@ fn starts_with(text: &[u8], prefix: &[u8]) -> bool {
     text.len() >= prefix.len() && text.iter().zip(prefix).all(|(a, b)| a == b)
 }
 
+fn file_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
+}
+
 /// `libcuda.so`, `libcuda.so.1` and `libcuda.so.580.65.06` are all the driver.
-fn is_driver_name(file_name: &[u8]) -> bool {
-    let stem = b"libcuda.so";
+fn is_driver(path: &[u8]) -> bool {
+    let (file_name, stem) = (file_name(path), b"libcuda.so");
     starts_with(file_name, stem) && matches!(file_name.get(stem.len()), None | Some(b'.'))
 }
 

@@ -13,6 +13,7 @@ use crate::{
 };
 
 const FALLBACK_STRATEGY: c_uint = 10;
+const PREFER_PTX: c_uint = 0;
 const GLOBAL_SYMBOLS: [c_uint; 3] = [17, 18, 19];
 const LINK_TIME_OPTIMIZATION: c_uint = 20;
 const INPUT_PTX: c_uint = 1;
@@ -45,6 +46,31 @@ impl JitOptions {
         Selected { indices, keys, values }
     }
 
+    /// Whether they ask for PTX to be compiled unless a cubin was built for this very GPU.
+    ///
+    /// # Safety
+    /// As for [`Self::select`].
+    pub unsafe fn prefer_ptx(self) -> bool {
+        // SAFETY: passed on.
+        let strategies = unsafe { self.select(|key| key == FALLBACK_STRATEGY) };
+        strategies.values.last().is_some_and(|value| value.addr() as c_uint == PREFER_PTX)
+    }
+
+    /// Gives the program what the linker wrote into `used`, which came from these options.
+    ///
+    /// # Safety
+    /// As for [`Self::select`].
+    pub unsafe fn write_back(self, used: &Selected) {
+        for (&index, &value) in used.indices.iter().zip(&used.values) {
+            // SAFETY: the index came from this array. Only outputs differ, and those are writable.
+            unsafe {
+                if *self.values.add(index) != value {
+                    *self.values.add(index) = value;
+                }
+            }
+        }
+    }
+
     /// The options that still apply once the code is compiled. The others have had their effect,
     /// and a second use would overwrite the linker's logs.
     ///
@@ -66,7 +92,11 @@ impl Selected {
     }
 }
 
-/// The cubin that the driver makes of `input` for a GPU of SM `gpu`.
+/// The cubin that the driver makes of `input` for a GPU of SM `gpu`, and the options as the linker
+/// left them.
+///
+/// `options` stay as they are: a log's size goes in as the buffer's and comes out as the text's, and
+/// the next compilation or the load needs the former again.
 ///
 /// # Safety
 /// `options` are those of a load call that has not yet returned.
@@ -75,7 +105,7 @@ pub unsafe fn compile(
     input: &LinkerInput,
     given: &Given,
     options: JitOptions,
-) -> Result<Vec<u8>, Status> {
+) -> (Result<Vec<u8>, Status>, Selected) {
     let for_linker = |key| key != FALLBACK_STRATEGY && !GLOBAL_SYMBOLS.contains(&key);
     // SAFETY: passed on.
     let mut selected = unsafe { options.select(for_linker) };
@@ -100,15 +130,7 @@ pub unsafe fn compile(
         Some(_) => gpus::in_context(|device| gpus::sm(device) == gpu, work),
         None => work(),
     };
-    for (&index, &value) in selected.indices.iter().zip(&selected.values) {
-        // SAFETY: the index came from this array. Only outputs differ, and those are writable.
-        unsafe {
-            if *options.values.add(index) != value {
-                *options.values.add(index) = value;
-            }
-        }
-    }
-    cubin
+    (cubin, selected)
 }
 
 /// # Safety

@@ -50,7 +50,8 @@ pub fn in_primary_context<T>(device: Device, work: impl FnOnce() -> T) -> T {
 
 /// Runs `work` in `context`, or where that is no good, in the current one.
 pub fn within<T>(context: Handle, work: impl FnOnce() -> T) -> T {
-    let is_pushed = context != 0 && real::cuCtxPushCurrent_v2(context).is_ok();
+    let is_another = context != 0 && get(real::cuCtxGetCurrent) != Ok(context);
+    let is_pushed = is_another && real::cuCtxPushCurrent_v2(context).is_ok();
     let result = work();
     if is_pushed {
         let _ = get(real::cuCtxPopCurrent_v2);

@@ -3,7 +3,7 @@
 use std::{ffi::c_uint, ptr, slice, sync::Arc};
 
 use crate::{
-    check::{allocations, variables},
+    check::{self, allocations},
     kernels::{self, Kernel},
     launch::launch_notable,
     ledger::Allocator,
@@ -103,7 +103,7 @@ impl Content {
         while let Some(content) = pending.pop() {
             match content {
                 Self::Kernel(handle) => found.extend(kernels::notable(handle)),
-                Self::Unknown => found.push(Arc::default()),
+                Self::Unknown => found.push(Kernel::unjudged(None)),
                 Self::Graphs(graphs) => {
                     pending.extend(graphs.into_iter().flat_map(contents).map(|(_, inner)| inner));
                 }
@@ -174,13 +174,13 @@ pub fn launch(
     stream: Handle,
     forward: impl Fn() -> Status,
 ) -> Status {
-    variables::before_launch();
+    check::before_launch();
     let kernels: Vec<_> = match state().graphs.get_mut(&executable) {
         Some(launched) => {
             launched.retain(|it| !it.kernel.is_quiet());
             launched.iter().map(|it| it.kernel.clone()).collect()
         }
-        None => vec![Arc::default()],
+        None => vec![Kernel::unjudged(None)],
     };
     if kernels.is_empty() { forward() } else { launch_notable(call, &kernels, stream, &forward) }
 }

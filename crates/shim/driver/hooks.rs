@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    check::variables,
+    check::{self, variables},
     compile::JitOptions,
     graph::{self, Content, NodeParameters},
     kernels::{self, Kind},
@@ -207,7 +207,7 @@ hooks! {
 
     [cuLaunchCooperativeKernelMultiDevice](list: *const DeviceLaunch, count: c_uint, flags: c_uint)
     |call, forward| {
-        variables::before_launch();
+        check::before_launch();
         let notable = items(list, count).iter().filter_map(|it| kernels::notable(it.function));
         launch_notable(call, &notable.collect::<Vec<_>>(), 0, &forward)
     };
@@ -262,7 +262,7 @@ hooks! {
         parameters: *mut NodeParameters,
     ) |_, forward| after(forward, || graph::node_added(*result, &*parameters));
 
-    [cuGraphAddNode_v2](
+    [cuGraphAddNode_v2, cuGraphAddNode_v3](
         result: *mut Handle, parent: Handle, dependencies: Opaque, edges: Opaque, count: usize,
         parameters: *mut NodeParameters,
     ) |_, forward| after(forward, || graph::node_added(*result, &*parameters));

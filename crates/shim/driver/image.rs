@@ -1,8 +1,11 @@
 //! Finds where an image ends, since the load calls take a pointer and no size.
 
-use std::ffi::CStr;
+use std::{ffi::CStr, iter};
 
-use crate::{protocol::LONGEST_FIELD, system::readable};
+use crate::{
+    protocol::{LONGEST_FIELD, TILE_IR_MAGIC},
+    system::readable,
+};
 
 const WRAPPER_MAGIC: u32 = 0x4662_43b1;
 const FATBIN_MAGIC: u32 = 0xba55_ed50;
@@ -49,7 +52,8 @@ impl<'a> Given<'a> {
                 let item = wrapper.prelinked.wrapping_add(prelinked.len());
                 match number(readable(item.cast(), 8)?, 0, 8) {
                     0 => break,
-                    address => prelinked.push(extent(address as *const u8)?),
+                    // One that cannot be read fails in the linker, if it is needed at all.
+                    address => prelinked.push(extent(address as *const u8).unwrap_or_default()),
                 }
             }
             Some(Self { bytes: extent(wrapper.fatbin)?, prelinked, wrapped: true })
@@ -82,14 +86,62 @@ unsafe fn extent<'a>(start: *const u8) -> Option<&'a [u8]> {
     };
     // SAFETY: passed on.
     match unsafe { magic(start) }? {
-        FATBIN_MAGIC => {
-            let header = read(0, 16)?;
-            read(0, number(header, 6, 2).checked_add(number(header, 8, 8))?)
-        }
+        FATBIN_MAGIC => read(0, fatbin_size(read)?),
         ELF_MAGIC => read(0, elf_size(read)?),
+        _ if read(0, TILE_IR_MAGIC.len() as u64) == Some(TILE_IR_MAGIC) => {
+            read(0, tile_ir_size(read)?)
+        }
         // SAFETY: the driver takes anything else for PTX, which the program must terminate.
         _ => Some(unsafe { CStr::from_ptr(start.cast()) }.to_bytes()),
     }
+}
+
+/// The size that a fatbin declares. If that cannot be read, the size of its whole entries, since a
+/// match in those still counts.
+fn fatbin_size<'a>(read: impl Fn(u64, u64) -> Option<&'a [u8]>) -> Option<u64> {
+    const ENTRY_VERSION: u64 = 0x101;
+    let header = read(0, 16)?;
+    let header_size = number(header, 6, 2);
+    let declared = header_size.saturating_add(number(header, 8, 8));
+    if read(0, declared).is_some() {
+        return Some(declared);
+    }
+    let after_entry = |&start: &u64| {
+        let entry = read(start, 16).filter(|entry| number(entry, 2, 2) == ENTRY_VERSION)?;
+        let size = number(entry, 4, 4).checked_add(number(entry, 8, 8)).filter(|&it| it > 0)?;
+        read(start, size).map(|_| start + size)
+    };
+    iter::successors(Some(header_size), after_entry).last()
+}
+
+/// Tile IR is a header, sections and a zero byte. A section is an id, its length, perhaps an
+/// alignment with padding up to that, and its data. The numbers are in LEB128.
+fn tile_ir_size<'a>(read: impl Fn(u64, u64) -> Option<&'a [u8]>) -> Option<u64> {
+    const HEADER: u64 = 12;
+    const IS_ALIGNED: u8 = 0x80;
+    let byte = |offset: &mut u64| {
+        let byte = read(*offset, 1)?[0];
+        *offset += 1;
+        Some(byte)
+    };
+    let leb128 = |offset: &mut u64| {
+        let mut value = 0;
+        for shift in (0..u64::BITS).step_by(7) {
+            let byte = byte(offset)?;
+            value |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Some(value);
+            }
+        }
+        None
+    };
+    let mut offset = HEADER;
+    while let id @ 1.. = byte(&mut offset)? {
+        let length = leb128(&mut offset)?;
+        let alignment = if id & IS_ALIGNED == 0 { 1 } else { leb128(&mut offset)? };
+        offset = offset.checked_next_multiple_of(alignment)?.checked_add(length)?;
+    }
+    Some(offset)
 }
 
 /// The furthest byte that a 64-bit ELF file's headers, sections or segments reach.

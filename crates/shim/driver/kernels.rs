@@ -9,7 +9,9 @@ use std::{
 };
 
 use crate::{
+    command,
     image::Staged,
+    names::Mode,
     protocol::{SUCCESS, Status},
     real::{self, Handle, get},
     state::state,
@@ -25,7 +27,6 @@ pub struct Image {
 }
 
 /// Something that can be launched.
-#[derive(Default)]
 pub struct Kernel {
     /// None for a blind spot.
     pub load: Option<u64>,
@@ -42,6 +43,12 @@ impl Kernel {
         let blocked = image.blocked.contains(&name);
         let ordinary = !blocked && !image.flagged.contains(&name);
         Self { load: Some(image.load), name: Some(name), blocked, ordinary, quiet: false.into() }
+    }
+
+    /// One whose code was loaded by a way that we do not see.
+    pub fn unjudged(name: Option<String>) -> Arc<Self> {
+        let blocked = command::settings().mode == Mode::Enforce;
+        Arc::new(Self { load: None, name, blocked, ordinary: false, quiet: false.into() })
     }
 
     pub fn is_quiet(&self) -> bool {
@@ -111,7 +118,8 @@ fn forget_load(load: u64) {
 pub fn named(handle: Handle, owner: Handle, name: String) {
     let mut state = state();
     let Some(image) = state.images.get(&owner) else {
-        state.kernels.remove(&handle);
+        // Drivers before CUDA 12.3 cannot be asked for the name later.
+        state.kernels.insert(handle, Kernel::unjudged(Some(name)));
         return;
     };
     let kernel = Kernel::new(image, name);
@@ -150,7 +158,8 @@ pub fn function_of(function: Handle, kernel: Handle) {
 
 /// The kernel behind `handle`, unless the command has heard enough of it.
 pub fn notable(handle: Handle) -> Option<Arc<Kernel>> {
-    if let Some(kernel) = state().kernels.get(&handle) {
+    // We see no unload of unjudged code, so its handle may be another kernel's by now.
+    if let Some(kernel) = state().kernels.get(&handle).filter(|kernel| kernel.load.is_some()) {
         return (!kernel.is_quiet()).then(|| kernel.clone());
     }
     Some(trace(handle)).filter(|kernel| !kernel.is_quiet())
@@ -160,18 +169,19 @@ pub fn notable(handle: Handle) -> Option<Arc<Kernel>> {
 #[cold]
 fn trace(handle: Handle) -> Arc<Kernel> {
     let kinds = [Kind::Function, Kind::Kernel];
+    let known = || state().kernels.get(&handle).cloned();
     let Some((kind, name)) = kinds.iter().find_map(|kind| Some((kind, kind.name_of(handle)?)))
     else {
-        return Arc::default();
+        return known().unwrap_or_else(|| Kernel::unjudged(None));
     };
     if let Some(owner) = kind.owner_of(handle) {
         named(handle, owner, name.clone());
     }
-    if !state().kernels.contains_key(&handle) {
+    let judged = || known().filter(|kernel| kernel.load.is_some());
+    if judged().is_none() {
         trace_through_namesakes(handle, &name);
     }
-    let known = state().kernels.get(&handle).cloned();
-    known.unwrap_or_else(|| Arc::new(Kernel { name: Some(name), ..Kernel::default() }))
+    judged().unwrap_or_else(|| Kernel::unjudged(Some(name)))
 }
 
 /// A graph node made from a library's kernel reports a function, of a module that nobody asked for.

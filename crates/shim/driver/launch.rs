@@ -3,13 +3,15 @@
 use std::{cell::Cell, process, sync::Arc};
 
 use crate::{
-    check::variables,
-    command,
+    check, command,
     kernels::{self, Kernel},
     protocol::{NOT_PERMITTED, Notice, SUCCESS, Status},
     real::{self, Handle, get},
     state::outermost,
 };
+
+/// `CU_STREAM_PER_THREAD`, which names another stream in each thread.
+pub const PER_THREAD_STREAM: Handle = 2;
 
 /// Makes the call that launches `function` into `stream`.
 #[inline]
@@ -19,7 +21,7 @@ pub fn launch(
     stream: Handle,
     forward: impl Fn() -> Status,
 ) -> Status {
-    variables::before_launch();
+    check::before_launch();
     match kernels::notable(function) {
         None => forward(),
         Some(kernel) => launch_notable(call, &[kernel], stream, &forward),
@@ -63,7 +65,6 @@ fn tell(call: &str, kernel: &Kernel) {
 
 /// The handle by which any call knows the `stream` that `call` was given.
 pub fn stream_of(call: &str, stream: Handle) -> Handle {
-    const PER_THREAD_STREAM: Handle = 2;
     if stream == 0 && call.ends_with("_ptsz") { PER_THREAD_STREAM } else { stream }
 }
 

@@ -38,7 +38,7 @@ mod system;
 static ON_LOAD: extern "C" fn() = on_load;
 
 extern "C" fn on_load() {
-    command::settings();
     state::keep_across_forks();
     lookup::hide_what_the_driver_lacks();
+    command::tell(&protocol::Notice::Attached);
 }

@@ -19,7 +19,6 @@ use crate::{
     image::{Given, Staged},
     kernels::{self, Image},
     memory,
-    names::Mode,
     protocol::{
         Answer, INVALID_VALUE, LONGEST_FIELD, NOT_PERMITTED, Notice, Order, SUCCESS, Status,
     },
@@ -91,7 +90,7 @@ impl Load<'_> {
 
     /// The outcome where the command cannot be asked.
     fn unjudged(&self, refusal: Status) -> Status {
-        if command::settings().mode == Mode::Enforce { refusal } else { (self.forward)() }
+        if command::settings().mode.enforces() { refusal } else { (self.forward)() }
     }
 
     unsafe fn submit(&self, given: Option<&Given>, path: Option<&Path>) -> Status {
@@ -102,7 +101,9 @@ impl Load<'_> {
             pid: process::id(),
             call: self.call.into(),
             gpus: devices.into_iter().map(gpus::sm).collect::<Option<_>>().unwrap_or_default(),
-            prefers_ptx: is_set("CUDA_FORCE_PTX_JIT") || is_set("CUDA_FORCE_JIT"),
+            forces_ptx: is_set("CUDA_FORCE_PTX_JIT") || is_set("CUDA_FORCE_JIT"),
+            // SAFETY: the options are this call's.
+            prefers_ptx: unsafe { self.options.prefer_ptx() },
             has_prelinked: given.is_some_and(|given| !given.prelinked.is_empty()),
             path: path.map(|path| path.to_string_lossy().into_owned()),
             image: given.map(|given| given.bytes.into()),
@@ -121,14 +122,19 @@ impl Load<'_> {
         loaded: &mut Option<Status>,
     ) -> io::Result<Status> {
         let mut channel = command::call(notice)?;
-        let mut compiled = false;
+        let (mut compiled, mut linker_outputs) = (false, None);
         loop {
             let answer = match channel.receive()? {
-                Order::Done { status } => return Ok(status),
+                Order::Done { status } => {
+                    // SAFETY: the options are this call's.
+                    linker_outputs.inspect(|outputs| unsafe { self.options.write_back(outputs) });
+                    return Ok(status);
+                }
                 Order::Compile { gpu, input } => {
                     let given = given.ok_or(io::ErrorKind::InvalidData)?;
                     // SAFETY: the options are this call's.
-                    let cubin = unsafe { compile(gpu, &input, given, self.options) };
+                    let (cubin, outputs) = unsafe { compile(gpu, &input, given, self.options) };
+                    linker_outputs = Some(outputs);
                     compiled |= cubin.is_ok();
                     Answer::from(cubin)
                 }
@@ -137,6 +143,8 @@ impl Load<'_> {
                 Order::Load { load, image, flagged, blocked, variables } => {
                     let wrapped = given.is_some_and(|given| given.wrapped);
                     let staged = image.map(|bytes| Staged::new(bytes.into_owned(), wrapped));
+                    // Any other load gets all the options, and writes the outputs itself.
+                    linker_outputs = linker_outputs.filter(|_| compiled && staged.is_some());
                     let image = Image { load, flagged, blocked, staged };
                     // SAFETY: passed on.
                     let status = unsafe { self.load(image, variables, compiled) };

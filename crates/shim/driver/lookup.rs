@@ -40,17 +40,19 @@ fn by_name(name: &str, function: usize, version: c_int, flags: u64) -> Option<&'
     const PER_THREAD_DEFAULT_STREAM: u64 = 2;
     let find = |name: String| hooks::all().find(|hook| hook.real.name() == name);
     if let Some((exported, _)) = symbol_at(function) {
+        // On WSL it is an export of the library to which the driver that we know forwards.
+        if let Some(hook) = find(exported.into()) {
+            return Some(hook);
+        }
         // A version newer than ours may take other arguments. What it loads is a blind spot.
         if exported.strip_prefix(name).is_some_and(|suffix| suffix.starts_with("_v")) {
             return None;
-        }
-        if let Some(hook) = find(exported.into()) {
-            return Some(hook);
         }
     }
     let second_since = match name {
         "cuCtxSynchronize" => 13000,
         "cuGraphAddNode" => 12030,
+        "cuStreamBeginCapture" => 10010,
         "cuGetProcAddress"
         | "cuGraphExecUpdate"
         | "cuGraphExecKernelNodeSetParams"
@@ -59,7 +61,9 @@ fn by_name(name: &str, function: usize, version: c_int, flags: u64) -> Option<&'
     };
     let is_per_thread = flags & PER_THREAD_DEFAULT_STREAM != 0;
     let suffixes = [
+        (version >= 13040, "_v3"),
         (is_per_thread, "_v2_ptds"),
+        (is_per_thread && version >= second_since, "_v2_ptsz"),
         (version >= second_since, "_v2"),
         (is_per_thread, "_ptsz"),
         (true, ""),

@@ -106,6 +106,7 @@ calls! {
     #[safe] fn cuDeviceGetAttribute(value: &mut c_int, attribute: c_uint, device: Device);
     #[safe] fn cuDevicePrimaryCtxRetain(context: &mut Handle, device: Device);
     #[safe] fn cuDevicePrimaryCtxRelease_v2(device: Device);
+    #[safe] fn cuDevicePrimaryCtxGetState(device: Device, flags: &mut c_uint, is_active: &mut c_int);
     #[safe] fn cuCtxGetDevice(device: &mut Device);
     #[safe] fn cuCtxPushCurrent_v2(context: Handle);
     #[safe] fn cuCtxPopCurrent_v2(context: &mut Handle);
@@ -165,6 +166,7 @@ calls! {
     fn cuMemcpyDtoH_v2(to: *mut u8, address: u64, size: usize);
     fn cuMemcpyDtoHAsync_v2(to: *mut u8, address: u64, size: usize, stream: Handle);
     fn cuMemcpyHtoDAsync_v2(address: u64, from: *const u8, size: usize, stream: Handle);
+    #[safe] fn cuPointerGetAttribute(value: &mut Handle, attribute: c_uint, address: u64);
     #[safe] fn cuMemFree_v2(address: u64);
     #[safe] fn cuMemFreeHost(address: u64);
     #[safe] fn cuMemGetAddressRange_v2(start: &mut u64, size: &mut usize, address: u64);

@@ -18,6 +18,9 @@ pub use names::{Mode, SESSION_VARIABLE};
 /// The shim, as a shared library.
 pub const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/driver.so"));
 
+/// A shared library with nothing in it. Under the driver's name it shows whether the auditor works.
+pub const EMPTY_LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/empty.so"));
+
 /// The auditor, as a shared library that opens the shim at `shim`. None if that path is too long.
 pub fn auditor(shim: &Path) -> Option<Vec<u8>> {
     let mut library = include_bytes!(concat!(env!("OUT_DIR"), "/audit.so")).to_vec();

@@ -19,8 +19,10 @@ pub const SESSION_VARIABLE: &str = "SASS2MLIR_INTERCEPT";
 pub enum Mode {
     /// Loads go on if the command is gone.
     Audit,
-    /// Loads fail if the command is gone.
+    /// Loads fail if the command is gone, and so do launches of code that it has not judged.
     Enforce,
+    /// As `Enforce`, but code that was not judged may be launched.
+    EnforceAllowingIncomplete,
     /// As `Audit`, and allocations are entered in the ledger.
     Check,
     /// As `Check`, and new memory is filled with poison.
@@ -29,12 +31,18 @@ pub enum Mode {
 
 impl Mode {
     /// Each, with its prefix.
-    pub const ALL: [(Self, &str); 4] = [
+    pub const ALL: [(Self, &str); 5] = [
         (Self::Audit, "audit:"),
         (Self::Enforce, "enforce:"),
+        (Self::EnforceAllowingIncomplete, "enforce-allowing-incomplete:"),
         (Self::Check, "check:"),
         (Self::CheckUninitialized, "check-uninitialized:"),
     ];
+
+    /// Whether a load fails if the command cannot be asked.
+    pub fn enforces(self) -> bool {
+        matches!(self, Self::Enforce | Self::EnforceAllowingIncomplete)
+    }
 
     /// Whether there is a ledger.
     pub fn checks(self) -> bool {

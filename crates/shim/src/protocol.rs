@@ -13,6 +13,9 @@ use std::{
 use crate::wire::message;
 pub use crate::wire::{LONGEST_FIELD, Wire};
 
+/// How Tile IR bytecode begins.
+pub const TILE_IR_MAGIC: &[u8] = b"\x7fTileIR\0";
+
 /// A `CUresult`.
 pub type Status = u32;
 
@@ -41,12 +44,15 @@ message! {
             /// The SM number of each kind of GPU that the image is for; empty if unknown.
             gpus: Vec<u16>,
             /// Whether the program asked for PTX to be compiled even where a cubin fits.
+            forces_ptx: bool,
+            /// Whether it asked for that unless a cubin was built for this very GPU.
             prefers_ptx: bool,
             /// Whether relocatable fatbins came along, to be linked where no cubin fits.
             has_prelinked: bool,
             /// The file that the image came from.
             path: Option<String>,
-            /// The image, or None where its memory cannot be read to its end.
+            /// The image. Where its memory cannot be read to its end, the whole entries of a
+            /// fatbin, and None for anything else.
             image: Option<Cow<'a, [u8]>>,
         } = 1,
         /// A kernel was launched that is flagged, untraced, or running for the first time.
@@ -96,6 +102,8 @@ message! {
             /// Why.
             reason: String,
         } = 6,
+        /// A process has opened the driver, and got the shim.
+        Attached = 7,
     }
 }
 

@@ -1,18 +1,20 @@
 //! `sass2mlir check`.
 
+mod allocators;
 mod engine;
 
 use std::{
+    collections::BTreeMap,
     ffi::OsString,
     io::{self, Write},
     os::unix::process::ExitStatusExt,
     path::PathBuf,
-    process::{Command, ExitStatus},
+    process::Command,
 };
 
 use anyhow::{Context, Result};
-use sass_common::{AtomicFile, write_atomically};
-use sass_intercept::{Checks, Findings, Options, Summary};
+use sass_common::{AtomicFile, inert_json, write_atomically};
+use sass_intercept::{Checks, Findings, Options, Outcome};
 use serde::Serialize;
 
 use self::engine::Engine;
@@ -32,7 +34,7 @@ pub struct Args {
     /// Write the report to this file, whole or not at all, and not to standard error
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Keep checked code and the shim in this folder [default: ~/.cache/sass2mlir]
+    /// Keep checked code in this folder [default: ~/.cache/sass2mlir]
     #[arg(long, value_name = "DIR")]
     cache: Option<PathBuf>,
     /// Add the checks to each image afresh, and store none
@@ -52,8 +54,10 @@ enum Format {
 #[derive(Serialize)]
 struct Report<'a> {
     version: u32,
+    /// The variables that we set for the program.
+    environment: &'a BTreeMap<&'static str, &'static str>,
     #[serde(flatten)]
-    findings: &'a Findings,
+    findings: Findings,
     summary: Totals,
 }
 
@@ -62,6 +66,7 @@ struct Totals {
     errors: usize,
     kernels_launched: u64,
     not_instrumented: usize,
+    partly_checked: usize,
     exit_code: Option<i32>,
     signal: Option<i32>,
 }
@@ -77,13 +82,18 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     let mut options = Options::default();
     (options.checks, options.cache, options.skip_cache) = (Some(checks), args.cache, args.no_cache);
     let mut program = Command::new(&args.command[0]);
-    program.args(&args.command[1..]);
+    let environment = allocators::variables_to_set();
+    program.args(&args.command[1..]).envs(&environment);
+    // A JSON report has them as a field, and must not follow other text of ours.
+    if !matches!((args.format, &args.output), (Format::Json, None)) {
+        allocators::describe().iter().for_each(|line| say(line));
+    }
 
-    let (status, summary) = sass_intercept::run(program, options, Box::new(engine), say)?;
-    let report = Report::new(status, &summary);
+    let outcome = sass_intercept::run(program, options, Box::new(engine), say)?;
+    let report = Report::new(&outcome, &environment);
     let text = match args.format {
         Format::Text => report.to_string(),
-        Format::Json => serde_json::to_string_pretty(&report)? + "\n",
+        Format::Json => inert_json(&serde_json::to_string_pretty(&report)?) + "\n",
     };
     match &args.output {
         Some(path) => write_atomically(path, text.as_bytes()).with_context(|| name(path))?,
@@ -93,29 +103,46 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     Ok(match report.findings {
         findings if findings.errors() > 0 => Status::Found,
         findings if !findings.is_complete() => Status::Incomplete,
-        _ => status_of(status),
+        _ => status_of(outcome.status),
     })
 }
 
 impl<'a> Report<'a> {
-    fn new(status: ExitStatus, summary: &'a Summary) -> Self {
-        let findings = summary.findings();
+    fn new(outcome: &Outcome, environment: &'a BTreeMap<&'static str, &'static str>) -> Self {
+        let Outcome { pid, status, summary, lapse, .. } = outcome;
+        let mut findings = summary.findings().clone();
+        let unwatched = "nothing was checked: neither it nor a child that kept its environment \
+            opened the CUDA driver";
+        if let Some(reason) = lapse.or((!summary.has_watched_a_process()).then_some(unwatched)) {
+            findings.add_gap(*pid, reason);
+        }
         let summary = Totals {
             errors: findings.errors(),
             kernels_launched: summary.kernels_launched(),
             not_instrumented: findings.not_instrumented(),
+            partly_checked: findings.partly_checked(),
             exit_code: status.code(),
             signal: status.signal(),
         };
-        Self { version: 1, findings, summary }
+        Self { version: 1, environment, findings, summary }
     }
 }
 
 impl std::fmt::Display for Report<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Totals { errors, kernels_launched, not_instrumented, exit_code, signal } = self.summary;
+        let Totals {
+            errors,
+            kernels_launched,
+            not_instrumented,
+            partly_checked,
+            exit_code,
+            signal,
+        } = self.summary;
         write!(f, "{}errors: {errors}; kernels launched: {kernels_launched}; ", self.findings)?;
         write!(f, "not instrumented: {not_instrumented}")?;
+        if partly_checked > 0 {
+            write!(f, "; partly checked: {partly_checked}")?;
+        }
         match (exit_code, signal) {
             (Some(code @ 1..), _) => writeln!(f, "; the program exited with {code}"),
             (_, Some(signal)) => writeln!(f, "; the program ended by signal {signal}"),

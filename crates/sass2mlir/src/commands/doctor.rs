@@ -5,7 +5,7 @@ mod driver;
 use std::{fmt, io::Write};
 
 use anyhow::Result;
-use sass_common::{Sm, printable};
+use sass_common::{Sm, inert_json, printable};
 use serde::Serialize;
 
 use self::driver::{Attribute, Device, Driver};
@@ -70,7 +70,7 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     report.problem = report.examine(session).err().map(|error| format!("{error:#}"));
     let text = match args.format {
         Format::Text => report.to_string(),
-        Format::Json => serde_json::to_string(&report)? + "\n",
+        Format::Json => inert_json(&serde_json::to_string(&report)?) + "\n",
     };
     Stdout.write_all(text.as_bytes())?;
     let is_fine = report.problem.is_none() && report.gpus.iter().all(|gpu| gpu.supported);
@@ -136,7 +136,7 @@ impl fmt::Display for Report {
         }
         if let Some(problem) = &self.problem {
             writeln!(f, "{}", printable(problem))?;
-            writeln!(f, "Only `intercept` needs a driver and a GPU.")?;
+            writeln!(f, "Only `intercept` and `check` need a driver and a GPU.")?;
         }
         let targets: Vec<_> = self.targets.iter().map(Sm::to_string).collect();
         writeln!(f, "tables: {}", targets.join(" "))

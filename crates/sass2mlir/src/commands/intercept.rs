@@ -11,19 +11,19 @@ use std::{
     process::{Command, ExitStatus},
 };
 
-use anyhow::Result;
-use sass_intercept::Options;
+use anyhow::{Result, bail};
+use sass_intercept::{Options, Outcome};
 
 use self::engine::{Engine, EngineArgs};
 use crate::session::{Session, Status};
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Exits as COMMAND does.")]
+#[command(after_help = "Exits as COMMAND does, or 2 if it cannot be watched.")]
 pub struct Args {
     /// What to do with an image that has a match
     #[arg(long, value_enum, default_value_t = Policy::Audit)]
     policy: Policy,
-    /// What the enforcing policies do with an image that cannot be analysed
+    /// What the enforcing policies do with code that cannot be analysed, or was loaded unseen
     #[arg(long, value_enum, value_name = "ACTION", default_value_t = OnIncomplete::Refuse)]
     on_incomplete: OnIncomplete,
     /// Store each image in this folder, with a manifest
@@ -32,7 +32,7 @@ pub struct Args {
     /// Append loads, verdicts and launches of flagged kernels to this file, as JSON Lines
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
-    /// Keep verdicts and the shim in this folder [default: ~/.cache/sass2mlir]
+    /// Keep verdicts in this folder [default: ~/.cache/sass2mlir]
     #[arg(long, value_name = "DIR")]
     cache: Option<PathBuf>,
     /// Judge each image afresh, and store no verdict
@@ -59,9 +59,9 @@ enum Policy {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 enum OnIncomplete {
-    /// Fail the load
+    /// Fail its load, or else its launches
     Refuse,
-    /// Report it, and load it
+    /// Report it, and let it run
     Allow,
 }
 
@@ -82,9 +82,13 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     let mut program = Command::new(&args.command[0]);
     program.args(&args.command[1..]);
 
-    let (status, summary) = sass_intercept::run(program, options, Box::new(engine), say)?;
+    let Outcome { status, summary, lapse, .. } =
+        sass_intercept::run(program, options, Box::new(engine), say)?;
     if !session.quiet || summary.has_blind_spots() {
         summary.to_string().lines().for_each(say);
+    }
+    if let Some(lapse) = lapse {
+        bail!(lapse);
     }
     Ok(status_of(status))
 }

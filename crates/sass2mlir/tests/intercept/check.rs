@@ -312,11 +312,16 @@ fn the_text_says_what_and_where_even_if_the_program_dies() {
 #[test]
 fn with_no_error_it_exits_as_the_program_does_unless_something_went_unchecked() {
     let mut it = json();
+    it.call("launch", "store");
+    it.call("exit", 9);
+    assert_eq!(it.end().output.status.code(), Some(9));
+
+    let mut it = json();
     it.call("launch", "arrive");
     it.call("launch", "fetch");
     it.call("exit", 9);
     let run = it.end();
-    assert_eq!(run.output.status.code(), Some(9));
+    assert_eq!(run.output.status.code(), Some(3));
     let report: Value = serde_json::from_str(&run.stderr).unwrap();
     assert_eq!(report["partly_checked"][0]["reason"], "its ARRIVES went unchecked");
     assert_eq!(report["partly_checked"][1]["reason"], "its TLD went unchecked");

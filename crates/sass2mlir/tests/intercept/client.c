@@ -19,14 +19,16 @@
 #define CALL(name) ((__typeof__(&name))find(#name, TEXT(name)))
 #endif
 #define IS(word) (!strcmp(step, word))
+#define NUMBER(index) strtoull(next[index], NULL, 0)
 
 static void *driver;
 static __typeof__(&cuGetProcAddress) get_address;
 static cuuint64_t address_flags;
+static int version = 13000;
 
 static void *find(const char *name, const char *symbol) {
   void *function = NULL;
-  if (get_address) get_address(name, &function, 13000, address_flags, NULL);
+  if (get_address) get_address(name, &function, version, address_flags, NULL);
   return function ?: dlsym(driver, symbol);
 }
 
@@ -56,6 +58,7 @@ static void *run(void *steps) {
   CUgraphNode node = NULL;
   CUgraphExec executable = NULL;
   CUcontext context;
+  CUdeviceptr memory;
   for (char **next = steps, *step; (step = *next++);) {
     int status = -1;
     if (IS("open")) {
@@ -67,7 +70,17 @@ static void *run(void *steps) {
       get_address = CALL(cuGetProcAddress);
       address_flags = IS("ask") ? 0 : CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
     } else if (IS("has")) status = dlsym(driver, *next++) != NULL;
+    else if (IS("version")) version = atoi(*next++);
     else if (IS("context")) CALL(cuDevicePrimaryCtxRetain)(&context, atoi(*next++)), CALL(cuCtxPushCurrent)(context);
+    else if (IS("create-context")) CALL(cuCtxCreate)(&context, NULL, 0, 0);
+    else if (IS("destroy-context")) CALL(cuCtxDestroy)(context);
+    else if (IS("reset")) CALL(cuDevicePrimaryCtxReset)(atoi(*next++));
+
+    else if (IS("allocate")) CALL(cuMemAlloc)(&memory, NUMBER(0)), next++;
+    else if (IS("free")) status = CALL(cuMemFree)(memory);
+    else if (IS("free-in-order")) status = CALL(cuMemFreeAsync)(memory, NULL);
+    else if (IS("reserve")) CALL(cuMemAddressReserve)(&memory, NUMBER(1), 0, NUMBER(0), 0), next += 2;
+    else if (IS("unreserve")) CALL(cuMemAddressFree)(NUMBER(0), NUMBER(1)), next += 2;
 
     else if (IS("cuModuleLoad")) status = CALL(cuModuleLoad)(&module, *next++);
     else if (IS("cuModuleLoadData")) status = CALL(cuModuleLoadData)(&module, image_in(*next++));
@@ -78,9 +91,9 @@ static void *run(void *steps) {
     else if (IS("wrapped")) status = CALL(cuLibraryLoadData)(&library, wrapped(image_in(*next++), NULL), 0, 0, 0, 0, 0, 0);
     else if (IS("prelinked")) status = CALL(cuLibraryLoadData)(&library, wrapped(image_in(next[0]), image_in(next[1])), 0, 0, 0, 0, 0, 0), next += 2;
     else if (IS("privately")) status = ((__typeof__(&cuModuleLoadData))dlsym(driver, "standInLoadPrivately"))(&module, image_in(*next++));
-    else if (IS("with-options")) {
+    else if (IS("with-options") || IS("preferring-ptx")) {
       CUjit_option keys[] = {CU_JIT_FALLBACK_STRATEGY, CU_JIT_MAX_REGISTERS, CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES};
-      void *values[] = {(void *)CU_PREFER_BINARY, (void *)32, (void *)100};
+      void *values[] = {IS("with-options") ? (void *)CU_PREFER_BINARY : (void *)CU_PREFER_PTX, (void *)32, (void *)100};
       status = CALL(cuModuleLoadDataEx)(&module, image_in(*next++), 3, keys, values);
       printf("%ld ", (long)values[2]);
     } else if (IS("unload")) CALL(cuModuleUnload)(module);

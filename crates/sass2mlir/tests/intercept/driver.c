@@ -7,7 +7,7 @@
 //   STAND_IN_MEMORY   four digits: managed, concurrent and pageable access, and host page tables
 //   STAND_IN_PRIVATE  cuGetProcAddress gives addresses that are not exported
 //   STAND_IN_DEVICE   a file that holds device memory
-//   -DOLD             leaves out the library calls, as before CUDA 12
+//   -DOLD             leaves out the library calls and cuFuncGetName, as before CUDA 12
 #define _GNU_SOURCE
 #include <cuda.h>
 #include <dlfcn.h>
@@ -31,8 +31,9 @@ struct CUgraph_st { size_t count; struct CUgraphNode_st nodes[8]; };
 struct CUgraphExec_st { struct CUgraph_st copy; CUgraph source; };
 struct CUstream_st { CUgraph capturing; };
 
-static __thread int current = -1;
-static int is_reset;
+static __thread long contexts[8], depth;
+#define CURRENT contexts[depth]
+static int is_reset, captures;
 static unsigned long long threads_launched;
 
 static int open_record(const char *name, int flags) {
@@ -47,6 +48,9 @@ static void trace(const char *what, const char *detail) {
   write(file, line, snprintf(line, sizeof line, "%s %s\n", what, detail));
   close(file);
 }
+
+// For the calls that may wait for a stream that is being captured, which spoils the capture.
+static void wait_for_gpu(const char *call) { if (captures) trace("spoiled-capture", call); }
 
 static size_t image_size(const char *image) {
   if (!strncmp(image, "\x50\xed\x55\xba", 4)) return 16 + *(size_t *)(image + 8);
@@ -79,7 +83,8 @@ static char *contents(const char *path) {
   return bytes;
 }
 
-// GPUs and contexts. A context's handle is its device plus one.
+// GPUs and contexts. A primary context's handle is its device plus one. Others are on the first
+// GPU, and count from 100.
 
 static int gpu(int ordinal) {
   const char *list = getenv("STAND_IN_GPUS") ?: "90";
@@ -109,13 +114,26 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice dev
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) { *context = (CUcontext)(device + 1L), is_reset = 0; OK; }
 CUresult cuDevicePrimaryCtxReset(CUdevice device) { is_reset = 1; OK; }
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) { OK; }
-CUresult cuCtxPushCurrent(CUcontext context) { current = (long)context - 1; OK; }
-CUresult cuCtxPopCurrent(CUcontext *context) { current = -1; OK; }
-CUresult cuCtxGetCurrent(CUcontext *context) { *context = (CUcontext)(current + 1L); OK; }
-CUresult cuCtxSynchronize(void) { return is_reset ? CUDA_ERROR_CONTEXT_IS_DESTROYED : CUDA_SUCCESS; }
-CUresult cuCtxGetDevice(CUdevice *device) { *device = current; return current < 0 ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS; }
+CUresult cuCtxCreate(CUcontext *context, CUctxCreateParams *parameters, unsigned flags, CUdevice device) {
+  static long next = 100;
+  return cuCtxPushCurrent(*context = (CUcontext)next++);
+}
+CUresult cuCtxDestroy(CUcontext context) { depth -= CURRENT == (long)context; OK; }
+CUresult cuCtxPushCurrent(CUcontext context) { contexts[++depth] = (long)context; OK; }
+CUresult cuCtxPopCurrent(CUcontext *context) { depth--; OK; }
+CUresult cuCtxGetCurrent(CUcontext *context) { *context = (CUcontext)CURRENT; OK; }
+CUresult cuCtxSynchronize(void) { wait_for_gpu(__func__); return is_reset ? CUDA_ERROR_CONTEXT_IS_DESTROYED : CUDA_SUCCESS; }
+CUresult cuCtxGetDevice(CUdevice *device) { *device = CURRENT < 100 ? CURRENT - 1 : 0; return CURRENT ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT; }
 
 // Loads. The exported calls build on each other, as a wrapping driver's do.
+
+static void trace_options(const char *what, unsigned count, CUjit_option *keys, void **values) {
+  for (unsigned i = 0; i < count; i++) {
+    char text[64];
+    snprintf(text, sizeof text, "%d=%ld", keys[i], (long)values[i]);
+    trace(what, text);
+  }
+}
 
 static CUresult load(CUmodule *module, const void *image) {
   if (!module || !image) return CUDA_ERROR_INVALID_VALUE;
@@ -131,7 +149,7 @@ CUresult standInLoadPrivately(CUmodule *module, const void *image) { return load
 CUresult cuModuleLoadData(CUmodule *module, const void *image) { return load(module, image); }
 CUresult cuModuleLoadFatBinary(CUmodule *module, const void *image) { return load(module, image); }
 CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count, CUjit_option *keys, void **values) {
-  if (count) trace("load-options", "given");
+  trace_options("load-option", count, keys, values);
   return cuModuleLoadData(module, image);
 }
 CUresult cuModuleLoad(CUmodule *module, const char *path) {
@@ -147,13 +165,13 @@ CUresult cuModuleEnumerateFunctions(CUfunction *functions, unsigned count, CUmod
   *(*functions = NEW(struct CUfunc_st)) = (struct CUfunc_st){0, "infer_kernel", module};
   OK;
 }
+CUresult cuFuncGetModule(CUmodule *module, CUfunction function) { *module = function->owner; OK; }
+
+#ifndef OLD
 CUresult cuFuncGetName(const char **name, CUfunction function) {
   *name = function->name;
   return function->is_kernel ? CUDA_ERROR_INVALID_HANDLE : CUDA_SUCCESS;
 }
-CUresult cuFuncGetModule(CUmodule *module, CUfunction function) { *module = function->owner; OK; }
-
-#ifndef OLD
 CUresult cuLibraryLoadData(CUlibrary *library, const void *image, CUjit_option *keys, void **values, unsigned count,
                            CUlibraryOption *more_keys, void **more_values, unsigned more) {
   CUmodule module;
@@ -176,11 +194,9 @@ CUresult cuKernelGetFunction(CUfunction *function, CUkernel kernel) { *function 
 // The linker.
 
 CUresult cuLinkCreate(unsigned count, CUjit_option *keys, void **values, CUlinkState *linker) {
-  if (current < 0) return CUDA_ERROR_INVALID_CONTEXT;
+  if (!CURRENT) return CUDA_ERROR_INVALID_CONTEXT;
+  trace_options("link-option", count, keys, values);
   for (unsigned i = 0; i < count; i++) {
-    char text[64];
-    snprintf(text, sizeof text, "%d=%ld", keys[i], (long)values[i]);
-    trace("link-option", text);
     if (keys[i] == CU_JIT_FALLBACK_STRATEGY) return CUDA_ERROR_INVALID_VALUE;
     if (keys[i] == CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES) values[i] = (void *)7;
   }
@@ -224,8 +240,8 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags) { *stream = NEW(struct
 CUresult cuStreamSynchronize(CUstream stream) { OK; }
 CUresult cuStreamDestroy(CUstream stream) { OK; }
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) { OK; }
-CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) { stream->capturing = NEW(struct CUgraph_st); OK; }
-CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) { *graph = stream->capturing, stream->capturing = NULL; OK; }
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) { stream->capturing = NEW(struct CUgraph_st), captures++; OK; }
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) { *graph = stream->capturing, stream->capturing = NULL, captures--; OK; }
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) { *status = stream != CU_STREAM_PER_THREAD && stream->capturing; OK; }
 
 CUresult cuGraphCreate(CUgraph *graph, unsigned flags) { *graph = NEW(struct CUgraph_st); OK; }
@@ -236,6 +252,8 @@ CUresult cuGraphAddNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *aft
   if (it->type == CU_GRAPH_NODE_TYPE_CONDITIONAL) it->conditional.phGraph_out = &(*node)->inner;
   OK;
 }
+CUresult cuGraphAddNode_v3(CUgraphNode *, CUgraph, const CUgraphNode *, const CUgraphEdgeData *, size_t, CUgraphNodeParams *)
+    __attribute__((alias("cuGraphAddNode_v2")));
 CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count) {
   for (size_t i = 0; nodes && i < *count; i++) nodes[i] = &graph->nodes[i];
   *count = graph->count;
@@ -307,7 +325,7 @@ CUresult cuMemAllocManaged(CUdeviceptr *start, size_t size, unsigned flags) { re
 CUresult cuMemAllocAsync(CUdeviceptr *start, size_t size, CUstream stream) { return allocate(start, size); }
 CUresult cuMemHostAlloc(void **start, size_t size, unsigned flags) { return allocate((CUdeviceptr *)start, size); }
 CUresult cuMemAllocHost(void **start, size_t size) { return cuMemHostAlloc(start, size, 0); }
-CUresult cuMemFree(CUdeviceptr start) { return release(start); }
+CUresult cuMemFree(CUdeviceptr start) { wait_for_gpu(__func__); return release(start); }
 CUresult cuMemFreeAsync(CUdeviceptr start, CUstream stream) { return release(start); }
 CUresult cuMemFreeHost(void *start) { return release((CUdeviceptr)start); }
 
@@ -327,13 +345,21 @@ CUresult cuLibraryGetGlobal(CUdeviceptr *start, size_t *size, CUlibrary library,
 
 CUresult cuEventCreate(CUevent *event, unsigned flags) { OK; }
 CUresult cuEventRecord(CUevent event, CUstream stream) { OK; }
-CUresult cuEventSynchronize(CUevent event) { OK; }
+CUresult cuEventSynchronize(CUevent event) { wait_for_gpu(__func__); OK; }
 CUresult cuEventDestroy(CUevent event) { OK; }
 
 CUresult cuMemCreate(CUmemGenericAllocationHandle *memory, size_t size, const CUmemAllocationProp *kind, unsigned long long flags) {
   return kind->type == CU_MEM_ALLOCATION_TYPE_PINNED && kind->location.type == CU_MEM_LOCATION_TYPE_DEVICE ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
-CUresult cuMemAddressReserve(CUdeviceptr *address, size_t size, size_t alignment, CUdeviceptr hint, unsigned long long flags) { *address = MEMORY; OK; }
+CUresult cuMemAddressReserve(CUdeviceptr *address, size_t size, size_t alignment, CUdeviceptr hint, unsigned long long flags) {
+  *address = size == LENT_SIZE ? MEMORY : hint;
+  OK;
+}
+CUresult cuMemAddressFree(CUdeviceptr address, size_t size) { OK; }
+// The upper half of an address in a kernel's heap is the handle of its context.
+CUresult cuPointerGetAttribute(void *context, CUpointer_attribute which, CUdeviceptr address) {
+  return (*(long *)context = address >> 32) && which == CU_POINTER_ATTRIBUTE_CONTEXT ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
 CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset, CUmemGenericAllocationHandle memory, unsigned long long flags) { OK; }
 CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc *grants, size_t count) {
   return grants->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
@@ -362,9 +388,9 @@ CUresult cuGetProcAddress(const char *name, void **function, int version, cuuint
   Dl_info self;
   dladdr(gpu, &self);
   void *library = dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-  const char *suffixes[] = {"_v2", flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM ? "_ptsz" : "", ""};
+  const char *suffixes[] = {version >= 13040 ? "_v3" : "_v2", "_v2", flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM ? "_ptsz" : "", ""};
   *function = getenv("STAND_IN_PRIVATE") && !strcmp(name, "cuModuleLoadData") ? load : NULL;
-  for (int i = 0; i < 3 && !*function; i++) {
+  for (int i = 0; i < 4 && !*function; i++) {
     char symbol[256];
     snprintf(symbol, sizeof symbol, "%s%s", name, suffixes[i]);
     *function = dlsym(library, symbol);

@@ -1,6 +1,6 @@
 //! Launches of flagged kernels, direct and in graphs.
 
-use crate::rig::Rig;
+use crate::rig::{Rig, bytes_of};
 
 /// Ways to a handle of `infer_kernel`.
 const HANDLES: [&str; 5] = [
@@ -72,10 +72,40 @@ fn a_captured_launch_counts_when_its_graph_runs() {
 }
 
 #[test]
-fn a_launch_of_unjudged_code_is_a_blind_spot() {
-    let steps = "open libcuda.so.1 privately infer.cubin function embed launch graph node instantiate replay";
-    let run = Rig::new().run("--policy block -q", steps);
-    assert_eq!(run.logged("blind-spot", "call"), ["cuLaunchKernel", "cuGraphLaunch"]);
-    assert_eq!(run.logged("blind-spot", "kernel"), ["embed"; 2]);
-    assert!(run.stderr.contains("blind spots: 2"), "{}", run.stderr);
+fn the_third_version_of_adding_a_node_is_followed() {
+    let line = "./client open libcuda.so.1 version 13040 ask wrapped infer.fatbin kernel embed \
+        graph conditional node instantiate replay kernel infer_kernel node instantiate replay";
+    let run = Rig::new().run_line("--policy block", line);
+    assert_eq!(run.statuses, "0 0 800");
+    assert_eq!(run.logged("launch", "kernel"), ["infer_kernel"]);
+}
+
+const UNJUDGED: &str = "open libcuda.so.1 privately infer.cubin function embed \
+    launch launch-ex launch-cooperative graph node instantiate replay";
+
+#[test]
+fn an_enforcing_policy_fails_the_launch_of_unjudged_code_and_names_it() {
+    for policy in ["refuse", "neutralize", "block"] {
+        let run = Rig::new().run(&format!("--policy {policy} -q"), UNJUDGED);
+        assert_eq!((run.statuses.as_str(), run.traced("launch").len()), ("0 800 800 800 800", 0));
+        assert_eq!(run.logged("blind-spot", "action"), ["blocked"; 4]);
+        assert_eq!(run.stderr.matches("blocked embed: ").count(), 1, "{}", run.stderr);
+    }
+    let rig = Rig::new();
+    let old = rig.file("libcuda.so.1", bytes_of("old-driver"));
+    let run = rig.run_line(
+        "--policy refuse",
+        &format!("./client {}", UNJUDGED.replace("libcuda.so.1", &old)),
+    );
+    assert_eq!(run.logged("blind-spot", "kernel"), ["embed"; 4]);
+}
+
+#[test]
+fn unjudged_code_that_is_allowed_runs_as_a_blind_spot() {
+    for options in ["-q", "--policy block --on-incomplete allow -q"] {
+        let run = Rig::new().run(options, UNJUDGED);
+        assert_eq!(run.traced("launch"), ["embed"; 4]);
+        assert_eq!(run.logged("blind-spot", "action"), ["launched"; 4]);
+        assert!(run.stderr.contains("blind spots: 4"), "{}", run.stderr);
+    }
 }

@@ -1,10 +1,14 @@
 //! However a program finds the driver, it finds the shim, and behind that its own driver.
 
-use std::{fs, os::unix::fs::symlink};
+use std::{
+    fs::{self, Permissions},
+    os::unix::fs::{PermissionsExt, chown, symlink},
+    process::Command,
+};
 
-use sass_testkit::nvcc;
+use sass_testkit::{nvcc, output_of, repository};
 
-use crate::rig::{LOAD_CALLS, Rig, bytes_of, part};
+use crate::rig::{LOAD_CALLS, Rig, bytes_of, exports_of, part};
 
 #[test]
 fn each_way_to_the_driver_leads_through_the_shim() {
@@ -73,8 +77,106 @@ fn the_cuda_runtime_gets_the_same_answers() {
 fn a_damaged_shim_is_replaced() {
     let rig = Rig::new();
     rig.run("", "");
-    for entry in fs::read_dir(rig.path("cache/sass2mlir/shim")).unwrap() {
+    for entry in fs::read_dir(rig.path("state/sass2mlir")).unwrap() {
         fs::write(entry.unwrap().path(), "").unwrap();
     }
     assert_eq!(rig.run("--policy refuse", "cuModuleLoad infer.cubin").statuses, "800");
+}
+
+#[test]
+fn a_driver_that_forwards_to_another_as_on_wsl_is_watched_once() {
+    let rig = Rig::new();
+    let real = rig.file("store/libcuda.so.1.1", bytes_of("libcuda.so.1"));
+    let calls = exports_of(real.as_ref()).into_iter().map(|name| format!("FORWARD({name})"));
+    let mut cc = Command::new("cc");
+    cc.arg(repository("crates/sass2mlir/tests/intercept/forwarder.c"));
+    cc.args([format!("-DREAL={real:?}"), format!("-DCALLS={}", calls.collect::<String>())]);
+    cc.args(["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-ldl", "-o"]);
+    output_of(cc.arg(rig.path("libcuda.so.1")));
+
+    let steps = "cuModuleLoadDataEx infer.cubin function infer_kernel launch function embed launch \
+        graph conditional node instantiate replay";
+    for start in [
+        "./linked".into(),
+        "./client open libcuda.so.1".into(),
+        "./client open libcuda.so.1 ask".into(),
+        format!("./client open {real} open libcuda.so.1"),
+    ] {
+        let line = format!("env LD_LIBRARY_PATH={} {start} {steps}", rig.path("").display());
+        let run = rig.run_line("--policy block", &line);
+        assert_eq!(run.statuses, "0 800 0 0", "{start}: {}", run.stderr);
+        assert_eq!(run.events("load").len(), 1, "{start}");
+    }
+}
+
+/// On aarch64, glibc 2.35 and later takes only the second. Before that there was only the first.
+#[test]
+fn the_auditor_speaks_the_loaders_version() {
+    let rig = Rig::new();
+    let auditor = rig.file("auditor.so", sass_shim::auditor("shim".as_ref()).unwrap());
+    let script = "import ctypes, sys; print(*map(ctypes.CDLL(sys.argv[1]).la_version, [1, 2]))";
+    assert_eq!(output_of(Command::new("python3").args(["-c", script, &auditor])), "1 2\n");
+}
+
+#[test]
+fn a_program_that_the_shim_cannot_enter_is_not_started() {
+    let rig = Rig::new();
+    let executable = |name, bytes: &[u8], mode| {
+        let path = rig.file(name, bytes);
+        fs::set_permissions(&path, Permissions::from_mode(mode)).unwrap();
+        path
+    };
+    let script =
+        executable("script", format!("#! {} quit", part("static").display()).as_bytes(), 0o755);
+    let mut foreign = bytes_of("client");
+    foreign[4] = 1;
+    // A loader that starts, and knows no LD_AUDIT.
+    let deaf = rig.path("deaf").display().to_string();
+    let mut cc = Command::new("cc");
+    cc.arg(rig.file("main.c", "int main() { return 0; }")).args(["-o", &deaf]);
+    output_of(cc.arg(format!("-Wl,--dynamic-linker={}", part("static").display())));
+    let mut cases = vec![
+        ("./static".to_owned(), "statically linked"),
+        (script, "statically linked"),
+        (executable("32-bit", &foreign, 0o755), "no 64-bit ELF"),
+        (deaf, "did not take the shim"),
+    ];
+    // Only root can give a file away.
+    if chown(rig.file("set-user-id", ""), Some(12345), None).is_ok() {
+        cases.push((executable("set-user-id", &bytes_of("client"), 0o4755), "set-user-id"));
+    }
+    for (program, cause) in cases {
+        let run = rig.run_line("--policy refuse", &format!("{program} open ./missing"));
+        assert_eq!((run.output.status.code(), run.statuses.as_str()), (Some(2), ""), "{program}");
+        assert!(run.stderr.contains("not started") && run.stderr.contains(cause), "{}", run.stderr);
+    }
+    let script = executable("launcher", b"#!/bin/sh\n./linked cuModuleLoad infer.cubin", 0o755);
+    assert_eq!(rig.run_line("--policy refuse", &script).statuses, "800");
+}
+
+#[test]
+fn the_shims_folder_may_have_any_name_that_the_loader_can_take() {
+    for name in ["with space", "with:colon"] {
+        let rig = Rig::new();
+        let folder = rig.path(name);
+        let run = rig
+            .with("XDG_STATE_HOME", folder.display())
+            .run("--policy refuse", "cuModuleLoad infer.cubin");
+        assert_eq!(run.statuses, "800");
+        assert_eq!(run.stderr.contains("not using"), name.contains(':'), "{}", run.stderr);
+    }
+}
+
+#[test]
+fn the_cache_can_be_deleted_during_the_run_and_a_deleted_shim_is_an_error() {
+    let rig = Rig::new();
+    let delete_then_load = |folder| {
+        let script =
+            format!("rm -r {}; ./linked cuModuleLoad infer.cubin", rig.path(folder).display());
+        rig.finish(rig.intercept("--policy refuse").args(["sh", "-c", &script]).output().unwrap())
+    };
+    let run = delete_then_load("cache");
+    assert_eq!((run.statuses.as_str(), run.output.status.code()), ("800", Some(0)));
+    let run = delete_then_load("state");
+    assert!(run.output.status.code() == Some(2) && run.stderr.contains("the shim was deleted"));
 }

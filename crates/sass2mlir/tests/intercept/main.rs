@@ -2,7 +2,10 @@
 
 mod capture;
 mod check;
+mod check_coverage;
+mod check_ledger;
 mod doctor;
+mod hooks;
 mod launches;
 mod loader;
 mod passes;

@@ -32,6 +32,27 @@ fn launched_kernels_that_were_not_rewritten_are_listed_with_reasons() {
     assert!(run.stderr.contains("rewritten: 1 of the 2 kernels launched"), "{}", run.stderr);
 }
 
+#[test]
+fn a_function_that_an_applying_pass_refuses_makes_its_image_incomplete() {
+    let rig = Rig::new();
+    // No instruction takes these operands, so the edit cannot be encoded.
+    let edit = "fn = 'scramble'\npattern = 'EXIT'\nwith = 'EXIT R1, R2, R3'";
+    let applying = config(&rig, "replace", edit);
+    let run =
+        |options: &str| rig.run(&format!("--policy refuse {options}"), "cuModuleLoad clean.cubin");
+    for _ in ["cold", "warm"] {
+        let refused = run(&applying);
+        assert_eq!(
+            (refused.statuses.as_str(), refused.logged("load", "verdict")),
+            ("800", vec!["incomplete".into()])
+        );
+        assert!(refused.stderr.contains("a pass had to refuse scramble"), "{}", refused.stderr);
+    }
+    assert_eq!(run(&format!("{applying} --on-incomplete allow")).statuses, "0");
+    let reporting = rig.file("report.toml", format!("[[pass]]\nname = 'replace'\n{edit}"));
+    assert_eq!(run(&format!("--config {reporting}")).statuses, "0");
+}
+
 /// The stand-in answers as if each thread that was launched had entered each block once.
 #[test]
 fn counts_come_back_by_kernel_and_opcode() {

@@ -1,9 +1,10 @@
 //! What the driver gets under each policy.
 
-use sass_container::{Entry, Fatbin};
 use sass_cubin::Cubin;
 
-use crate::rig::{LOAD_CALLS, Rig, bytes_of, code_of, cubins_in, is_neutralized};
+use crate::rig::{
+    LOAD_CALLS, Rig, Run, bytes_of, code_of, cubins_in, damaged_fatbins, fatbin_of, is_neutralized,
+};
 
 fn by_each_call(image: &str) -> String {
     LOAD_CALLS.map(|call| format!("{call} {image}")).join(" ") + " wrapped " + image
@@ -64,12 +65,33 @@ fn the_driver_gets_only_the_cubins_of_the_gpus_concerned() {
 #[test]
 fn code_for_other_gpus_is_not_judged() {
     let rig = Rig::new();
-    let entry = |sm: &str, cubin| Entry::of_cubin(sm.parse().unwrap(), bytes_of(cubin));
-    let entries = vec![entry("sm_70", "infer.cubin"), entry("sm_90", "clean.cubin")];
-    let steps = format!("wrapped {}", rig.file("mixed", Fatbin { entries }.to_bytes().unwrap()));
+    let mixed = fatbin_of(&[("sm_70", "infer.cubin"), ("sm_90", "clean.cubin")]);
+    let steps = format!("wrapped {}", rig.file("mixed", mixed));
     let run = rig.run("--policy refuse", &steps);
     assert!(cubins_in(&run.images("load")[0]) == [bytes_of("clean.cubin")]);
     assert_eq!(rig.with("STAND_IN_GPUS", 120).run("--policy refuse", &steps).statuses, "209");
+}
+
+#[test]
+fn tegra_gpus_follow_the_rules_of_scan() {
+    // An Orin may pass over the sm_80 cubin for the PTX, so the driver gets what that compiles to.
+    let orin = Rig::new().with("STAND_IN_GPUS", 87).with("STAND_IN_LINKED", "clean.cubin");
+    let run = orin.run("", "wrapped infer.fatbin");
+    assert!(run.images("link") == [bytes_of("ptx.fatbin")]);
+    assert!(cubins_in(&run.images("load")[0]) == [bytes_of("clean.cubin")]);
+
+    let ada = Rig::new().with("STAND_IN_GPUS", 89);
+    let fatbin = ada.file("k", fatbin_of(&[("sm_86", "infer.cubin"), ("sm_87", "clean.cubin")]));
+    assert_eq!(ada.run("--policy refuse", &format!("wrapped {fatbin}")).statuses, "800");
+}
+
+#[test]
+fn an_entry_of_unknown_kind_beside_a_cubin_is_incomplete() {
+    let rig = Rig::new();
+    let mut fatbin = fatbin_of(&[("sm_90", "infer.cubin"), ("sm_90", "clean.cubin")]);
+    fatbin[16] = 0x77;
+    let run = rig.run("", &format!("wrapped {}", rig.file("k", fatbin)));
+    assert_eq!(run.logged("load", "verdict"), ["incomplete"]);
 }
 
 #[test]
@@ -91,11 +113,38 @@ fn the_linker_gets_the_callers_options_and_its_answers_go_back() {
     let run = Rig::new().with("STAND_IN_LINKED", "clean.cubin").run("", "with-options infer.ptx");
     assert_eq!(run.traced("link-option"), ["0=32", "4=100"]);
     assert_eq!(run.statuses, "7 0");
-    assert!(run.traced("load-options").is_empty());
+    assert!(run.traced("load-option").is_empty());
     assert_eq!(
-        Rig::new().run("--policy refuse", "with-options clean.cubin").traced("load-options"),
-        ["given"]
+        Rig::new().run("--policy refuse", "with-options clean.cubin").traced("load-option"),
+        ["10=1", "0=32", "4=100"]
     );
+}
+
+#[test]
+fn each_compilation_and_the_load_get_the_whole_log_buffer() {
+    let sizes = |run: &Run, what| {
+        run.traced(what).into_iter().filter(|it| it.starts_with("4=")).collect::<Vec<_>>().join(" ")
+    };
+    let two_gpus = Rig::new().with("STAND_IN_LINKED", "clean.cubin").with("STAND_IN_GPUS", "90,80");
+    let run = two_gpus.run("", "with-options infer.ptx");
+    assert_eq!((sizes(&run, "link-option"), run.statuses), ("4=100 4=100".into(), "7 0".into()));
+
+    // The linker fails on the fatbin and on its PTX, and the driver then has its own try.
+    let run = Rig::new().run("", "with-options ptx.fatbin");
+    assert_eq!([sizes(&run, "link-option"), sizes(&run, "load-option")], ["4=100 4=100", "4=100"]);
+    assert_eq!(Rig::new().run("--policy refuse", "with-options ptx.fatbin").statuses, "7 218");
+}
+
+#[test]
+fn preferred_ptx_is_judged_unless_a_cubin_is_an_exact_match() {
+    for (gpu, step, compilations) in
+        [(86, "preferring-ptx", 1), (86, "with-options", 0), (80, "preferring-ptx", 0)]
+    {
+        let rig = Rig::new().with("STAND_IN_GPUS", gpu).with("STAND_IN_LINKED", "clean.cubin");
+        let run = rig.run("", &format!("{step} infer.fatbin"));
+        assert_eq!(run.images("link").len(), compilations, "{gpu} {step}");
+        assert_eq!(run.logged("load", "verdict"), [["match", "clean"][compilations]]);
+    }
 }
 
 #[test]
@@ -146,8 +195,8 @@ fn what_cannot_be_analysed_is_refused_unless_allowed() {
         format!("cuModuleLoad {}", rig.file("binary", b"\x01\0\x02")),
         format!("cuModuleLoad {}", edited("infer.fatbin", 24, 1 << 30)),
         // Sizes that reach past the memory that holds the image.
-        format!("wrapped {}", edited("infer.fatbin", 8, 1 << 19)),
-        format!("wrapped {}", edited("infer.fatbin", 8, u64::MAX)),
+        format!("wrapped {}", edited("clean.fatbin", 8, 1 << 19)),
+        format!("wrapped {}", edited("clean.fatbin", 8, u64::MAX)),
         format!("cuModuleLoadData {}", edited("clean.cubin", 0x28, 1 << 19)),
     ] {
         let run = rig.run("--policy neutralize", &steps);
@@ -171,6 +220,24 @@ fn a_gap_that_is_allowed_does_not_excuse_a_match() {
     };
     assert_eq!(run("refuse").statuses, "800");
     assert!(is_neutralized(&run("neutralize").images("load")[0]));
+}
+
+#[test]
+fn a_match_in_the_readable_part_of_a_damaged_fatbin_counts() {
+    let rig = Rig::new();
+    for (hostile, harmless) in
+        damaged_fatbins("infer.cubin").iter().zip(damaged_fatbins("clean.cubin"))
+    {
+        let run = |policy, image: &[u8]| {
+            let steps = format!("cuModuleLoad {0} wrapped {0}", rig.file("damaged", image));
+            rig.run(&format!("--policy {policy} --on-incomplete allow"), &steps)
+        };
+        assert_eq!(run("refuse", hostile).statuses, "800 800");
+        let loaded = run("neutralize", hostile).images("load");
+        assert!(loaded.len() == 2 && loaded.iter().all(|it| is_neutralized(&cubins_in(it)[0])));
+        assert_eq!(run("audit", hostile).logged("load", "verdict"), ["match"; 2]);
+        assert_eq!(run("refuse", &harmless).statuses, "0 0");
+    }
 }
 
 #[test]

@@ -86,6 +86,7 @@ fn enforcement_outlives_the_command() {
     let script = "./linked cuModuleLoad infer.cubin function infer_kernel read-input \
         launch function scramble launch cuModuleLoad clean.cubin; ./linked cuModuleLoad clean.cubin";
     assert_eq!(after_the_command("--policy block", script), "800 0 800 800 ");
+    assert_eq!(after_the_command("--policy block --on-incomplete allow", script), "800 0 800 800 ");
     assert_eq!(after_the_command("--policy audit", script), "0 0 0 0 ");
 }
 

@@ -7,7 +7,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use sass_container::{Fatbin, ImageKind};
+use sass_container::{Entry, Fatbin, ImageKind};
 use sass_cubin::Cubin;
 use sass_testkit::{cubin, nvcc, nvcc_text, output_of, repository};
 use serde_json::Value;
@@ -48,6 +48,7 @@ fn build_programs(folder: &Path) {
     build("driver.c", "libcuda.so.1", &library);
     build("driver.c", "old-driver", &[&library[..], &["-DOLD"]].concat());
     build("client.c", "client", &[]);
+    build("client.c", "static", &["-static"]);
     build("check/allocator.c", "allocator", &["libcuda.so.1", "-Wl,-rpath,$ORIGIN"]);
     build("client.c", "linked", &["-DLINKED", "-fno-plt", "libcuda.so.1", "-Wl,-rpath,$ORIGIN"]);
 }
@@ -67,6 +68,8 @@ fn build_images(folder: &Path) {
     let mut fatbin = Fatbin::parse(read("infer.fatbin")).unwrap();
     fatbin.entries.retain(|entry| entry.kind() == ImageKind::Ptx);
     write("ptx.fatbin", &fatbin.to_bytes().unwrap());
+    let clean = Entry::of_cubin("sm_90".parse().unwrap(), read("clean.cubin"));
+    write("clean.fatbin", &Fatbin { entries: vec![clean] }.to_bytes().unwrap());
     write("infer.ptx", &fatbin.entries[0].load().unwrap());
     write("unknown.cubin", &with_unknown_word(read("clean.cubin")));
     write("unknown-infer.cubin", &with_unknown_word(read("infer.cubin")));
@@ -80,8 +83,32 @@ fn with_unknown_word(mut cubin: Vec<u8>) -> Vec<u8> {
     cubin
 }
 
+/// A fatbin of shared cubins, each under the target that is given with it.
+pub fn fatbin_of(cubins: &[(&str, &str)]) -> Vec<u8> {
+    let entry = |&(sm, name): &(&str, _)| Entry::of_cubin(sm.parse().unwrap(), bytes_of(name));
+    Fatbin { entries: cubins.iter().map(entry).collect() }.to_bytes().unwrap()
+}
+
+/// Fatbins whose first entry is the whole `cubin`, and that are then damaged in each way.
+pub fn damaged_fatbins(cubin: &str) -> [Vec<u8>; 4] {
+    let second = fatbin_of(&[("sm_90", cubin)]).len();
+    let edited = |at: usize, value: u64| {
+        let mut bytes = fatbin_of(&[("sm_90", cubin), ("sm_90", "clean.cubin")]);
+        bytes[at..at + 8].copy_from_slice(&value.to_le_bytes());
+        bytes
+    };
+    // The second entry's header and its size; the fatbin's size, past its memory and past any.
+    [edited(second, 0), edited(second + 8, 1 << 30), edited(8, 1 << 19), edited(8, u64::MAX)]
+}
+
 pub fn part(name: &str) -> PathBuf {
     PARTS.join(name)
+}
+
+/// The names of the functions that a shared library exports.
+pub fn exports_of(library: &Path) -> Vec<String> {
+    let listing = output_of(Command::new("nm").args(["-D", "--defined-only"]).arg(library));
+    listing.lines().filter_map(|line| Some(line.split_once(" T ")?.1.to_owned())).collect()
 }
 
 pub fn bytes_of(name: &str) -> Vec<u8> {
@@ -152,6 +179,7 @@ impl Rig {
         let inherited = env::var("LD_LIBRARY_PATH").unwrap_or_default();
         command.env("LD_LIBRARY_PATH", format!("{}:{inherited}", PARTS.display()));
         command.env("XDG_CACHE_HOME", self.path("cache")).env("TMPDIR", self.folder.path());
+        command.env("XDG_STATE_HOME", self.path("state"));
         command.env("STAND_IN_RECORD", self.path("record")).current_dir(&*PARTS);
         command.envs(self.variables.iter().cloned());
         command
@@ -163,6 +191,15 @@ impl Rig {
         command.arg("intercept").arg("--log").arg(self.path("record/log"));
         command.args(options.split_whitespace()).arg("--");
         command
+    }
+
+    /// Runs the words of `line` under `check`, and returns its JSON report too.
+    pub fn check(&self, line: &str) -> (Run, Value) {
+        let mut command = self.program(EXECUTABLE);
+        command.args(["check", "--format", "json", "-o"]).arg(self.path("record/report"));
+        let run = self.finish(command.args(line.split_whitespace()).output().unwrap());
+        let report = fs::read(self.path("record/report")).expect(&run.stderr);
+        (run, serde_json::from_slice(&report).unwrap())
     }
 
     /// Runs the words of `line` under `intercept`.

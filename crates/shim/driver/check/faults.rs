@@ -5,11 +5,12 @@
 use std::{
     process,
     sync::{
-        Mutex, PoisonError,
+        Mutex,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
 
+use super::{captures::unless_capturing, lock};
 use crate::{
     command, gpus,
     ledger::{self, Fault},
@@ -35,7 +36,14 @@ pub fn after_waiting(forward: impl Fn() -> Status) -> Status {
 /// Runs as the process ends. `device` has the ledger.
 pub fn hand_in_last(device: Device) {
     const CONTEXT_IS_DESTROYED: Status = 709;
-    let last = || real::cuCtxSynchronize().and_then(|()| hand_in());
+    let last = || {
+        if unless_capturing(real::cuCtxSynchronize).transpose()?.is_none() {
+            tell(
+                "it ended during a stream capture, so its last kernels were not waited for".into(),
+            );
+        }
+        hand_in()
+    };
     let result = match gpus::in_context(|it| it == device, last) {
         // Many programs end with a reset, which the ledger outlives.
         Err(CONTEXT_IS_DESTROYED) => gpus::in_primary_context(device, last),
@@ -61,7 +69,7 @@ fn hand_in() -> Result<(), Status> {
     /// The number of faults that the command has, and the header as it was last read.
     static SEEN: Mutex<(usize, [u32; 2])> = Mutex::new((0, [0; 2]));
     let Some(token) = memory::token() else { return Ok(()) };
-    let (seen, header) = &mut *SEEN.lock().unwrap_or_else(PoisonError::into_inner);
+    let (seen, header) = &mut *lock(&SEEN);
     let words = memory::peek(0, ledger::HEAP_QUARANTINE as usize)?;
     let word = |place: u32| u32::from_le_bytes(words.as_chunks().0[place as usize / 4]);
     let new @ [count, overflowed] = [ledger::FAULT_COUNT, ledger::HEAP_OVERFLOWED].map(word);

@@ -1,15 +1,36 @@
 //! The ledger's table of the host's allocations, and our own copy of it.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use crate::{
-    ledger::{self, Allocator},
-    memory,
-    protocol::{OUT_OF_MEMORY, Status},
-    real::{self, Handle},
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    sync::{Mutex, MutexGuard},
 };
 
-#[derive(Clone, Copy)]
+use super::{faults, lock};
+use crate::{
+    ledger::{self, Allocator},
+    memory::{self, on_own_stream},
+    protocol::{OUT_OF_MEMORY, Status},
+    real::{self, Handle, get},
+};
+
+/// Unlike the shim's other state, the table stays locked while the driver copies it to the device.
+pub fn table() -> MutexGuard<'static, Table> {
+    static TABLE: Mutex<Table> =
+        Mutex::new(Table { allocations: BTreeMap::new(), taken: BTreeSet::new(), levels: 0 });
+    lock(&TABLE)
+}
+
+/// Under `check`, makes `change` and waits until the device has it.
+pub fn update(change: impl FnOnce(&mut Table, Handle) -> Result<(), Status>) {
+    if super::is_on()
+        && let Err(status) = on_own_stream(|stream| change(&mut table(), stream))
+    {
+        faults::tell_of_gap("the ledger of allocations could not be written", status);
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
 pub struct Allocation {
     pub start: u64,
     pub end: u64,
@@ -20,6 +41,12 @@ pub struct Allocation {
 }
 
 impl Allocation {
+    /// A live one, of the current context.
+    pub fn new(allocator: Allocator, Range { start, end }: Range<u64>) -> Self {
+        let context = get(real::cuCtxGetCurrent).unwrap_or_default();
+        Self { start, end, allocator, is_freed: false, context }
+    }
+
     pub fn state(&self) -> u32 {
         self.allocator as u32 | if self.is_freed { ledger::FREED } else { 0 }
     }
@@ -34,10 +61,6 @@ pub struct Table {
 }
 
 impl Table {
-    pub const fn new() -> Self {
-        Self { allocations: BTreeMap::new(), taken: BTreeSet::new(), levels: 0 }
-    }
-
     pub fn holding(&self, address: u64) -> Option<Allocation> {
         self.overlapping(address, address.saturating_add(1)).next()
     }
@@ -47,8 +70,26 @@ impl Table {
         before.take_while(move |allocation| allocation.end > start)
     }
 
-    /// Adds `new`, which overlaps nothing.
-    pub fn insert(&mut self, new: Allocation, stream: Handle) -> Result<(), Status> {
+    /// Puts `new` in place of all that overlaps `range`. The old entries go last, so that a kernel
+    /// that is running still finds the memory that both hold.
+    pub fn replace(
+        &mut self,
+        range: Range<u64>,
+        new: &[Allocation],
+        stream: Handle,
+    ) -> Result<(), Status> {
+        let starts: Vec<_> = self.overlapping(range.start, range.end).map(|it| it.start).collect();
+        let old: Vec<_> = starts.iter().filter_map(|it| self.allocations.remove(it)).collect();
+        new.iter().try_for_each(|&allocation| self.insert(allocation, stream))?;
+        for &(_, slot) in &old {
+            self.taken.remove(&slot);
+            erase(entry(slot), stream)?;
+        }
+        // The bounds of freed memory left the cache when it was freed.
+        if old.iter().all(|(it, _)| it.is_freed) { Ok(()) } else { clear_cache(stream) }
+    }
+
+    fn insert(&mut self, new: Allocation, stream: Handle) -> Result<(), Status> {
         let (levels, first) = ledger::filing(new.start, new.end - new.start);
         let slot = (first..ledger::SLOTS - 1).find(|slot| !self.taken.contains(slot));
         let slot = slot.ok_or(OUT_OF_MEMORY)?;
@@ -68,22 +109,15 @@ impl Table {
         fill(entry(*slot) + ledger::ENTRY_STATE, allocation.state(), 4, stream)?;
         clear_cache(stream)
     }
-
-    pub fn remove(&mut self, start: u64, stream: Handle) -> Result<(), Status> {
-        let Some((allocation, slot)) = self.allocations.remove(&start) else { return Ok(()) };
-        self.taken.remove(&slot);
-        write(entry(slot), &[ledger::REMOVED, 0], stream)?;
-        if allocation.is_freed { Ok(()) } else { clear_cache(stream) }
-    }
 }
 
-/// Forgets all objects of the in-kernel heap.
-pub fn clear_heap(stream: Handle) -> Result<(), Status> {
-    fill(ledger::HEAP_QUARANTINE, 0, 4 * ledger::QUARANTINED_OBJECTS, stream)?;
-    fill(entry(ledger::SLOTS), 0, ledger::SLOTS * ledger::ENTRY_BYTES, stream)
+/// Removes the entry at `place`, and leaves a mark that searches go past.
+pub fn erase(place: u32, stream: Handle) -> Result<(), Status> {
+    write(place, &[ledger::REMOVED, 0], stream)
 }
 
-fn entry(slot: u32) -> u32 {
+/// The place of a slot in the ledger. The heap's slots follow the host's.
+pub fn entry(slot: u32) -> u32 {
     ledger::TABLE + slot * ledger::ENTRY_BYTES
 }
 
@@ -91,7 +125,7 @@ fn clear_cache(stream: Handle) -> Result<(), Status> {
     fill(ledger::CACHE, 0, ledger::CACHE_BYTES, stream)
 }
 
-fn fill(place: u32, word: u32, bytes: u32, stream: Handle) -> Result<(), Status> {
+pub fn fill(place: u32, word: u32, bytes: u32, stream: Handle) -> Result<(), Status> {
     real::cuMemsetD32Async(memory::address()? + u64::from(place), word, bytes as usize / 4, stream)
 }
 

@@ -6,10 +6,10 @@
 use std::{
     collections::BTreeMap,
     ffi::{CString, c_char},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
 };
 
-use super::allocations;
+use super::{allocations, lock};
 use crate::{
     ledger::Allocator,
     load::Product,
@@ -28,7 +28,7 @@ struct Libraries {
 fn libraries() -> MutexGuard<'static, Libraries> {
     static ALL: Mutex<Libraries> =
         Mutex::new(Libraries { all: Vec::new(), entered: BTreeMap::new() });
-    ALL.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&ALL)
 }
 
 pub fn loaded(owner: Handle, product: Product, names: Vec<String>) {
@@ -49,16 +49,8 @@ pub fn unloading(owner: Handle) {
     }
 }
 
-#[inline]
-pub fn before_launch() {
-    if super::is_on() {
-        enter_libraries();
-    }
-}
-
-#[cold]
-fn enter_libraries() {
-    let Ok(handle @ 1..) = get(real::cuCtxGetCurrent) else { return };
+/// Enters the variables that `handle`, the current context, has not had entered yet.
+pub fn enter_libraries(handle: Handle) {
     // A reset keeps a context's handle, and changes its id.
     let context = get(|it| real::cuCtxGetId(handle, it)).unwrap_or(handle as u64);
     let Libraries { all, entered } = &mut *libraries();

@@ -7,7 +7,7 @@ use crate::{
     check::{
         self,
         allocations::{self, Release, Request, adopt},
-        faults,
+        captures, faults, reservations,
     },
     launch::stream_of,
     ledger::Allocator::{Device, Graph, Managed, Mapped, Pinned, StreamOrdered},
@@ -91,10 +91,10 @@ hooks! {
     // Other ways to memory.
 
     [cuMemAddressReserve](result: *mut u64, size: usize, alignment: usize, hint: u64, flags: u64)
-    |_, forward| noting(forward, || adopt(Mapped, &[(*result, size)]));
+    |_, forward| noting(forward, || reservations::reserved(*result, size));
 
     [cuMemAddressFree](start: u64, size: usize)
-    |_, forward| noting(forward, || allocations::forget(start));
+    |_, forward| noting(forward, || reservations::freed(start));
 
     [cuMemHostRegister_v2](start: u64, size: usize, flags: c_uint) |_, forward| noting(forward, || {
         adopt(Mapped, &[(start, size)]);
@@ -123,9 +123,37 @@ hooks! {
     ) |_, forward| noting(forward, || adopt(Graph, &[((*node).address, (*node).size)]));
 
     [cuDevicePrimaryCtxReset, cuDevicePrimaryCtxReset_v2](device: c_int)
-    |_, forward| allocations::end_context(forward);
+    |_, forward| check::reset_device(device, forward);
 
-    [cuCtxDestroy_v2](context: Handle) |_, forward| allocations::end_context(forward);
+    [cuCtxDestroy_v2](context: Handle) |_, forward| check::destroy_context(context, forward);
+
+    // Stream captures.
+
+    [cuStreamBeginCapture, cuStreamBeginCapture_ptsz](stream: Handle)
+    |call, forward| captures::begin(stream_of(call, stream), forward);
+
+    [cuStreamBeginCapture_v2, cuStreamBeginCapture_v2_ptsz](stream: Handle, mode: c_uint)
+    |call, forward| captures::begin(stream_of(call, stream), forward);
+
+    [cuStreamBeginCaptureToGraph, cuStreamBeginCaptureToGraph_ptsz](
+        stream: Handle, graph: Handle, dependencies: Opaque, edges: Opaque, count: usize,
+        mode: c_uint,
+    ) |call, forward| captures::begin(stream_of(call, stream), forward);
+
+    [cuStreamBeginRecaptureToGraph, cuStreamBeginRecaptureToGraph_ptsz](
+        stream: Handle, mode: c_uint, graph: Handle, callback: Opaque, data: Opaque,
+    ) |call, forward| captures::begin(stream_of(call, stream), forward);
+
+    [cuStreamBeginCaptureToCig, cuStreamBeginCaptureToCig_ptsz](stream: Handle, parameters: Opaque)
+    |call, forward| captures::begin(stream_of(call, stream), forward);
+
+    [cuStreamEndCapture, cuStreamEndCapture_ptsz](stream: Handle, graph: Opaque)
+    |call, forward| captures::end(stream_of(call, stream), forward);
+
+    [cuStreamEndCaptureToCig, cuStreamEndCaptureToCig_ptsz](stream: Handle)
+    |call, forward| captures::end(stream_of(call, stream), forward);
+
+    [cuStreamDestroy_v2](stream: Handle) |_, forward| noting(forward, || captures::forget_stream(stream));
 
     // Waits.
 

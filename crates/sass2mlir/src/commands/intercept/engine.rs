@@ -37,7 +37,9 @@ impl Engine {
     pub fn new(args: &EngineArgs, session: &Session) -> Result<Self> {
         let load = |config| apply::load_pipeline(config, args.passes.as_deref());
         let pipeline = args.config.as_deref().map(load).transpose()?;
-        Ok(Self { catalog: session.catalog, scanner: args.scanner.load(session)?, pipeline })
+        let scanner = args.scanner.load(session)?;
+        let pipeline = pipeline.map(|pipeline| pipeline.allowing(scanner.allowed().clone()));
+        Ok(Self { catalog: session.catalog, scanner, pipeline })
     }
 }
 
@@ -52,7 +54,7 @@ impl sass_intercept::Engine for Engine {
         let place = report.detail.map_or_else(String::new, |detail| format!(" ({detail})"));
         let unanalysed = report.unanalysed.map(|reason| reason + &place).into_iter().collect();
         let contents = Cubin::parse(cubin).as_ref().map(Scan::of_kernels).unwrap_or_default();
-        Scan { sm: report.sm, findings: report.findings, unanalysed, ..contents }
+        Scan { findings: report.findings, unanalysed, ..contents }
     }
 
     fn neutralize(&self, cubin: &[u8], functions: &BTreeSet<String>) -> Result<Vec<u8>, String> {

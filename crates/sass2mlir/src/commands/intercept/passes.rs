@@ -36,7 +36,9 @@ pub fn run(
         match event.kind {
             EventKind::Finding => findings.push(event),
             EventKind::Patched => drop(report.changed.insert(event.function)),
-            EventKind::Refused => drop(report.refused.insert(event.function, event.message)),
+            EventKind::Refused if event.is_applying => {
+                report.refused.insert(event.function, event.message);
+            }
             _ => {}
         }
     }
