@@ -74,6 +74,9 @@ def under_check(command: Sequence[str], seconds: float, *flags: str) -> Run:
         run.trouble = "; ".join(gap["reason"] for gap in report["gaps"])
     elif run.reports and run.status != 1:
         run.trouble = run.trouble or f"errors, but exit {run.status}"
+    elif report["partly_checked"]:
+        # That gives exit 3, and the report has the program's own code.
+        run.status = report["summary"]["exit_code"]
     return run
 
 

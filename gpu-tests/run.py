@@ -1,4 +1,8 @@
-"""Checks interception and rewriting on a real GPU. Each check prints its figures."""
+"""Checks interception and rewriting on a real GPU. Each check prints its figures.
+
+Those that hold a time to a limit run first, one by one. The others then run side by side, so name
+one alone to measure its times.
+"""
 
 import argparse
 import json
@@ -7,7 +11,9 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
@@ -16,7 +22,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 SASS2MLIR = HERE / "sass2mlir"
 SCRATCH = Path(tempfile.mkdtemp(prefix="gpu-test-"))
-SECONDS = 150
+SECONDS = 300
 BUILDS = ["static-13", "shared-13", "static-12", "shared-12", "rdc", "rdc-ptx", "debug"]
 WORKLOAD = (sys.executable, "workload.py")
 LOAD_CALLS = (sys.executable, "load_calls.py")
@@ -63,23 +69,29 @@ class Run:
         return {key: value for key, value in self.printed.items() if not key.startswith(varying)}
 
 
-def run(*command: object) -> Run:
+def run(*command: object, codes: tuple[int, ...] = (0,)) -> Run:
     words = [str(word) for word in command]
     start = time.perf_counter()
     done = subprocess.run(
         ["timeout", str(SECONDS), *words], cwd=HERE, capture_output=True, text=True, check=False
     )
     seconds = time.perf_counter() - start
-    require(not done.returncode, f"{words} exited {done.returncode}: {done.stderr[-2000:]}")
+    status = done.returncode
+    require(status in codes, f"{words} exited {status}: {done.stderr[-2000:]}")
     printed = {}
     for line in done.stdout.splitlines():
         printed |= json.loads(line) if line.startswith("{") else {line: "printed"}
     return Run(printed, [], seconds)
 
 
-@cache
+run_once = cache(run)
+TURNS: dict[tuple[str, ...], threading.Lock] = defaultdict(threading.Lock)
+
+
 def plain(*command: str) -> Run:
-    return run(*command)
+    """The one unwatched run of `command`, for which all other checks that want it wait."""
+    with TURNS[command]:
+        return run_once(*command)
 
 
 def config(name: str) -> Path:
@@ -88,20 +100,36 @@ def config(name: str) -> Path:
     return path
 
 
-def watched(*command: str, policy: str = "neutralize", using: str | None = None) -> Run:
+def intercepted(*command: str, options: list) -> Run:
     log = Path(tempfile.mkdtemp(dir=SCRATCH), "log.jsonl")
-    options = ["--policy", policy, "--log", log, "--cache", SCRATCH / "cache"]
-    options += ["--config", config(using)] if using else []
-    done = run(SASS2MLIR, "intercept", *options, "--", *command)
+    done = run(SASS2MLIR, "intercept", "--log", log, *options, "--", *command)
     done.log = [json.loads(line) for line in log.read_text().splitlines()]
+    return done
+
+
+def watched(*command: str, policy: str = "neutralize", using: str | None = None) -> Run:
+    """Nothing may go unjudged. What a pass refuses is for `rewritten_share` to weigh."""
+    passes = ["--config", config(using), "--on-incomplete", "allow"] if using else []
+    done = intercepted(*command, options=["--policy", policy, *passes])
     require(not done.summary["blind_spots"], f"{command}: {done.events('blind-spot')[:3]}")
-    gaps = [line["unanalysed"] for line in done.events("verdict") if line["unanalysed"]]
+    gaps = [gap for line in done.events("verdict") for gap in line["unanalysed"]]
+    gaps = [gap for gap in gaps if not gap.startswith("a pass had to refuse")]
     require(not gaps, f"{command}: unanalysed: {gaps[:3]}")
     return done
 
 
-def in_parallel(work, items) -> list:
-    with ThreadPoolExecutor(4) as pool:
+def checked(*command: str, codes: tuple[int, ...]) -> tuple[Run, dict]:
+    """A run under `check`, and its report. Each kernel must be instrumented, if only in part."""
+    path = Path(tempfile.mkdtemp(dir=SCRATCH), "report.json")
+    done = run(SASS2MLIR, "check", "--format", "json", "-o", path, "--", *command, codes=codes)
+    report = json.loads(path.read_text())
+    problems = report["not_instrumented"] + report["gaps"]
+    require(not problems, f"{command}: {problems[:3]}")
+    return done, report
+
+
+def in_parallel(work, items, threads: int = 5) -> list:
+    with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(work, items))
 
 
@@ -116,7 +144,6 @@ def require_same(done: Run, *command: str) -> None:
 
 
 def require_neutralized(done: Run, *command: str) -> str:
-    """Other work on the GPU would spoil these times, so no check runs beside this."""
     require_same(done, *command)
     before = plain(*command).printed["infer_long"]
     short, long = done.printed["infer_short"], done.printed["infer_long"]
@@ -223,27 +250,50 @@ def rewrite_own_kernels(using: str) -> str:
     return rewritten_share(in_parallel(attempt, OWN_PROGRAMS))
 
 
-def check_bounds_own() -> str:
-    def attempt(command: tuple[str, ...]) -> None:
-        require_same(run(SASS2MLIR, "check", "--", *command), *command)
+def without_false_alarms(commands: list[tuple[str, ...]]) -> str:
+    def attempt(command: tuple[str, ...]) -> str:
+        plain(*command)
+        done, report = checked(*command, codes=(0, 1, 3))
+        require(not report["errors"], f"{command}: {report['errors'][:3]}")
+        require_same(done, *command)
+        return "{kernels_launched} ({partly_checked})".format_map(report["summary"])
 
-    programs = [*OWN_PROGRAMS, ("./kernels-shared-12",), ("./memory_uses",)]
-    in_parallel(attempt, programs)
-    return f"identical results and no report from {len(programs)} programs"
+    kernels = ", ".join(in_parallel(attempt, commands))
+    return f"the same results and no error; kernels launched (partly checked): {kernels}"
+
+
+def check_bounds_own() -> str:
+    more = [("./kernels-shared-12",), ("./memory_uses",), (sys.executable, "driver_uses.py")]
+    return without_false_alarms([*OWN_PROGRAMS, *more])
 
 
 def check_bounds_libraries() -> str:
-    """Without PyTorch's own allocator, each tensor has its own bounds."""
-    command = ("env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1", sys.executable, "libraries.py")
     steps = ["convolutions", "transformer", "indexing", "transforms", "factorizations"]
+    return without_false_alarms([(sys.executable, "libraries.py", step) for step in steps])
 
-    def attempt(step: str) -> int:
-        report = SCRATCH / f"{step}.json"
-        done = run(SASS2MLIR, "check", "--format", "json", "-o", report, "--", *command, step)
-        require_same(done, *command, step)
-        return json.loads(report.read_text())["summary"]["kernels_launched"]
 
-    return f"the same results and no report; kernels by step: {in_parallel(attempt, steps)}"
+def check_tensor_overflow() -> str:
+    correct = (sys.executable, "tensor_overflow.py")
+    faulty = (*correct, "faulty")
+    changed = plain(*faulty).printed["changed"]
+    require(changed, "unwatched, the kernel does not reach the next tensor")
+    done, report = checked(*faulty, codes=(1,))
+    errors = {(it["kind"], it["kernel"], it["allocation"]["size"]) for it in report["errors"]}
+    require(errors == {("out-of-bounds", "fill_with_ones", 4096)}, report)
+    require(not done.printed["changed"], f"the write was not skipped: {done.printed}")
+    checked(*correct, codes=(0,))
+    return f"reported {errors}; unwatched, it changes {changed} elements of the next tensor"
+
+
+def check_cuda_11() -> str:
+    command = (sys.executable, "cuda_11.py")
+    allowed = intercepted(*command, options=["--policy", "refuse", "--on-incomplete", "allow"])
+    require(allowed.printed == {"status": 0, "ran": True}, allowed.printed)
+    blocked = intercepted(*command, options=["--policy", "refuse"])
+    require(blocked.printed == {"status": 800, "ran": False}, blocked.printed)
+    named = [line["kernel"] for line in blocked.events("blind-spot")]
+    require(named == ["scramble"], blocked.log)
+    return "a kernel that its runtime loads unseen is blocked and named, unless that is allowed"
 
 
 def check_replace() -> str:
@@ -263,8 +313,7 @@ def rewrite_pytorch(using: str) -> str:
     require_same(done, *WORKLOAD)
     rounds = [it.printed["gpu_ms"] for it in (before, done)]
     times = f"script {done.seconds:.1f} s; GPU work {rounds[1]:.2f} ms (was {rounds[0]:.2f})"
-    print(f"    identical; {times}")
-    return rewritten_share([done])
+    return f"identical; {times}; {rewritten_share([done])}"
 
 
 def check_exact_counts() -> str:
@@ -284,22 +333,39 @@ def check_exact_counts() -> str:
     return f"{seen}; neutralized, infer_kernel executes {neutralized['infer_kernel']}"
 
 
-CHECKS = {
+TIMED_CHECKS = {
     "neutralize": check_neutralize,
-    "errors": check_errors,
     "patched-copy": check_patched_copy,
+    "overhead": check_overhead,
+}
+CHECKS = TIMED_CHECKS | {
+    "errors": check_errors,
+    "cuda-11": check_cuda_11,
     "load-calls": check_load_calls,
     "pytorch": check_pytorch,
-    "overhead": check_overhead,
     "pad-own": lambda: rewrite_own_kernels("pad"),
     "count-own": lambda: rewrite_own_kernels("count"),
     "bounds-own": check_bounds_own,
     "bounds-libraries": check_bounds_libraries,
+    "bounds-pytorch": lambda: without_false_alarms([WORKLOAD]),
+    "tensor-overflow": check_tensor_overflow,
     "replace": check_replace,
     "exact-counts": check_exact_counts,
     "pad-pytorch": lambda: rewrite_pytorch("pad"),
     "count-pytorch": lambda: rewrite_pytorch("count"),
 }
+
+
+def holds(name: str) -> bool:
+    start = time.perf_counter()
+    try:
+        verdict, figures = "ok", CHECKS[name]()
+    except Failure as failure:
+        verdict, figures = "FAILED", failure
+    print(
+        f"{verdict} {name} ({time.perf_counter() - start:.0f} s): {figures}\n", end="", flush=True
+    )
+    return verdict == "ok"
 
 
 def main() -> int:
@@ -308,17 +374,15 @@ def main() -> int:
     names = parser.parse_args().checks or list(CHECKS)
     if unknown := set(names) - set(CHECKS):
         parser.error(f"no such check: {' '.join(sorted(unknown))}")
-    os.environ["CUDA_CACHE_PATH"] = str(SCRATCH / "jit")
+    os.environ.update(CUDA_CACHE_PATH=str(SCRATCH / "jit"), XDG_CACHE_HOME=str(SCRATCH))
+    # `check` must find a tensor's bounds with no help.
+    for name in ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF", "PYTORCH_NO_CUDA_MEMORY_CACHING"):
+        os.environ.pop(name, None)
     subprocess.run([SASS2MLIR, "doctor"], check=True)
-    failures = 0
-    for name in names:
-        try:
-            print(f"ok {name}: {CHECKS[name]()}", flush=True)
-        except Failure as failure:
-            print(f"FAILED {name}: {failure}", flush=True)
-            failures += 1
-    print(f"{len(names) - failures}/{len(names)} checks hold; their logs are in {SCRATCH}")
-    return 1 if failures else 0
+    outcomes = [holds(name) for name in names if name in TIMED_CHECKS]
+    outcomes += in_parallel(holds, [name for name in names if name not in TIMED_CHECKS], len(names))
+    print(f"{sum(outcomes)}/{len(names)} checks hold; their logs are in {SCRATCH}")
+    return 0 if all(outcomes) else 1
 
 
 if __name__ == "__main__":

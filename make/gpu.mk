@@ -3,13 +3,15 @@
 
 GPU_BUNDLE ?= dist/gpu-tests
 GPU_SM ?= 90
+GPU_PROFILE ?= release
 
 GPU_CUDA := .tools/cuda/nvidia/cu13
 GPU_CUDA_12 := .tools/cuda-12/nvidia/cuda_runtime
+GPU_CUDA_11 := .tools/cuda-11/nvidia/cuda_runtime
 GPU_NVCC := $(GPU_CUDA)/bin/nvcc -L$(GPU_CUDA)/lib
 GPU_SCRIPTS := $(patsubst gpu-tests/%,%,$(wildcard gpu-tests/*.py)) Makefile
-GPU_PROGRAMS := $(addprefix kernels-,static-13 shared-13 static-12 shared-12 rdc rdc-ptx debug) launch_cost
-GPU_IMAGES := infer.cubin infer.fatbin infer.ptx infer-ptx.fatbin jump_table.cubin called_jump_table.cubin crowded.cubin
+GPU_PROGRAMS := $(addprefix kernels-,static-13 shared-13 static-12 shared-12 rdc rdc-ptx debug) launch_cost libcudart.so.11.0
+GPU_IMAGES := infer.cubin infer.fatbin infer.ptx infer-ptx.fatbin jump_table.cubin called_jump_table.cubin crowded.cubin accesses.cubin
 GPU_SOURCES := gpu-tests/kernels.cu kernels/infer.cu kernels/shapes.cu
 GPU_VIOLATIONS := $(patsubst gpu-tests/violations/%.cu,target/violations-sm_$(GPU_SM)/%.o,$(wildcard gpu-tests/violations/*.cu))
 
@@ -19,8 +21,8 @@ gpu-test check-suite check-cost: gpu-bundle
 	$(MAKE) -C $(GPU_BUNDLE) $@
 
 gpu-bundle: gpu-files
-	cargo build --release --locked -p sass2mlir
-	cp target/release/sass2mlir $(GPU_BUNDLE)
+	cargo build --profile $(GPU_PROFILE) --locked -p sass2mlir
+	install --strip target/$(GPU_PROFILE)/sass2mlir $(GPU_BUNDLE)
 
 gpu-files: gpu-check-files $(addprefix $(GPU_BUNDLE)/,$(GPU_PROGRAMS) $(GPU_IMAGES))
 
@@ -31,6 +33,10 @@ $(GPU_BUNDLE): | tools
 
 $(GPU_CUDA_12):
 	scripts/pip-into .tools/cuda-12 nvidia-cuda-runtime-cu12==12.9.79
+
+$(GPU_BUNDLE)/libcudart.so.11.0: | $(GPU_BUNDLE)
+	scripts/pip-into .tools/cuda-11 nvidia-cuda-runtime-cu11==11.8.89
+	cp $(GPU_CUDA_11)/lib/$(@F) $@
 
 $(addprefix $(GPU_BUNDLE)/,$(GPU_SCRIPTS)): $(GPU_BUNDLE)/%: gpu-tests/% | $(GPU_BUNDLE)
 	cp $< $@
