@@ -25,11 +25,15 @@ fn compile(patterns: impl IntoIterator<Item = String>) -> Result<GlobSet, GlobEr
 
 /// Globs over architecture names. `sm_9*`, `SM_9*` and `9*` mean the same.
 #[derive(Clone, Debug)]
-pub struct SmGlobs(Option<GlobSet>);
+pub struct SmGlobs {
+    /// `None` matches everything.
+    set: Option<GlobSet>,
+    gpus: Vec<Sm>,
+}
 
 impl SmGlobs {
     /// Every architecture.
-    pub const ALL: Self = Self(None);
+    pub const ALL: Self = Self { set: None, gpus: Vec::new() };
 
     /// The architectures that any of `patterns` matches.
     pub fn new(patterns: &[impl AsRef<str>]) -> Result<Self, GlobError> {
@@ -45,14 +49,25 @@ impl SmGlobs {
         if bare.iter().any(|text| text == "*") {
             return Ok(Self::ALL);
         }
-        compile(bare).map(|set| Self(Some(set)))
+        let globs = Self { set: Some(compile(bare)?), gpus: Vec::new() };
+        Ok(Self { gpus: Sm::known().filter(|&gpu| globs.names(gpu)).collect(), ..globs })
+    }
+
+    /// Whether some target of `gpu` is selected, with whatever letter.
+    pub fn names(&self, gpu: Sm) -> bool {
+        gpu.variants().any(|sm| self.matches(sm))
+    }
+
+    /// The known GPUs that it [names](Self::names), unless it matches everything.
+    pub fn gpus(&self) -> &[Sm] {
+        &self.gpus
     }
 
     /// Whether `sm` is selected, with or without its letter and under any of its names. So `sm_90`
     /// takes in `sm_90a`, and `sm_110` takes in `sm_101`.
     pub fn matches(&self, sm: Sm) -> bool {
         let mut names = sm.names().flat_map(|name| [name, name.with(Variant::Base)]);
-        self.0.as_ref().is_none_or(|set| names.any(|it| set.is_match(bare_name(&it.to_string()))))
+        self.set.as_ref().is_none_or(|set| names.any(|it| set.is_match(bare_name(&it.to_string()))))
     }
 }
 

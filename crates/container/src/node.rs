@@ -112,18 +112,17 @@ impl Place {
         fatbin.unfolded(&self.budget)
     }
 
-    /// The selected entries of the fatbin that is here, or else all as [`Problem::Unselected`].
+    /// The entries of the fatbin that is here, as far as `selection` hands them over.
     pub fn entries(&self, fatbin: &Fatbin, selection: &Selection) -> Vec<Image> {
-        let (id, selected) = (FatbinId::fresh(), selection.among(&fatbin.labels()));
-        let is_omitted = !selected.contains(&true);
-        let numbered = fatbin.entries.iter().enumerate();
-        numbered
-            .filter(|(index, _)| selected[*index] || is_omitted)
-            .map(|(index, entry)| {
+        let id = FatbinId::fresh();
+        let entries = selection.apply_to_entries(&fatbin.labels()).into_iter();
+        entries
+            .map(|(index, is_selected)| {
+                let entry = &fatbin.entries[index];
                 let (kind, sm) = (entry.kind(), entry.sm());
                 let name = format!("{index}.{sm}.{}", kind.extension());
                 let payload =
-                    if is_omitted { Err(Problem::Unselected) } else { entry.payload.clone() };
+                    if is_selected { entry.payload.clone() } else { Err(Problem::Unselected) };
                 Image {
                     location: self.location.join(Step::Place(name)),
                     kind,

@@ -18,8 +18,8 @@ pub enum Problem {
     /// Going on would pass one of the [`Limits`](crate::Limits).
     #[error("over the limit of {0}")]
     Limit(String),
-    /// It is an image of a module of which the [`Selection`](crate::Selection) takes nothing.
-    #[error("--sm or --gpu selects nothing of its module")]
+    /// The [`Selection`](crate::Selection) does not take the image.
+    #[error("--sm or --gpu leaves it out")]
     Unselected,
 }
 

@@ -7,7 +7,8 @@ use crate::{Image, ImageKind, Problem};
 /// Which images a walk hands over. The others are not unpacked.
 ///
 /// An image of unknown kind or target is always selected, since nothing shows that it is unwanted.
-/// Where nothing of a module is selected, its images are handed over with [`Problem::Unselected`].
+/// An image is handed over with [`Problem::Unselected`] where nothing of its module is selected,
+/// or where a GPU of the selected targets would load it.
 #[derive(Clone, Debug, Default)]
 pub enum Selection {
     /// Every image.
@@ -39,6 +40,18 @@ impl Selection {
         }
     }
 
+    /// The index of each entry of a fatbin that a walk hands over, and whether it is selected.
+    pub(crate) fn apply_to_entries(&self, labels: &[Label]) -> Vec<(usize, bool)> {
+        let selected = self.among(labels);
+        let gpus = if let Self::Targets(globs) = self { globs.gpus() } else { &[] };
+        let loaded: Vec<_> = gpus.iter().map(|&gpu| loaded_by(gpu, labels)).collect();
+        let is_all_omitted = !selected.contains(&true);
+        let is_handed_over = |&(index, is_selected): &(usize, bool)| {
+            is_selected || is_all_omitted || loaded.iter().any(|by_gpu| by_gpu[index])
+        };
+        selected.into_iter().enumerate().filter(is_handed_over).collect()
+    }
+
     /// An image that is in no fatbin, as a walk hands it over.
     pub(crate) fn apply_to_lone(&self, image: Image) -> Image {
         let Some(sm) = image.sm else { return image };
@@ -63,7 +76,7 @@ impl Selection {
     pub fn names(&self, gpu: Sm) -> bool {
         match self {
             Self::All => true,
-            Self::Targets(globs) => gpu.variants().any(|sm| globs.matches(sm)),
+            Self::Targets(globs) => globs.names(gpu),
             Self::Gpu(own) => own.renamed().number == gpu.renamed().number,
         }
     }

@@ -114,7 +114,7 @@ impl InputArgs {
 /// Calls `work` with all that `paths` hold, on all cores, and `consume` with its results, in order
 /// and on this thread. A terminal shows progress meanwhile.
 ///
-/// Of the modules that are not selected, `consume` hears only what [`Omissions`] passes for `gpus`.
+/// Of the images that are not selected, `consume` hears only what [`Omissions`] passes for `gpus`.
 pub fn run<R: Send>(
     walk: &Walk,
     gpus: Vec<Sm>,

@@ -1,4 +1,4 @@
-//! Decides which of the modules that a selection left out must be reported.
+//! Decides which of the images that a selection left out must be reported.
 
 use std::mem;
 

@@ -28,7 +28,7 @@ fn a_file_of_which_nothing_is_selected_is_incomplete() {
         assert_eq!(rows(&desk.scan(arguments, 3)["unanalysed"], "kind sm"), ["cubin sm_80"]);
         for format in ["text", "jsonl", "sarif"] {
             let run = desk.run(&format!("scan {arguments} --format {format}"));
-            assert!(run.code == 3 && run.stdout.contains("selects nothing"), "{run:?}");
+            assert!(run.code == 3 && run.stdout.contains("leaves it out"), "{run:?}");
         }
         for command in ["disasm", "crosscheck", "extract --list", "harvest -o ir"] {
             let run = desk.run(&format!("{command} {arguments}"));
@@ -42,12 +42,15 @@ fn a_file_of_which_nothing_is_selected_is_incomplete() {
 }
 
 #[test]
-fn a_module_that_a_selected_gpu_would_run_is_not_left_out_in_silence() {
+fn code_that_a_selected_gpu_would_run_is_not_left_out_in_silence() {
     let desk = Desk::new();
     desk.compile_clean("120.cubin", &["-cubin", "-arch", "sm_120"]);
     desk.pack("ptx", &["infer.ptx"]);
     desk.prepare("cat 120.cubin ptx > lib");
     assert_eq!(rows(&desk.scan("lib --sm sm_120", 3)["unanalysed"], "kind sm"), ["ptx sm_90"]);
+    desk.pack("both", &["120.cubin@120", "infer.ptx"]);
+    desk.scan("both --sm sm_120", 0);
+    assert_eq!(rows(&desk.scan("both --sm sm_100,sm_120", 3)["unanalysed"], "kind"), ["ptx"]);
 }
 
 #[test]
