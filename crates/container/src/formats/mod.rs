@@ -183,6 +183,11 @@ fn search(parts: &mut Parts, head: &[u8]) -> Result<()> {
         let image = Content::Image { kind, sm: None, payload: Ok(Packed::plain(whole)) };
         return parts.add(None, 0..parts.file.len(), image);
     }
-    let start = stream::add_unusual(parts, head)?;
-    carve::search(parts, start..whole.len())
+    let at = Candidate { start: 0, bytes: whole.clone() };
+    let taken = match stream::unusual_header(head) {
+        Some(coding) => stream::add_embedded(parts, &at, None, coding)?,
+        None if pickle::is_whole(&whole, head)? => pickle::recognize(parts, &at)?,
+        None => None,
+    };
+    carve::search(parts, taken.unwrap_or(0)..whole.len())
 }

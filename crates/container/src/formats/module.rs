@@ -4,12 +4,11 @@ use std::{io, ops::Range};
 
 use memchr::{memchr, memmem};
 
-use super::{Content, Parts, carve::Candidate, pickle, ptx};
+use super::{Content, Parts, carve::Candidate, ptx};
 use crate::{ImageKind, blob::CHUNK, coding::Packed, problem::Result, window::Window};
 
 pub(super) fn recognize(parts: &mut Parts, at: &Candidate) -> Result<Option<u64>> {
-    let head = at.bytes.read(0, Window::AHEAD)?;
-    let Some(sm) = ptx::target(&head) else { return pickle::ptx_line(parts, at, &head) };
+    let Some(sm) = ptx::target(&at.bytes.read(0, Window::AHEAD)?) else { return Ok(None) };
     let mut text = Text { window: Window::new(&at.bytes), end: at.bytes.len(), has_code: false };
     let (sound, len) = text.measure()?;
     parts.budget.take_bytes(len.max(text.window.total.saturating_sub(CHUNK as u64)))?;

@@ -38,17 +38,12 @@ pub(super) fn add_whole(parts: &mut Parts, coding: Coding) -> Result<u64> {
     Ok(len)
 }
 
-/// Tries the zlib windows and LZMA settings that are too rare, and too like other bytes, to be
-/// searched for everywhere. Returns how many bytes at the start of the file they take.
-pub(super) fn add_unusual(parts: &mut Parts, head: &[u8]) -> Result<u64> {
-    let coding = match () {
-        () if short_header(head).is_some() => return Ok(0),
-        () if is_lzma(head) => Coding::Lzma,
-        () if is_zlib(head) => Coding::Zlib,
-        () => return Ok(0),
-    };
-    let at = Candidate { start: 0, bytes: parts.file.clone() };
-    Ok(add_embedded(parts, &at, None, coding)?.unwrap_or(0))
+/// The coding that `head` starts with, if it has one of the zlib windows or LZMA settings that are
+/// too rare, and too like other bytes, to be searched for everywhere.
+pub(super) fn unusual_header(head: &[u8]) -> Option<Coding> {
+    let coding =
+        if is_lzma(head) { Some(Coding::Lzma) } else { is_zlib(head).then_some(Coding::Zlib) };
+    coding.filter(|_| short_header(head).is_none())
 }
 
 /// The coding whose short magic number `head` starts with, if the next bytes agree.

@@ -73,6 +73,9 @@ pub(super) fn stream(plain: &Blob, coding: Coding, room: Room) -> Result<Blob> {
             filler.resize(spare as usize, 0);
             extend(&stored, filler.into())
         }
-        _ => Err(too_large(stored.len(), room)),
+        (Some(_), _) => Err(Problem::Unsupported(
+            "the stream would get shorter, and what holds it may know its length".into(),
+        )),
+        (None, _) => Err(too_large(stored.len(), room)),
     }
 }

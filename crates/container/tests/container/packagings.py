@@ -72,6 +72,9 @@ def arrays(data):
         "big-endian": array(words(data, ">I"), hex),
         "long": array(words(data, "<Q"), "0x{:016x}ULL".format),
         "signed-long": array(words(data, "<q"), "{}LL".format),
+        "strings": json.dumps(list(map(hex, data))),
+        "pickle-0": pickle.dumps(list(data), 0),
+        "pickle-4": pickle.dumps(list(data), 4),
         "assembler": "k:\n" + "".join(f"\t.byte {it}\n" for it in data),
         "json": json.dumps({"size": 100000, "data": list(data)}, indent=4),
     }
@@ -91,6 +94,8 @@ def literals(data):
         "octal": c_string(data, "\\{:03o}"),
         "hex": c_string(data, '\\x{:x}""'),
         "json": json.dumps({"a": "b", "data": latin, "name": "k"}),
+        "pickle": pickle.dumps(latin, 4),
+        "bare": "".join(map("\\x{:02x}".format, data)),
         "utf-8": json.dumps([latin], ensure_ascii=False),
         "notebook": json.dumps({"source": ["import os\n", f"K = {data!r}\n"]}, indent=1),
     }
@@ -158,6 +163,8 @@ def strings(data):
     lines = [json.dumps(it) for it in text.splitlines(keepends=True)]
     return {
         "json": json.dumps({"ptx": text, "name": "k"}),
+        "lines": json.dumps(text.splitlines()),
+        "embedded-pickle": b"\0" + pickle.dumps(text, 0),
         "call": f"load({text!r}, 'k')",
         "c": "const char *k =\n" + "\n".join(lines) + ";\n",
         "c-continued": '"\\\n' + "\\\n".join(it[1:-1] for it in lines) + '";\n',

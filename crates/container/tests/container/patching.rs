@@ -133,7 +133,8 @@ fn a_linked_program_finds_its_fatbins_after_they_grew() {
         bench.run("cp -p program in");
         let program = fs::read(bench.path("program")).unwrap();
         let (_, output) = patched(&bench, &program, &[80, 90], 50_000).unwrap();
-        bench.run("./out > seen");
+        // Another test's child may still hold `out` open for writing, and so keep it from running.
+        bench.run("cp -p out copy; ./copy > seen");
         let expected = ["sm_80", "sm_90", "sm_80", "sm_90"].map(|sm| edited(&cubin(sm), 50_000));
         for path in [bench.path("seen"), output] {
             assert!(images(&path).into_iter().map(Some).eq(expected.clone()), "{flags}");

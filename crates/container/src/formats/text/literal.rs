@@ -8,26 +8,21 @@ use std::{
 use memchr::memchr3;
 
 use super::{MOST_COMMENTS, Run, SHORTEST, comment_len, leading_number, word_len};
-use crate::{blob::Spool, window::Window};
+use crate::{blob::Spool, formats::ptx, window::Window};
 
 /// The first run of literals that follow each other, and whose bytes differ from their text.
 pub(super) fn next(window: &mut Window, mut text: Range<u64>) -> io::Result<Option<Run>> {
     let mut bytes = Spool::default();
     while let Some(start) = window.find(text.clone(), 1, |it| memchr3(b'"', b'\'', b'\\', it))? {
-        if window.read(start..text.end)?[0] == b'\\' {
-            text.start = text.end.min(start + 2);
-            continue;
-        }
         bytes.clear();
-        let (mut end, mut is_closed) = read(window, start..text.end, &mut bytes)?;
-        // A quote that a short line does not close is an apostrophe.
-        if !is_closed && end < text.end && end - start < Window::AHEAD as u64 {
-            text.start = start + 1;
-            continue;
-        }
-        while let Some(len) = joint_len(window.read(end..text.end)?).filter(|_| is_closed) {
-            (end, is_closed) = read(window, end + len as u64..text.end, &mut bytes)?;
-        }
+        let end = match window.read(start..text.end)? {
+            // Escapes outside quotes are read to the end of their line.
+            [b'\\', b'x' | b'u' | b'0'..=b'3', ..] => {
+                read(window, start..text.end, None, &mut bytes)?.0
+            }
+            [b'\\', ..] => text.end.min(start + 2),
+            _ => read_joined(window, start..text.end, &mut bytes)?,
+        };
         if (SHORTEST as u64..(end - start).saturating_sub(2)).contains(&bytes.len()) {
             return Ok(Some(Run { range: start..end, readings: vec![bytes.finish()?] }));
         }
@@ -36,15 +31,49 @@ pub(super) fn next(window: &mut Window, mut text: Range<u64>) -> io::Result<Opti
     Ok(None)
 }
 
-/// Decodes the literal that `text` starts with. Returns its end, and whether a quote is there.
-fn read(window: &mut Window, text: Range<u64>, bytes: &mut Spool) -> io::Result<(u64, bool)> {
-    let (quote, mut at) = (window.read(text.clone())?[0], text.start + 1);
+/// Decodes the literals that `text` starts with, and returns their end.
+fn read_joined(window: &mut Window, text: Range<u64>, bytes: &mut Spool) -> io::Result<u64> {
+    let (mut start, mut is_list_of_lines) = (text.start, false);
+    loop {
+        let head = window.read(start..text.end)?;
+        // PTX may be kept as lines without their ends, for the program to join.
+        is_list_of_lines |=
+            ptx::after_version(&head[1..]).is_some_and(|it| it.first() == head.first());
+        let quote = Some(head[0]);
+        let (end, is_closed) = read(window, start + 1..text.end, quote, bytes)?;
+        // A quote that a short line does not close is an apostrophe.
+        if !is_closed
+            && end < text.end
+            && end - text.start < Window::AHEAD as u64
+            && start == text.start
+        {
+            bytes.clear();
+            return Ok(start + 1);
+        } else if is_list_of_lines {
+            bytes.write_all(b"\n")?;
+        }
+        match joint_len(window.read(end..text.end)?).filter(|_| is_closed) {
+            Some(len) => start = end + len as u64,
+            None => return Ok(end),
+        }
+    }
+}
+
+/// Decodes `text` up to a `quote` or the end of the line. Returns where that ends, and whether
+/// it is the quote.
+fn read(
+    window: &mut Window,
+    text: Range<u64>,
+    quote: Option<u8>,
+    bytes: &mut Spool,
+) -> io::Result<(u64, bool)> {
+    let mut at = text.start;
     loop {
         let rest = window.read(at..text.end)?;
-        let is_special = |&byte: &u8| byte == quote || matches!(byte, b'\\' | b'\n' | 0x80..);
+        let is_special = |&byte: &u8| Some(byte) == quote || matches!(byte, b'\\' | b'\n' | 0x80..);
         let (decoded, len) = match rest {
             [] | [b'\n', ..] => return Ok((at, false)),
-            [byte, ..] if *byte == quote => return Ok((at + 1, true)),
+            [byte, ..] if Some(*byte) == quote => return Ok((at + 1, true)),
             [b'\\', b'\n', line @ ..] | [b'\\', b'\r', b'\n', line @ ..] => {
                 // Rust drops the next line's indentation. C and Python would keep it, so have none.
                 let blanks = line.iter().take_while(|byte| b" \t".contains(byte)).count();

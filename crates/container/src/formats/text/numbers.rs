@@ -123,7 +123,7 @@ fn number(text: &[u8]) -> Option<(i128, usize)> {
     Some((if sign_len == 1 { -value } else { value }, at + suffix.len()))
 }
 
-/// How far it is to the next number, if `text` starts with no more than commas, brackets, comments
+/// How far it is to the next number, if `text` starts with no more than commas, brackets, quotes, comments
 /// and the few words of a cast or of an assembler's directive.
 fn separator_len(text: &[u8]) -> Option<usize> {
     let (mut at, mut words, mut comments) = (0, 0, 0);
@@ -131,7 +131,7 @@ fn separator_len(text: &[u8]) -> Option<usize> {
         at += match &text[at..] {
             [b'0'..=b'9', ..] | [b'-', b'0'..=b'9', ..] => return Some(at).filter(|_| at > 0),
             [b',' | b' ' | b'\t' | b'\r' | b'\n' | b'\\', ..] => 1,
-            [b'(' | b')' | b'[' | b']' | b'{' | b'}' | b'<' | b'>', ..] => 1,
+            [b'(' | b')' | b'[' | b']' | b'{' | b'}' | b'<' | b'>' | b'"' | b'\'', ..] => 1,
             [b':', b':', ..] => 2,
             [b'.', b'a'..=b'z' | b'1'..=b'8', b'a'..=b'z', ..]
             | [b'a'..=b'z' | b'A'..=b'Z', ..]
