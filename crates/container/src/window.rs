@@ -34,7 +34,9 @@ impl Window {
 
     #[cold]
     fn fill(&mut self, start: u64) -> io::Result<()> {
-        self.bytes.resize(CHUNK.min((self.blob.len() - start) as usize), 0);
+        // Many windows are closed after a glance, so reads start small.
+        let len = (2 * self.total).clamp(2 * Self::AHEAD as u64, CHUNK as u64);
+        self.bytes.resize(len.min(self.blob.len() - start) as usize, 0);
         self.start = start;
         self.total += self.bytes.len() as u64;
         self.blob.read_into(&mut self.bytes, start).map(drop)

@@ -11,7 +11,7 @@ pub(super) fn recognize(parts: &mut Parts, at: &Candidate) -> Result<Option<u64>
     let Some(sm) = ptx::target(&at.bytes.read(0, Window::AHEAD)?) else { return Ok(None) };
     let mut text = Text { window: Window::new(&at.bytes), end: at.bytes.len(), has_code: false };
     let (sound, len) = text.measure()?;
-    parts.budget.take_bytes(len.max(text.window.total.saturating_sub(CHUNK as u64)))?;
+    parts.budget.take_bytes(text.window.total)?;
     let is_first =
         at.start <= CHUNK as u64 && ptx::is_blank(&parts.file.read(0, at.start as usize)?);
     // Compilers hold headers with no code, to put before what they generate.
@@ -67,7 +67,7 @@ impl Text {
         Ok(self.window.find(range, 8, find)?.is_some())
     }
 
-    /// Skips white space and comments.
+    /// Skips white space, and comments that end.
     fn skip_blanks(&mut self, mut at: u64) -> io::Result<u64> {
         loop {
             at = self.window.skip(at..self.end, |byte| byte.is_ascii_whitespace())?;
@@ -114,7 +114,13 @@ impl Text {
                         return self.window.skip(at..self.end, is_in_numbers).map(Some);
                     }
                 }
-                b'/' => at = at.max(self.skip_blanks(at - 1)?),
+                b'/' if matches!(self.window.read(at..self.end)?, [b'/' | b'*', ..]) => {
+                    match self.skip_blanks(at - 1)? {
+                        end if end < at => return Ok(None),
+                        end => at = end,
+                    }
+                }
+                b'/' => {}
                 b'{' => depth += 1,
                 b'}' if depth > 1 => depth -= 1,
                 b';' if depth > 0 => {}

@@ -74,7 +74,7 @@ pub(super) fn recognize(parts: &mut Parts, at: &Candidate) -> Result<Option<u64>
         }
     }
     offer(parts, list_start..next, list.finish()?)?;
-    parts.budget.take_bytes(next)?;
+    parts.budget.take_bytes(window.total)?;
     Ok(Some(done))
 }
 

@@ -22,9 +22,11 @@ fn every_way_to_unpack_is_paid_for() {
     let zeros = vec![0; 3 << 20];
     let bombs = ["gzip", "zstd", "zip", "gzip noise", "zstd noise", "xz noise", "zip noise"];
     let more = ["zlib", "zlib noise", "bzip2 noise", "lzma noise", "lz4 noise", "squashfs"];
+    let open_comments = b".version 7.0 .target sm_80 {/*".repeat(2000);
+    let dump = format!("00000000 {}\n*\n00300000\n", " 01".repeat(16)).into_bytes();
     let magic_numbers = [&b"x"[..], &b"\x7fELF".repeat(1000)].concat();
     let bombs = bombs.into_iter().chain(more).map(|layers| nest(&zeros, layers));
-    for bomb in bombs.chain([magic_numbers, fatbin("size").repeat(200)]) {
+    for bomb in bombs.chain([magic_numbers, open_comments, dump, fatbin("size").repeat(200)]) {
         let found = limited(&bomb, |limits| limits.unpacked = Some(1 << 20));
         let refusal = "over the limit of 1048576 unpacked bytes in one file";
         assert!(found.iter().any(|line| line.ends_with(refusal)), "{found:?}");

@@ -38,13 +38,13 @@ fn read(window: &mut Window, mut text: Range<u64>, bytes: &mut Spool) -> io::Res
         let rest = &rest[..rest.len().min(LONGEST_LINE)];
         let len = memchr(b'\n', rest).map_or(rest.len(), |at| at + 1);
         let line = rest[..len].trim_ascii();
-        if line == b"*" && !is_repeated {
+        if line == b"*" && !is_repeated && row.len() >= 16 {
             // The line before stands for all up to the next offset.
             is_repeated = true;
             row.truncate(16);
         } else {
             let Some((offset, columns)) = split(line) else { break };
-            let most = if is_repeated && !row.is_empty() {
+            let most = if is_repeated {
                 Limits::IMAGE.saturating_sub(bytes.len())
             } else {
                 row.len() as u64
