@@ -160,7 +160,7 @@ impl<'a> Calls<'a> {
     /// Whether the call at the end of `block` is known never to return.
     pub(crate) fn never_returns(&self, function: usize, block: usize) -> bool {
         let link = self.program.functions[function].link(self.cfg(function).blocks()[block].last());
-        matches!(link, Some(Linked::Symbol(name)) if NEVER_RETURN.contains(&name))
+        matches!(link, Some(Linked::External(name)) if NEVER_RETURN.contains(&name))
     }
 
     /// The routines that a function's main one may run although no branch or call leads there.
@@ -181,7 +181,7 @@ impl<'a> Calls<'a> {
                 Ending::Lost => true,
                 Ending::Return => returns_to_host,
                 Ending::Call(Callee::Linked) => {
-                    matches!(link(), Some(Linked::Code { .. }))
+                    !matches!(link(), Some(Linked::External(_)))
                         && self.target(function, index) == Some(Target::External)
                 }
                 _ => false,
@@ -190,8 +190,30 @@ impl<'a> Calls<'a> {
             let cause = if is_lost { Obstacle::LostBranch } else { Obstacle::OpenEnd };
             (is_lost || is_open).then_some((block.last(), cause))
         };
-        let in_routine = |it: &Routine| it.blocks.iter().find_map(|&index| in_block(it, index));
-        self.surveys[function].obstacle.or_else(|| entered.iter().find_map(in_routine))
+        let in_routine = |(routine, it): (usize, &Routine)| {
+            let found = it.blocks.iter().find_map(|&index| in_block(it, index));
+            found.filter(|_| !self.is_leftover(routine))
+        };
+        let mut entered = (self.spans[function].start..).zip(entered);
+        self.surveys[function].obstacle.or_else(|| entered.find_map(in_routine))
+    }
+
+    /// Whether `routine` is a subroutine that nothing can reach, and that only names padding. Such a
+    /// symbol is left where a function's body has been replaced.
+    fn is_leftover(&self, routine: usize) -> bool {
+        let Routine { function, entry, ref blocks, .. } = self.routines[routine];
+        let is_called = |&caller: &usize| {
+            caller != self.pointers_into(function) || !self.graph.predecessors(caller).is_empty()
+        };
+        let is_padding = |&block: &usize| {
+            let indices = self.cfg(function).blocks()[block].instructions.clone();
+            self.mnemonics(function)[indices]
+                .iter()
+                .all(|it| it.is_some_and(|it| it.name() == "NOP"))
+        };
+        entry != 0
+            && !self.graph.predecessors(routine).iter().any(is_called)
+            && blocks.iter().all(is_padding)
     }
 
     /// The routine without code whose successors are those that have their address taken.

@@ -21,7 +21,8 @@ pub trait Code: Send + Sync {
         (0..self.count()).map(|index| self.mnemonic(index).and_then(MnemonicId::of)).collect()
     }
 
-    /// The instruction at `index`, or `None` for an unknown word. It may be built in `scratch`.
+    /// The instruction at `index`, or `None` for a word that is unknown or has a reserved value. It
+    /// may be built in `scratch`.
     fn instruction<'a>(
         &'a self,
         index: usize,
@@ -76,7 +77,8 @@ impl Code for Encoded<'_> {
         scratch: &'a mut Instruction,
     ) -> Option<&'a Instruction> {
         let offset = ByteOffset::of_index(index);
-        self.table.decode_into(self.word(index)?, offset, scratch).then_some(scratch)
+        let is_known = self.table.decode_into(self.word(index)?, offset, scratch);
+        (is_known && !scratch.has_reserved_value()).then_some(scratch)
     }
 
     fn word(&self, index: usize) -> Option<Word> {
@@ -204,6 +206,8 @@ pub struct JumpTable {
     pub branch: ByteOffset,
     /// Its targets.
     pub targets: Vec<ByteOffset>,
+    /// Whether the file contradicts itself about them, so that they are only the best guess.
+    pub is_disputed: bool,
 }
 
 /// An instruction whose operand the linker fills in.
@@ -227,8 +231,10 @@ pub enum Linked<'a> {
         /// The place in that function's section.
         offset: ByteOffset,
     },
-    /// Data, or a function of another module or of the driver, by its symbol.
-    Symbol(&'a str),
+    /// What another module or the driver defines, by its symbol.
+    External(&'a str),
+    /// A place of this module that is not in its code, by its symbol.
+    Data(&'a str),
 }
 
 impl<'a> Function<'a> {

@@ -32,6 +32,7 @@ pub struct Cubin<'data> {
     /// The index of each function, by name and then in order.
     by_name: OnceLock<Vec<usize>>,
     calls: OnceLock<Calls>,
+    pub(crate) first_targets: OnceLock<Vec<(ByteOffset, usize)>>,
     sm: Sm,
 }
 
@@ -59,6 +60,7 @@ impl<'data> Cubin<'data> {
             lines: OnceLock::new(),
             by_name: OnceLock::new(),
             calls: OnceLock::new(),
+            first_targets: OnceLock::new(),
         };
         cubin.check()?;
         cubin.read_resources();

@@ -52,15 +52,6 @@ pub struct Subroutine<'a> {
     pub size: u64,
 }
 
-/// A branch through a register, with the places that the compiler says it can reach.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct IndirectBranch {
-    /// Where the branch is.
-    pub offset: ByteOffset,
-    /// Its targets, in the order of its jump table.
-    pub targets: Vec<ByteOffset>,
-}
-
 /// What the cubin's index holds for each section of code.
 #[derive(Debug)]
 pub(crate) struct Slot<'data> {
@@ -217,20 +208,6 @@ impl<'a> Function<'a> {
 
     pub(crate) fn attribute(self, kind: AttributeKind) -> Option<Attribute<'a>> {
         self.attributes().find(|attribute| attribute.kind == kind)
-    }
-
-    /// The indirect branches that the compiler lists. Nothing makes a file tell the truth here.
-    pub fn indirect_branches(self) -> Vec<IndirectBranch> {
-        let mut branches = Vec::new();
-        for list in self.attributes().filter(|it| it.kind == AttributeKind::INDIRECT_BRANCH_TARGETS)
-        {
-            let mut words = list.words();
-            while let (Some(offset), Some(count)) = (words.next(), words.nth(1)) {
-                let targets = words.by_ref().take(count as usize).map(ByteOffset).collect();
-                branches.push(IndirectBranch { offset: ByteOffset(offset), targets });
-            }
-        }
-        branches
     }
 
     /// The section that `c[bank][…]` reads: the function's own, or else the cubin's.

@@ -93,6 +93,11 @@ impl<'data> Section<'data> {
         self.name.strip_prefix(".nv.constant")?.split('.').next()?.parse().ok()
     }
 
+    /// Whether the driver puts it into memory.
+    pub fn is_loaded(&self) -> bool {
+        self.has_flag(elf::SHF_ALLOC)
+    }
+
     pub(crate) fn kind(&self) -> u32 {
         self.header.sh_type.get(LE)
     }

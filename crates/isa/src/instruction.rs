@@ -156,7 +156,7 @@ impl Instruction {
     /// Whether a field holds a value that NVIDIA's disassembler prints as `INVALID…` or `???…`.
     /// Such a word re-encodes exactly, but nobody can say what it does.
     pub fn has_reserved_value(&self) -> bool {
-        let reserved = |text: &Symbol| text.contains("INVALID") || text.contains("???");
+        let reserved = |text: &Symbol| is_reserved(text);
         self.modifiers.iter().any(reserved)
             || self.terms.iter().any(|term| {
                 reserved(&term.suffix) || matches!(&term.value, Value::Name(name) if reserved(name))
@@ -170,4 +170,12 @@ impl Instruction {
             _ => None,
         })
     }
+}
+
+/// Whether a piece of an instruction's text shows a reserved value.
+#[inline]
+pub(crate) fn is_reserved(text: &str) -> bool {
+    // The texts are a few bytes long, so a general search would cost far more.
+    let bytes = text.as_bytes();
+    (0..bytes.len()).any(|at| bytes[at] == b'?' || bytes[at..].starts_with(b"INVALID"))
 }

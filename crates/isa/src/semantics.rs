@@ -99,8 +99,7 @@ impl Semantics {
     /// Whether the next instruction to run may be another than the one that follows.
     #[inline]
     pub fn transfers_control(&self) -> bool {
-        self.kinds
-            .intersects([Kind::Branch, Kind::Call, Kind::Return, Kind::Exit, Kind::Trap].into())
+        self.kinds.transfers_control()
     }
 
     /// Whether it only computes its results from its own thread's sources and from constants.

@@ -2,6 +2,8 @@
 //!
 //! Both tests here may say no where the blocks would say yes, and never the other way.
 
+use sass_common::ByteOffset;
+
 use crate::{Callee, Ending, Function, Linked, Program, cfg::Step};
 
 /// For each function, whether no link and no pointer connects it with any code of `program`.
@@ -23,9 +25,13 @@ pub(super) fn is_self_contained(function: &Function<'_>, steps: &[Step]) -> bool
     let mut last_entry = function.subroutines.iter().map(|it| it.start.index()).max().unwrap_or(0);
     // `padding` is where the code starts that would run past the end.
     let (mut last_target, mut padding, mut may_return) = (0, 0, !function.is_kernel);
+    let calls_data = |step: &Step| {
+        matches!(function.link(ByteOffset::of_index(step.index)), Some(Linked::Data(_)))
+    };
     for step in steps {
         match step.ending {
             Ending::Lost | Ending::IndirectJump | Ending::Call(Callee::Pointer) => return false,
+            Ending::Call(Callee::Linked) if calls_data(step) => return false,
             Ending::Return if !may_return => return false,
             Ending::Jump(target) => last_target = last_target.max(target),
             Ending::Call(Callee::Block(entry)) => last_entry = last_entry.max(entry),

@@ -52,8 +52,11 @@ impl Survey {
                 Some(mnemonic) if settled.contains(mnemonic) => continue,
                 Some(mnemonic) => mnemonic.any_form(),
                 None => {
-                    let name = function.code.mnemonic(index);
-                    let cause = name.map_or(Obstacle::UnknownWord, Obstacle::UnknownMnemonic);
+                    let cause = match function.code.mnemonic(index) {
+                        None => Obstacle::UnknownWord,
+                        Some(name) if MnemonicId::of(name).is_some() => Obstacle::ReservedValue,
+                        Some(name) => Obstacle::UnknownMnemonic(name),
+                    };
                     obstacle.get_or_insert((ByteOffset::of_index(index), cause));
                     continue;
                 }
@@ -70,7 +73,10 @@ impl Survey {
             profile.mnemonics.insert(any_form.id);
             profile.kinds = profile.kinds.union(kinds);
         }
-        let obstacle = obstacle.or_else(|| Some((rewritten(function)?, Obstacle::Relocated)));
+        let disputed = || function.jump_tables.iter().find(|table| table.is_disputed);
+        let obstacle = obstacle
+            .or_else(|| Some((rewritten(function)?, Obstacle::Relocated)))
+            .or_else(|| Some((disputed()?.branch, Obstacle::DisputedBranch)));
         if obstacle.is_none() && may_skip(&profile) && is_self_contained(function, &steps) {
             return Self::default();
         }

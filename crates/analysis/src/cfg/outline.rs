@@ -1,5 +1,8 @@
 //! What the flow of control needs to know of an instruction, wherever it stands.
 
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
 use sass_common::ByteOffset;
 use sass_isa::{
     Instruction, OperandKind, Word,
@@ -14,7 +17,6 @@ const SLOTS: usize = 1 << 11;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Outline {
     pub kinds: Set<Kind>,
-    pub transfers_control: bool,
     pub is_conditional: bool,
     pub is_never: bool,
     /// Whether it goes to an address in a register or a constant.
@@ -46,7 +48,6 @@ impl Outline {
         let tests_divergence = instruction.tests_divergence();
         Some(Self {
             kinds: semantics.kinds,
-            transfers_control: semantics.transfers_control(),
             is_conditional: is_conditional || tests_divergence,
             is_never,
             is_indirect: is_indirect && !tests_divergence && semantics.transfers_control(),
@@ -83,7 +84,7 @@ impl Outlines {
         let mut decode = || Outline::of(code.instruction(index, &mut self.scratch)?, index);
         let Some(word) = code.word(index) else { return decode() };
         self.slots.resize(SLOTS, u16::MAX);
-        let slot = &mut self.slots[slot_of(word)];
+        let slot = &mut self.slots[FxBuildHasher.hash_one(word) as usize % SLOTS];
         match self.known.get_mut(usize::from(*slot)) {
             Some(known) if known.0 == word => {}
             Some(known) => *known = (word, decode()?),
@@ -94,9 +95,4 @@ impl Outlines {
         }
         Some(self.known[usize::from(*slot)].1)
     }
-}
-
-fn slot_of(Word(word): Word) -> usize {
-    let folded = word as u64 ^ ((word >> 64) as u64).rotate_right(19);
-    (folded.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOTS.ilog2())) as usize
 }

@@ -65,7 +65,7 @@ impl Step {
                 .unwrap_or(Ending::FallThrough)
         };
         let is_conditional = outline.is_conditional && ending != Ending::FallThrough;
-        Self { index, ending, is_conditional, ends_block: outline.transfers_control, names }
+        Self { index, ending, is_conditional, ends_block: kinds.transfers_control(), names }
     }
 }
 

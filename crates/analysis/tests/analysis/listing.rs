@@ -4,7 +4,7 @@
 //! kernel NAME | device NAME | pointed-to NAME     starts a section
 //! sub NAME                                        starts a subroutine, and is a label
 //! LABEL: INSTRUCTION ; stall=2 wr=0 wait=1        `LABEL in an operand is its offset
-//! CALL.ABS.NOINC 0x0 -> NAME                      a link to a function or to a symbol
+//! CALL.ABS.NOINC 0x0 -> NAME                      a link to a function, a symbol or `data`
 //! MOV R4, 0x0 -> NAME in bits 32-63               one that fills in these bits
 //! BRX R4 0x0 -> `one `two                         a jump table
 //! 8 * INSTRUCTION                                 so many copies
@@ -77,14 +77,15 @@ impl Listing {
             };
             if target.starts_with('`') {
                 let targets = target.split(' ').map(|label| section.offset(label)).collect();
-                function.jump_tables.push(JumpTable { branch: at, targets });
+                function.jump_tables.push(JumpTable { branch: at, targets, is_disputed: false });
             } else {
                 let (target, bits) = target.split_once(" in bits ").unwrap_or((target, "34-63"));
                 let (first, last) = bits.split_once('-').unwrap();
                 let bits = (2 << last.parse::<u8>().unwrap()) - (1 << first.parse::<u8>().unwrap());
                 let own = self.sections.iter().position(|it| it.name == target);
                 let code = own.map(|function| Linked::Code { function, offset: ByteOffset(0) });
-                function.links.push(Link { at, bits, to: code.unwrap_or(Linked::Symbol(target)) });
+                let other = if target == "data" { Linked::Data } else { Linked::External };
+                function.links.push(Link { at, bits, to: code.unwrap_or(other(target)) });
             }
         }
         function

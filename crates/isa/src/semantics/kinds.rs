@@ -150,6 +150,14 @@ impl<T: Copy + Into<u32>> Set<T> {
     }
 }
 
+impl Set<Kind> {
+    /// Whether an instruction of these kinds may be followed by another than the next in the code.
+    #[inline]
+    pub fn transfers_control(self) -> bool {
+        self.intersects([Kind::Branch, Kind::Call, Kind::Return, Kind::Exit, Kind::Trap].into())
+    }
+}
+
 impl<T> Default for Set<T> {
     fn default() -> Self {
         Self(0, PhantomData)

@@ -19,8 +19,8 @@ impl Table {
         self.find(word).map(|(row, _)| row.index.into())
     }
 
-    /// The mnemonic of each word of `code`, where it is known and understood. It is the quickest way to
-    /// look at every word.
+    /// The mnemonic of each word of `code`, where it is known, understood and has no reserved value.
+    /// It is the quickest way to look at every word.
     pub fn mnemonics(&self, code: &[u8]) -> Vec<Option<MnemonicId>> {
         let sieves = &self.sieves[..Opcode::COUNT];
         let mnemonic = |word: Word| match sieves[word.opcode().index()].get() {
@@ -34,10 +34,19 @@ impl Table {
     #[cold]
     #[inline(never)]
     fn rare_mnemonic(&self, word: Word) -> Option<MnemonicId> {
-        let (row, _) = self.find(word)?;
+        let (row, form) = self.find(word)?;
+        let reserved = self.reserved(row);
+        if reserved[form].is_in(word) {
+            return None;
+        }
         // Only the first row of an opcode keeps every word that it admits.
         if row.index == self.by_opcode[word.opcode().index()][0] {
-            let sieve = || Sieve::around(word, self.gates(row), row.mnemonic).into();
+            let sieve = || {
+                let (gates, mnemonic) = (self.gates(row), row.mnemonic);
+                let forms = gates.iter().zip(reserved);
+                let sieve = Sieve::around(word, gates, mnemonic).without_reserved(word, forms);
+                sieve.unwrap_or_default().into()
+            };
             self.sieves[word.opcode().index()].get_or_init(sieve);
         }
         row.mnemonic

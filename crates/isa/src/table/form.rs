@@ -81,6 +81,14 @@ impl<T> Lookup<T> {
         }
     }
 
+    /// Everything that it can give.
+    pub fn entries(&self) -> &[T] {
+        match self {
+            Self::Always(entry) => std::slice::from_ref(entry),
+            Self::Selected(list) => &list.1,
+        }
+    }
+
     /// What picks the entry, unless there is only one.
     pub fn selector(&self) -> Option<&Selector> {
         let Self::Selected(list) = self else { return None };

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::form::Lookup;
-use crate::{Opcode, Word};
+use crate::{Opcode, Word, encoding::Selector};
 
 /// The bits that nearly every form restricts: stall and yield, and the reuse flags.
 const SCHEDULE_MASK: u128 = 0x1f << 105 | 0xf << 122;
@@ -34,6 +34,12 @@ impl Pattern {
     /// The bits that it sets one way and `other` the other way.
     pub fn conflicts(self, other: Self) -> u128 {
         self.mask & other.mask & (self.bits ^ other.bits)
+    }
+
+    /// Those of its words that agree with `word` in one bit that keeps them out of `gap`.
+    pub fn avoiding(self, gap: Self, word: Word) -> Option<Self> {
+        let mask = 1 << ((word.0 ^ gap.bits) & gap.mask).checked_ilog2()?;
+        Some(self.and(Self { mask, bits: word.0 & mask }))
     }
 
     pub fn contains(self, other: Self) -> bool {
@@ -75,22 +81,30 @@ impl From<Lookup<bool>> for Test {
 fn excluded(lookup: &Lookup<bool>) -> Option<Vec<Pattern>> {
     let Lookup::Selected(list) = lookup else { return None };
     let (selector, entries) = &**list;
-    let pattern = |index: usize| {
-        let (plain, mut rest) = (&selector.bits, index >> selector.bits.width());
-        let mut pattern = Pattern { mask: plain.mask(), bits: plain.scatter(index as u64) };
-        for classifier in &selector.classifiers {
-            let (bits, [class]) = (&classifier.bits, &classifier.classes[..]) else { return None };
-            let &[number] = &class[..] else { return None };
-            if rest % 2 == 0 || number > bits.largest() || bits.mask() & pattern.mask != 0 {
-                return None;
-            }
-            pattern = pattern.and(Pattern { mask: bits.mask(), bits: bits.scatter(number) });
-            rest /= 2;
-        }
-        Some(pattern)
+    let pattern = |index| match pattern_of(selector, index) {
+        (pattern, true) => Some(pattern),
+        _ => None,
     };
     let rejected = || (0..entries.len()).filter(|&index| !entries[index]);
     (rejected().count() <= MOST_EXCLUDED).then(|| rejected().map(pattern).collect())?
+}
+
+/// A pattern that matches each word for which `selector` gives `index`, and whether it matches no other.
+pub(super) fn pattern_of(selector: &Selector, index: usize) -> (Pattern, bool) {
+    let (plain, mut rest) = (&selector.bits, index >> selector.bits.width());
+    let mut pattern = Pattern { mask: plain.mask(), bits: plain.scatter(index as u64) };
+    for classifier in &selector.classifiers {
+        let (bits, [class]) = (&classifier.bits, &classifier.classes[..]) else {
+            return (pattern, false);
+        };
+        let &[number] = &class[..] else { return (pattern, false) };
+        if rest % 2 == 0 || number > bits.largest() || bits.mask() & pattern.mask != 0 {
+            return (pattern, false);
+        }
+        pattern = pattern.and(Pattern { mask: bits.mask(), bits: bits.scatter(number) });
+        rest /= 2;
+    }
+    (pattern, true)
 }
 
 /// What the words of one form have in common.

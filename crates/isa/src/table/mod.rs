@@ -6,9 +6,11 @@ mod form;
 mod gate;
 mod parse;
 mod print;
+mod reserved;
 mod sieve;
 mod solver;
 mod stencil;
+mod vocabulary;
 
 use std::{
     borrow::Cow,
@@ -25,7 +27,8 @@ pub use self::{encode::EncodeError, print::Texts};
 use self::{
     form::Form,
     gate::Gate,
-    parse::{BadLine, Lists, Tests, parse_forms, parse_gates},
+    parse::{BadLine, Lists, ReservedLines, Tests, parse_forms, parse_gates, parse_reserved},
+    reserved::Reserved,
     sieve::Sieve,
 };
 use crate::{
@@ -68,6 +71,7 @@ pub struct Row {
     span: Range<usize>,
     mnemonic: Option<MnemonicId>,
     gates: OnceLock<Vec<Gate>>,
+    reserved: OnceLock<Vec<Reserved>>,
     forms: OnceLock<Vec<Form>>,
 }
 
@@ -95,6 +99,7 @@ pub struct Table {
     header: Header,
     lists: Lists,
     tests: Mutex<Tests>,
+    reserved_lines: Mutex<ReservedLines>,
     rows: Vec<Row>,
     /// For each opcode, the indices of its first row and of the one after its last.
     by_opcode: Box<[[u16; 2]; Opcode::COUNT]>,
@@ -165,6 +170,7 @@ impl Table {
                 span,
                 mnemonic,
                 gates: OnceLock::new(),
+                reserved: OnceLock::new(),
                 forms: OnceLock::new(),
             });
         }
@@ -172,9 +178,9 @@ impl Table {
         for same in rows.chunk_by(|row, next| row.id.opcode == next.id.opcode) {
             by_opcode[same[0].id.opcode.index()] = [same[0].index, same[same.len() - 1].index + 1];
         }
-        let (name, tests) = (printable(name).into_owned(), Mutex::default());
+        let (name, (tests, reserved_lines)) = (printable(name).into_owned(), Default::default());
         let sieves = Opcode::all().map(|_| OnceLock::new()).collect();
-        Ok(Self { name, text, header, lists, tests, rows, by_opcode, sieves })
+        Ok(Self { name, text, header, lists, tests, reserved_lines, rows, by_opcode, sieves })
     }
 
     /// The architectures that it serves, without the letters of their variants.
@@ -227,6 +233,15 @@ impl Table {
             let mut known = self.tests.lock().unwrap_or_else(PoisonError::into_inner);
             parse_gates(&self.text[row.span.clone()], row.id.opcode, &list, &mut known)
                 .expect("the whole row has parsed, here or in the tests")
+        })
+    }
+
+    #[inline]
+    fn reserved<'a>(&self, row: &'a Row) -> &'a [Reserved] {
+        row.reserved.get_or_init(|| {
+            let list = |name: &str| self.lists.get(&self.text, name);
+            let mut known = self.reserved_lines.lock().unwrap_or_else(PoisonError::into_inner);
+            parse_reserved(&self.text[row.span.clone()], &list, &mut known)
         })
     }
 

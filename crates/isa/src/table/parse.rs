@@ -1,16 +1,18 @@
 //! Reads the forms of a row from a table's text.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use rustc_hash::FxHashMap;
 
 use super::{
     form::{Form, Lookup, Modifiers, Source, Spare, TermForm},
     gate::{Gate, Pattern, Test},
+    reserved::{Fields, Reserved},
 };
 use crate::{
     Access, Control, Guard, Joint, Opcode, RegisterFile, Symbol, Value,
     encoding::{Bits, Selector, parse_number},
+    instruction::is_reserved,
     syntax::{split_value, without_reuse},
 };
 
@@ -93,6 +95,38 @@ pub(super) fn parse_gates(
         }
     }
     Some(gates)
+}
+
+/// The fields with a reserved value in each line that has been parsed, by its text.
+pub(super) type ReservedLines = FxHashMap<Box<str>, Option<Arc<Fields>>>;
+
+/// The reserved values of each form that [`parse_forms`] gives.
+pub(super) fn parse_reserved(
+    text: &str,
+    list: FindList<'_>,
+    known: &mut ReservedLines,
+) -> Vec<Reserved> {
+    let mut forms = Vec::new();
+    for line in lines(text) {
+        match line.trim_ascii_start().as_bytes() {
+            [b'f', b'o', ..] => forms.push(Reserved::default()),
+            // Only modifiers and terms are printed. A reserved value has a `V` or a `?`, or is in a list.
+            bytes @ [b'm' | b',' | b'_' | b'+' | b'[', ..]
+                if memchr::memchr3(b'V', b'?', b'@', bytes).is_some() =>
+            {
+                let fields = known.entry(line.into()).or_insert_with(|| {
+                    let words = Words { rest: line, list };
+                    let may_be_reserved = |word: &&str| word.contains(['V', '?', '@']);
+                    let candidates = Words { rest: line, list }.filter(may_be_reserved);
+                    let field = |word| words.lookup(word, |entry| Some(is_reserved(entry)));
+                    Fields::new(candidates.filter_map(field)).map(Arc::new)
+                });
+                forms.last_mut().into_iter().for_each(|form| form.0.extend(fields.clone()));
+            }
+            _ => {}
+        }
+    }
+    forms
 }
 
 /// As [`str::lines`], which would take a tenth of a short scan.

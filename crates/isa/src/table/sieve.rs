@@ -4,7 +4,10 @@
 //! predicate. Asking for the form would take a branch that no processor can predict, and a scan
 //! needs only the row. So neighbouring gates are joined again.
 
-use super::gate::{Gate, Pattern, Schedules, allows};
+use super::{
+    gate::{Gate, Pattern, Schedules, allows},
+    reserved::Reserved,
+};
 use crate::{Word, semantics::MnemonicId};
 
 /// Each join compares every pair of gates, so these bound its cost for any table. Words that they
@@ -25,16 +28,31 @@ impl Sieve {
     /// A sieve that passes only what one of `gates` admits, and much of that which is like `word`.
     pub fn around(word: Word, gates: &[Gate], mnemonic: Option<MnemonicId>) -> Self {
         let sieves = join(gates).into_iter().filter_map(|gate| {
-            // One bit in which `word` differs from a gap is enough to keep out of it.
-            let avoid = |words: Pattern, gap: &Pattern| {
-                let differing = (word.0 ^ gap.bits) & gap.mask;
-                let mask = 1 << differing.checked_ilog2()?;
-                Some(words.and(Pattern { mask, bits: word.0 & mask }))
-            };
+            let avoid = |words: Pattern, gap: &Pattern| words.avoiding(*gap, word);
             let words = gate.excluded.iter().try_fold(gate.fixed, avoid)?;
             gate.fixed.matches(word).then_some(Self { words, schedules: gate.schedules, mnemonic })
         });
         sieves.min_by_key(|sieve| sieve.words.mask.count_ones()).unwrap_or_default()
+    }
+
+    /// This sieve, narrowed around `word` so that it passes no reserved value of any of the `forms`.
+    pub fn without_reserved<'a>(
+        self,
+        word: Word,
+        forms: impl Iterator<Item = (&'a Gate, &'a Reserved)>,
+    ) -> Option<Self> {
+        let mut words = self.words;
+        for (gate, reserved) in forms {
+            if words.conflicts(gate.fixed) != 0 {
+                continue;
+            }
+            for &gap in reserved.0.iter().flat_map(|fields| &fields.patterns) {
+                if words.conflicts(gap) | words.conflicts(gate.fixed) == 0 {
+                    words = words.avoiding(gap, word).or(words.avoiding(gate.fixed, word))?;
+                }
+            }
+        }
+        Some(Self { words, ..self })
     }
 
     #[inline(always)]

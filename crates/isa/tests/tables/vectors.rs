@@ -82,6 +82,7 @@ fn round_trips(sm: Sm, table: &Table, word: Word, offset: ByteOffset) -> bool {
     let instruction: Option<Instruction> = table.decode(word, offset);
     let row = table.recognize(word).map(|index| table.rows()[index].id);
     assert_eq!(row, instruction.as_ref().map(|it| it.row), "{sm} {word}");
+    let row = row.filter(|_| !instruction.as_ref().is_some_and(Instruction::has_reserved_value));
     assert_eq!(
         table.mnemonics(&word.to_bytes().repeat(2)),
         [row.and_then(|it| MnemonicId::of(it.mnemonic)); 2]

@@ -5,14 +5,13 @@ use std::collections::BTreeSet;
 use memchr::memmem;
 
 use crate::{
-    Function, Section,
+    Function, IndirectBranch, Section,
     edit::{Refusal, moves::Moves},
+    jump_table::BIAS,
 };
 
 /// The bank in which the compiler keeps tables of its own.
 const BANK: u8 = 2;
-/// An instruction holds the offset of a table that a linker has placed less this.
-const BIAS: usize = 0x8000;
 /// An instruction can address no more.
 const LARGEST_BANK: usize = 2 * BIAS;
 
@@ -46,8 +45,12 @@ fn jump_tables<'a>(
     if branches.is_empty() {
         return Ok(entries);
     }
-    let users = function.cubin.calls().with_kernels(function);
-    let banks: Vec<_> = users.into_iter().filter_map(own_bank).collect();
+    if let Some(IndirectBranch { offset, .. }) = branches.iter().find(|branch| branch.has_blanks())
+    {
+        return Err(Refusal::new(format_args!("a target of {offset} is listed as zero")));
+    }
+    let mut banks = function.table_banks();
+    banks.retain(|bank| bank.constant_bank() == Some(BANK));
     let starts = reads.iter().map(|&offset| offset as usize % BIAS);
     let starts: BTreeSet<_> = starts.flat_map(|start| [start, start + BIAS]).collect();
     let mut tables = BTreeSet::new();
