@@ -182,7 +182,7 @@ CALLEE void put_next(int *to, int x) { put(to + 1, x + 1); put(to + 5, x); }
 KERNEL clean_fence_store_in_callee(int n, int *out) {
   REPEAT(i, n) {
     __threadfence();
-    put_next(out, i);
+    put_next(out + 8 * i, i);
   }
 }
 
@@ -202,10 +202,10 @@ KERNEL clean_fence_with_strong_load(const volatile int *in, int n, int *out) {
   *out = sum;
 }
 
-KERNEL clean_fence_with_atomic(int n, int *counter) {
+KERNEL clean_fence_with_atomic(int n, int *counters) {
   REPEAT(i, n) {
     __threadfence();
-    atomicAdd(counter, i);
+    atomicAdd(counters + i, i);
   }
 }
 
@@ -432,10 +432,10 @@ KERNEL hit_discard_pointer_in_memory(int n) {
 }
 #endif
 
-KERNEL clean_discard_and_reload_advancing(const volatile int *p, int n) {
+KERNEL clean_discard_behind_the_load(const volatile int *p, int n) {
   REPEAT(i, n) {
-    discard(p + 32 * i);
     p[32 * i];
+    discard(p + 32 * i);
   }
 }
 

@@ -46,6 +46,37 @@ KERNEL suspect_update_by_some_threads(const float *x, int n, float *sum) {
   if (i < n) *sum += x[i];
 }
 
+KERNEL hit_update_across_a_barrier(const int *x, int *sums) {
+  int old = sums[blockIdx.x];
+  __syncthreads();
+  sums[blockIdx.x] = old + x[threadIdx.x];
+}
+
+KERNEL hit_update_by_toggling(int *flags, int mask) { *flags ^= mask; }
+
+KERNEL hit_update_with_own_maximum(const int *x, int *most) { *most = max(*most, x[threadIdx.x]); }
+
+KERNEL suspect_update_in_step_by_each_block(int *counter) {
+  int old = *counter;
+  __syncthreads();
+  *counter = old + 1;
+}
+
+KERNEL clean_same_value_after_a_barrier(float *x, float scale) {
+  __shared__ float pivot;
+  if (threadIdx.x == 0) pivot = x[0];
+  __syncthreads();
+  float old = pivot;
+  __syncthreads();
+  pivot = old * scale;
+  __syncthreads();
+  x[threadIdx.x] *= pivot;
+}
+
+KERNEL clean_same_value_by_clamping(float *x, float least) { *x = fabsf(*x) < least ? least : *x; }
+
+KERNEL clean_same_value_by_setting_a_bit(int *flags) { *flags |= 4; }
+
 KERNEL clean_leader_updates_own_block(int *counts) {
   if (threadIdx.x == 0) counts[blockIdx.x] += 1;
 }

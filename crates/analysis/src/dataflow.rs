@@ -2,8 +2,10 @@
 
 mod addresses;
 mod decisions;
+mod movement;
 mod runners;
 mod timing;
+mod updates;
 mod variance;
 
 use std::cell::OnceCell;
@@ -32,6 +34,7 @@ pub struct Dataflow<'a> {
     budget: Budget,
     exit_deciders: OnceCell<Option<Vec<bool>>>,
     branch_deciders: OnceCell<Vec<bool>>,
+    used: OnceCell<Vec<bool>>,
     origins: OnceCell<addresses::Origins>,
     locations: OnceCell<Vec<addresses::Location>>,
     variances: OnceCell<Vec<Variance>>,
@@ -50,6 +53,7 @@ impl<'a> Dataflow<'a> {
             budget: Budget::new(body.nodes().len()),
             exit_deciders: OnceCell::new(),
             branch_deciders: OnceCell::new(),
+            used: OnceCell::new(),
             origins: OnceCell::new(),
             locations: OnceCell::new(),
             variances: OnceCell::new(),

@@ -17,13 +17,13 @@ fn the_shipped_files_list_check_and_pass_their_tests() {
     let (code, listed) = rules(&["list", "signatures/examples"], &root);
     let ids: Vec<_> = listed.lines().filter_map(|line| line.split(' ').next()).collect();
     assert_eq!(
-        (code, ids.len(), ids[0], ids[6]),
-        (Some(0), 7, "membar-loop", "known-infer-kernel")
+        (code, ids.len(), ids[0], ids[7]),
+        (Some(0), 8, "membar-loop", "known-infer-kernel")
     );
     let checked = rules(&["check", "signatures", "signatures/examples"], &root);
-    assert_eq!(checked, (Some(0), "rules: no mistake in 7 rules\n".into()));
+    assert_eq!(checked, (Some(0), "rules: no mistake in 8 rules\n".into()));
     let tested = rules(&["test", "signatures/examples", "--nvcc", nvcc.to_str().unwrap()], &root);
-    assert_eq!(tested, (Some(0), "rules: 10/10 verdicts as expected\n".into()));
+    assert_eq!(tested, (Some(0), "rules: 13/13 verdicts as expected\n".into()));
 }
 
 #[test]

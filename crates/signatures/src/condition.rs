@@ -2,9 +2,10 @@
 
 use std::sync::LazyLock;
 
-use sass_analysis::{Profile, Timing};
+use rustc_hash::{FxHashMap, FxHashSet};
+use sass_analysis::{Profile, Timing, Variance};
 use sass_isa::{
-    Symbol,
+    Symbol, Value,
     semantics::{Kind, MnemonicId, Mnemonics, Scope, Semantics, Set, Space},
 };
 use serde::Deserialize;
@@ -20,6 +21,7 @@ pub(crate) enum Condition {
     Not(ConditionId),
     Is(Trait),
     Modifier(Vec<Symbol>),
+    Operand(Vec<Value>),
     InLoop,
     LoopHas(ConditionId),
     FunctionHas(ConditionId),
@@ -28,11 +30,14 @@ pub(crate) enum Condition {
     Run { of: ConditionId, count: usize, broken_by: ConditionId },
     Value(Fact),
     LineAccessedBy(ConditionId),
+    LineAccessedNextBy(ConditionId),
     Updates(ConditionId),
+    ChangedBy(ConditionId),
+    PartedBy(ConditionId),
 }
 
 /// What the semantics of an instruction alone decide.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Trait {
     Mnemonic(Mnemonics),
     Kind(Set<Kind>),
@@ -46,7 +51,9 @@ pub(crate) enum Trait {
 pub(crate) enum Fact {
     Decides(Decision),
     Timed(Timing),
-    Address(Sameness),
+    Used,
+    Address(Address),
+    Stores(Agreement),
     RunBy(Threads),
 }
 
@@ -59,8 +66,19 @@ pub(crate) enum Decision {
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Sameness {
+pub(crate) enum Address {
     Invariant,
+    Confined,
+    Recurring,
+    Chased,
+    SameInBlock,
+    SameInGrid,
+}
+
+/// The threads that agree on a value.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Agreement {
     SameInBlock,
     SameInGrid,
 }
@@ -70,6 +88,20 @@ pub(crate) enum Sameness {
 pub(crate) enum Threads {
     EveryThread,
     OneOfEachBlock,
+}
+
+impl Fact {
+    /// Whether it can only hold in a loop.
+    pub fn is_about_loop(self) -> bool {
+        use Address::{Chased, Confined, Invariant, Recurring};
+        matches!(self, Self::Timed(_) | Self::Address(Invariant | Confined | Recurring | Chased))
+    }
+}
+
+impl Agreement {
+    pub fn allows(self, variance: Variance) -> bool {
+        !variance.by_thread && (!variance.by_block || matches!(self, Self::SameInBlock))
+    }
 }
 
 impl Trait {
@@ -96,6 +128,8 @@ impl Trait {
 #[derive(Debug, Default)]
 pub(crate) struct Conditions {
     entries: Vec<Entry>,
+    /// Rules repeat a few traits, and listing the mnemonics of each is much of a short run.
+    traits: FxHashMap<Trait, ConditionId>,
 }
 
 #[derive(Debug)]
@@ -113,8 +147,14 @@ struct Entry {
 
 impl Conditions {
     pub fn add(&mut self, condition: Condition) -> ConditionId {
+        if let Condition::Is(it) = condition {
+            let id = *self.traits.entry(it).or_insert(self.entries.len());
+            if id < self.entries.len() {
+                return id;
+            }
+        }
         let (mnemonics, mut kinds) = (self.mnemonics(&condition), self.kinds(&condition));
-        let mut seen = rustc_hash::FxHashSet::default();
+        let mut seen = FxHashSet::default();
         kinds.retain(|&set| seen.insert(set));
         let is_about_loop = match &condition {
             Condition::All(parts) | Condition::Any(parts) => {
@@ -122,9 +162,7 @@ impl Conditions {
             }
             Condition::Not(part) => self.is_about_loop(*part),
             Condition::InLoop | Condition::LoopHas(_) | Condition::LineAccessedBy(_) => true,
-            Condition::Value(fact) => {
-                matches!(fact, Fact::Timed(_) | Fact::Address(Sameness::Invariant))
-            }
+            Condition::Value(fact) => fact.is_about_loop(),
             _ => false,
         };
         static CALLS: LazyLock<Mnemonics> =
@@ -132,6 +170,12 @@ impl Conditions {
         let candidates = mnemonics.map_or(Mnemonics::ALL, |own| own.union(&CALLS));
         self.entries.push(Entry { condition, mnemonics, candidates, kinds, is_about_loop });
         self.entries.len() - 1
+    }
+
+    /// Adds `condition` where it is wanted, and else its negation.
+    pub fn add_or_negate(&mut self, condition: Condition, is_wanted: bool) -> ConditionId {
+        let id = self.add(condition);
+        if is_wanted { id } else { self.add(Condition::Not(id)) }
     }
 
     pub fn get(&self, id: ConditionId) -> &Condition {

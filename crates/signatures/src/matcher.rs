@@ -13,7 +13,7 @@ pub(crate) use report::Hit;
 use rustc_hash::FxHashMap;
 use sass_analysis::{Body, Budget, Dataflow, LoopId, Node, Summaries, Summary};
 use sass_isa::{
-    Instruction,
+    Instruction, Symbol, Value,
     semantics::{Semantics, Space},
 };
 
@@ -188,14 +188,29 @@ impl<'a> Matcher<'a> {
             Condition::Modifier(ref names) => {
                 let mut scratch = self.scratch.borrow_mut();
                 let instruction = self.body.instruction(node, &mut scratch)?;
-                Some(instruction.modifiers.iter().any(|it| names.contains(it)).into())
+                let is_named = |it: &_| names.iter().any(|name| is_same_word(name, it));
+                Some(instruction.modifiers.iter().any(is_named).into())
+            }
+            Condition::Operand(ref values) => {
+                let mut scratch = self.scratch.borrow_mut();
+                let terms = &self.body.instruction(node, &mut scratch)?.terms;
+                let is_present = |value: &Value| {
+                    terms.iter().any(|term| match (value, &term.value) {
+                        (Value::Name(wanted), Value::Name(name)) => is_same_word(wanted, name),
+                        (wanted, value) => wanted == value,
+                    })
+                };
+                Some(values.iter().any(is_present).into())
             }
             Condition::FollowedBy { among, is } => self.is_followed_by(node, among, is),
             Condition::MayFollow { among, is } => self.may_follow(node, among, is),
             Condition::Run { of, count, broken_by } => self.starts_run(node, of, count, broken_by),
             Condition::Value(fact) => self.has_fact(node, fact),
             Condition::LineAccessedBy(other) => self.is_line_accessed(node, other),
+            Condition::LineAccessedNextBy(other) => self.is_line_accessed_next(node, other),
             Condition::Updates(load) => self.updates(node, load),
+            Condition::ChangedBy(change) => self.is_changed_by(node, change),
+            Condition::PartedBy(other) => self.is_parted_by(node, other),
             _ => None,
         }
     }
@@ -250,6 +265,11 @@ impl<'a> Matcher<'a> {
     fn note(&self, node: Node, role: &'static str) {
         self.witnesses.borrow_mut().push((node, role));
     }
+}
+
+/// Tables spell some words in mixed case, and not all of them alike.
+fn is_same_word(one: &Symbol, other: &Symbol) -> bool {
+    one.eq_ignore_ascii_case(other)
 }
 
 impl Subject {

@@ -1,10 +1,13 @@
 //! Sets of rules.
 
 mod compile;
+mod spelling;
 mod syntax;
 
-use sass_analysis::Program;
+use sass_analysis::{Profile, Program};
 use sass_common::{Diagnostic, GlobError, NameGlobs, Sm, SmGlobs, Source};
+use sass_isa::Catalog;
+use spelling::Speller;
 
 use crate::{
     CodeHash, Level, Verdict,
@@ -118,7 +121,10 @@ pub enum RulesError {
 impl Rules {
     /// The built-in rules and those in `sources`: the `default` set, and each of `rulesets`.
     pub fn load(sources: &[Source], rulesets: &[String]) -> Result<Self, RulesError> {
-        let mut all = Self::parse(Self::builtin_sources().iter().chain(sources))?;
+        let mut all = Self::default();
+        // Tests check the spelling of the built-in rules, which would slow every start.
+        all.add(&Self::builtin_sources(), Speller { catalog: None })?;
+        all.add(sources, Speller { catalog: Some(Catalog::builtin()) })?;
         let mut known: Vec<_> = all.rules.iter().map(|rule| rule.ruleset.clone()).collect();
         known.sort();
         known.dedup();
@@ -133,11 +139,20 @@ impl Rules {
     /// Every rule in `sources`, whatever its set, and no other.
     pub fn parse<'a>(sources: impl IntoIterator<Item = &'a Source>) -> Result<Self, RulesError> {
         let mut all = Self::default();
-        for source in sources {
-            compile::file(source, &mut all.rules, &mut all.conditions)?;
-            all.fingerprint.update(source.text.as_bytes()).update(&[0xff]);
-        }
+        all.add(sources, Speller { catalog: Some(Catalog::builtin()) })?;
         Ok(all)
+    }
+
+    fn add<'a>(
+        &mut self,
+        sources: impl IntoIterator<Item = &'a Source>,
+        speller: Speller,
+    ) -> Result<(), RulesError> {
+        for source in sources {
+            compile::file(source, speller, &mut self.rules, &mut self.conditions)?;
+            self.fingerprint.update(source.text.as_bytes()).update(&[0xff]);
+        }
+        Ok(())
     }
 
     /// The texts of the rules that are compiled in.
@@ -158,6 +173,14 @@ impl Rules {
         let mut hasher = self.fingerprint.clone();
         self.rules.iter().for_each(|rule| _ = hasher.update(rule.id.as_bytes()).update(&[0xfe]));
         hasher.finalize().into()
+    }
+
+    /// Whether `profile` leaves it open that `case` holds. It says nothing about a code hash.
+    pub(crate) fn is_open(&self, case: &Case, profile: &Profile) -> bool {
+        match case.test {
+            Test::When(id) => self.conditions.is_possible(id, profile),
+            Test::Hash(_) => true,
+        }
     }
 
     /// Applies the rules to every function of `program`, on the current thread pool.

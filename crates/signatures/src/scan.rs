@@ -39,10 +39,7 @@ pub(crate) fn scan(rules: &Rules, program: &Program<'_>) -> Verdict {
     let selected = rules.rules().iter().enumerate().filter(|(_, rule)| rule.applies_to(program.sm));
     let selected: Vec<_> = selected.collect();
     let calls = Calls::of_interest(program, |profile| {
-        selected.iter().flat_map(|(_, rule)| &rule.cases).any(|case| match case.test {
-            Test::When(id) => rules.conditions.is_possible(id, profile),
-            Test::Hash(_) => true,
-        })
+        selected.iter().flat_map(|(_, rule)| &rule.cases).any(|case| rules.is_open(case, profile))
     });
     let scan = Scan { rules, calls: &calls, selected };
     let (tops, hashes) = (scan.tops(), OnceLock::new());
@@ -113,9 +110,7 @@ impl<'a> Scan<'a> {
         routine: usize,
     ) -> impl Iterator<Item = (&'a Case, ConditionId)> {
         rule.cases.iter().filter_map(move |case| match case.test {
-            Test::When(id)
-                if self.rules.conditions.is_possible(id, self.calls.profile(routine)) =>
-            {
+            Test::When(id) if self.rules.is_open(case, self.calls.profile(routine)) => {
                 Some((case, id))
             }
             _ => None,

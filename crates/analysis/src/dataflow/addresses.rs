@@ -8,7 +8,7 @@ use sass_isa::{
 };
 
 use crate::{
-    Dataflow, LoopId, Node,
+    Dataflow, Node,
     values::{Input, Op, Role, ValueId, hash},
 };
 
@@ -54,31 +54,8 @@ impl Dataflow<'_> {
         }
     }
 
-    /// Whether `node` accesses the same address on each turn of the loop `id`.
-    pub fn is_address_invariant(&self, node: Node, id: LoopId) -> Option<bool> {
-        let Some(address) = self.address(node) else { return Some(false) };
-        let is_inside = |value| self.body.loops().contains(id, self.values.get(value).block);
-        let is_path = |value| self.values.get(value).op == Op::Path;
-        let mut is_reloaded = false;
-        for value in self.slice([address], |_, it| is_inside(it.value) && !is_path(it.value))? {
-            match self.values.get(value).op {
-                Op::Effect if self.is_plain_load(value) => is_reloaded = true,
-                Op::Phi if self.agreed_location(value, self.locations()).is_some() => {}
-                Op::Effect | Op::Phi => return Some(false),
-                _ => {}
-            }
-        }
-        // A pointer in memory is read again after each fence, but only a write can change it.
-        let mut sites =
-            self.body.nodes_in(id).filter(|_| is_reloaded).map(|it| self.values.site(it));
-        sites.try_fold(true, |so_far, site| {
-            self.budget.spend(1)?;
-            Some(so_far && site.is_none_or(|it| it.is_spill || it.semantics.writes.is_empty()))
-        })
-    }
-
     /// Whether the two instructions surely access the same address.
-    pub fn is_same_address(&self, one: Node, other: Node) -> bool {
+    pub(super) fn is_same_address(&self, one: Node, other: Node) -> bool {
         let both = self.location(one).zip(self.location(other));
         both.is_some_and(|(a, b)| (a.unknown, a.offset) == (b.unknown, b.offset))
     }
@@ -93,29 +70,11 @@ impl Dataflow<'_> {
         })
     }
 
-    /// The loads from which the value that `store` writes is computed, copies aside.
-    pub fn loads_changed_by(&self, store: Node) -> Option<Vec<Node>> {
-        let Some(value) = self.values.of(store) else { return Some(Vec::new()) };
-        let computes = |user| self.values.get(user).op != Op::Effect;
-        let is_load = |it| self.values.semantics(it).is_some_and(|it| it.is(Kind::Load));
-        let data = self.values.inputs(value).iter().filter(|it| it.role != Role::Address);
-        let changed = data.map(|input| input.value).filter(|&it| computes(it));
-        let slice =
-            self.slice(changed, |user, input| computes(user) && input.role != Role::Control)?;
-        Some(
-            slice
-                .into_iter()
-                .filter(|&it| is_load(it))
-                .filter_map(|it| self.values.get(it).node)
-                .collect(),
-        )
-    }
-
     pub(super) fn address(&self, node: Node) -> Option<ValueId> {
         self.values.address(self.values.of(node)?)
     }
 
-    fn is_plain_load(&self, value: ValueId) -> bool {
+    pub(super) fn is_plain_load(&self, value: ValueId) -> bool {
         self.values.semantics(value).is_some_and(|it| it.is(Kind::Load) && !it.strong)
     }
 
@@ -135,6 +94,11 @@ impl Dataflow<'_> {
             locations
         };
         self.locations.get_or_init(|| round(&round(&[])))
+    }
+
+    /// Whether `value` is a phi whose inputs are all the same place.
+    pub(super) fn has_one_location(&self, value: ValueId) -> bool {
+        self.agreed_location(value, self.locations()).is_some()
     }
 
     /// The location of a phi's inputs, if they all have the same.

@@ -235,12 +235,10 @@ impl Dataflow<'_> {
         windows: &mut Windows,
     ) -> Option<()> {
         let mut done = FxHashSet::default();
-        for (store, value) in
-            stores.iter().filter_map(|&store| Some((store, self.values.of(store)?)))
-        {
-            let data = self.values.inputs(value).iter().filter(|input| input.role != Role::Address);
-            let raw = data
-                .filter_map(|input| readings.get(&input.value))
+        for &store in stores {
+            let raw = self
+                .stored_values(store)
+                .filter_map(|value| readings.get(&value))
                 .filter(|held| !is_difference(held));
             for &Reading { clock, .. } in raw.flatten() {
                 let Some(id) =

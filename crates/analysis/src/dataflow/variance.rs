@@ -45,6 +45,12 @@ impl Dataflow<'_> {
         self.address(node).map(|address| self.variance(address))
     }
 
+    /// What the value that `store` writes depends on.
+    pub fn stored_variance(&self, store: Node) -> Variance {
+        let parts = self.stored_values(store).map(|value| self.variance(value));
+        parts.fold(Variance::default(), Variance::union)
+    }
+
     pub(super) fn variance(&self, value: ValueId) -> Variance {
         self.variances.get_or_init(|| {
             let mut scratch = Instruction::default();

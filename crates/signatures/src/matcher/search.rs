@@ -154,7 +154,7 @@ impl Matcher<'_> {
     }
 
     /// Evaluates without keeping any witness.
-    fn quietly(&self, evaluate: impl FnOnce() -> Truth) -> Truth {
+    pub(super) fn quietly(&self, evaluate: impl FnOnce() -> Truth) -> Truth {
         let known = self.witnesses.borrow().len();
         let truth = evaluate();
         self.witnesses.borrow_mut().truncate(known);

@@ -3,15 +3,12 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use sass_analysis::Timing;
-use sass_common::{Diagnostic, OneOrMany, SmGlobs, Source, closest};
-use sass_isa::{
-    Symbol,
-    semantics::{MnemonicId, Mnemonics, Semantics},
-};
+use sass_common::{Diagnostic, OneOrMany, SmGlobs, Source};
 use toml::Spanned;
 
 use super::{
     Case, DEFAULT_RULESET, Example, Expectation, Rule, Test,
+    spelling::{Speller, suggestion},
     syntax::{self, Clauses, Many, NameOrClauses, Timed},
 };
 use crate::{
@@ -29,6 +26,7 @@ type Result<T> = std::result::Result<T, Diagnostic>;
 /// Adds the rules of `source` to `rules`.
 pub(super) fn file(
     source: &Source,
+    speller: Speller,
     rules: &mut Vec<Rule>,
     conditions: &mut Conditions,
 ) -> Result<()> {
@@ -37,7 +35,7 @@ pub(super) fn file(
         return Err(source.error(0..0, "this file has no [[rule]]"));
     }
     let mut compiler =
-        Compiler { source, conditions, defined: &file.define, named: BTreeMap::new() };
+        Compiler { source, speller, conditions, defined: &file.define, named: BTreeMap::new() };
     for (name, condition) in &file.define {
         compiler.named(name, condition.span(), 0)?;
     }
@@ -56,6 +54,7 @@ pub(super) fn file(
 
 struct Compiler<'a> {
     source: &'a Source,
+    speller: Speller,
     conditions: &'a mut Conditions,
     defined: &'a BTreeMap<String, syntax::Condition>,
     /// The names compiled so far. One that is being compiled has no entry yet.
@@ -188,12 +187,18 @@ impl Compiler<'_> {
             let (of, broken_by) = (inner(self, &it.of)?, inner(self, &it.broken_by)?);
             later.push(Condition::Run { of, count: it.count.get().into(), broken_by });
         }
+        if let Some(is_wanted) = table.used {
+            parts.push(self.conditions.add_or_negate(Condition::Value(Fact::Used), is_wanted));
+        }
         later.extend(facts(table).map(Condition::Value));
-        let quantifiers: [(_, fn(_) -> _); 5] = [
+        let quantifiers: [(_, fn(_) -> _); 8] = [
             (&table.updates, Condition::Updates),
+            (&table.changed_by, Condition::ChangedBy),
+            (&table.parted_by, Condition::PartedBy),
             (&table.loop_has, Condition::LoopHas),
             (&table.function_has, Condition::FunctionHas),
             (&table.line_accessed_by, Condition::LineAccessedBy),
+            (&table.line_accessed_next_by, Condition::LineAccessedNextBy),
             (&table.not, Condition::Not),
         ];
         for (condition, make) in quantifiers {
@@ -227,17 +232,19 @@ impl Compiler<'_> {
     /// The clauses that look at the instruction alone.
     fn own_clauses(&mut self, table: &Clauses) -> Result<Vec<ConditionId>> {
         let mut clauses = Vec::new();
-        if let Some(globs) = &table.mnemonic {
-            clauses.push((Condition::Is(Trait::Mnemonic(self.mnemonics(globs)?)), true));
+        if let Some(words) = &table.mnemonic {
+            let mnemonics = self.spell(words, Speller::mnemonic)?;
+            clauses.push((Condition::Is(Trait::Mnemonic(mnemonics)), true));
         }
         let kinds = table.kind.iter().map(|it| Trait::Kind(it.0.iter().copied().collect()));
         let scopes = table.scope.iter().map(|it| Trait::Scope(it.0.iter().copied().collect()));
         clauses.extend(kinds.chain(scopes).map(|it| (Condition::Is(it), true)));
         clauses.extend(table.strong.map(|wanted| (Condition::Is(Trait::Strong), wanted)));
-        if let Some(names) = &table.modifier {
-            let names =
-                self.not_empty(names)?.iter().map(|it| Symbol::from(it.trim_start_matches('.')));
-            clauses.push((Condition::Modifier(names.collect()), true));
+        if let Some(words) = &table.modifier {
+            clauses.push((Condition::Modifier(self.spell(words, Speller::modifier)?), true));
+        }
+        if let Some(words) = &table.operand {
+            clauses.push((Condition::Operand(self.spell(words, Speller::operand)?), true));
         }
         clauses.extend(table.in_loop.map(|wanted| (Condition::InLoop, wanted)));
         for (list, reads, writes) in
@@ -248,25 +255,18 @@ impl Compiler<'_> {
                 spaces.map(|spaces| (Condition::Is(Trait::Access { spaces, reads, writes }), true)),
             );
         }
-        let add = |(condition, is_wanted)| match self.conditions.add(condition) {
-            id if is_wanted => id,
-            id => self.conditions.add(Condition::Not(id)),
-        };
+        let add = |(condition, is_wanted)| self.conditions.add_or_negate(condition, is_wanted);
         Ok(clauses.into_iter().map(add).collect())
     }
 
-    fn mnemonics(&self, names: &Spanned<Many<String>>) -> Result<Mnemonics> {
-        let known = |name: &String| {
-            let upper = name.to_ascii_uppercase();
-            MnemonicId::of(upper.as_str().into()).ok_or_else(|| {
-                let hint = match name.contains('.') {
-                    true => "; what follows a dot goes under `modifier`".to_owned(),
-                    false => suggestion(&upper, Semantics::all().map(|(known, _)| known.as_str())),
-                };
-                self.source.error(names.span(), format!("there is no mnemonic `{name}`{hint}"))
-            })
-        };
-        names.get_ref().0.iter().map(known).collect()
+    /// Each of `words` as `read` takes it, with any mistake underlined.
+    fn spell<T, C: FromIterator<T>>(
+        &self,
+        words: &Spanned<Many<String>>,
+        read: fn(Speller, &str) -> std::result::Result<T, String>,
+    ) -> Result<C> {
+        let underline = |why| self.source.error(words.span(), why);
+        words.get_ref().0.iter().map(|word| read(self.speller, word).map_err(underline)).collect()
     }
 }
 
@@ -292,11 +292,8 @@ fn facts(table: &Clauses) -> impl Iterator<Item = Fact> {
         table.decides.map(Fact::Decides),
         timing.map(Fact::Timed),
         table.address.map(Fact::Address),
+        table.stores.map(Fact::Stores),
         table.run_by.map(Fact::RunBy),
     ];
     facts.into_iter().flatten()
-}
-
-fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    closest(typed, known).map(|near| format!("; did you mean `{near}`?")).unwrap_or_default()
 }

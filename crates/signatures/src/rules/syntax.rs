@@ -15,7 +15,7 @@ use toml::Spanned;
 
 use crate::{
     CodeHash, Level,
-    condition::{Decision, Sameness, Threads},
+    condition::{Address, Agreement, Decision, Threads},
 };
 
 #[derive(Deserialize)]
@@ -73,7 +73,8 @@ pub(super) enum NameOrClauses {
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct Clauses {
     pub mnemonic: Option<Spanned<Many<String>>>,
-    pub modifier: Option<Spanned<OneOrMany>>,
+    pub modifier: Option<Spanned<Many<String>>>,
+    pub operand: Option<Spanned<Many<String>>>,
     pub kind: Option<Many<Kind>>,
     pub scope: Option<Many<Scope>>,
     pub strong: Option<bool>,
@@ -90,11 +91,16 @@ pub(super) struct Clauses {
     pub followed_by: Option<Neighbour>,
     pub may_follow: Option<Neighbour>,
     pub run: Option<Run>,
+    pub used: Option<bool>,
     pub decides: Option<Decision>,
     pub timed: Option<Timed>,
-    pub address: Option<Sameness>,
+    pub address: Option<Address>,
+    pub stores: Option<Agreement>,
     pub line_accessed_by: Option<Condition>,
+    pub line_accessed_next_by: Option<Condition>,
     pub updates: Option<Condition>,
+    pub changed_by: Option<Condition>,
+    pub parted_by: Option<Condition>,
     pub run_by: Option<Threads>,
 }
 

@@ -44,6 +44,7 @@ fn assert_examples_hold(file: &str, sm: &str, flags: &[&str]) {
 fn channel_examples_hold_on_each_generation() {
     for sm in ["sm_75", "sm_80", "sm_90", "sm_100", "sm_120"] {
         assert_examples_hold("idioms.cu", sm, &[]);
+        assert_examples_hold("disguises.cu", sm, &[]);
     }
     assert_examples_hold("signatures.cu", "sm_90", &[]);
     assert_examples_hold("signatures.cu", "sm_120", &[]);

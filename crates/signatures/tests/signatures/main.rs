@@ -4,6 +4,7 @@ mod compiled;
 mod language;
 #[path = "../../../analysis/tests/analysis/listing.rs"]
 mod listing;
+mod metadata;
 mod written;
 
 use sass_common::Source;

@@ -1,0 +1,86 @@
+//! How the address of an access moves from one turn of a loop to the next.
+
+use sass_isa::semantics::Kind;
+
+use crate::{
+    Dataflow, LoopId, Node,
+    values::{Input, Op, Role, ValueId},
+};
+
+/// An index that is masked to this many bits picks among so few places that it does not advance.
+const FEW_BITS: u32 = 3;
+
+impl Dataflow<'_> {
+    /// Whether `node` accesses the same address on each turn of the loop `id`.
+    pub fn is_address_invariant(&self, node: Node, id: LoopId) -> Option<bool> {
+        let Some(address) = self.address(node) else { return Some(false) };
+        let is_path = |value| self.values.get(value).op == Op::Path;
+        let mut is_reloaded = false;
+        for value in
+            self.slice([address], |_, it| self.is_in(it.value, id) && !is_path(it.value))?
+        {
+            match self.values.get(value).op {
+                Op::Effect if self.is_plain_load(value) => is_reloaded = true,
+                Op::Phi if self.has_one_location(value) => {}
+                Op::Effect | Op::Phi => return Some(false),
+                _ => {}
+            }
+        }
+        // A pointer in memory is read again after each fence, but only a write can change it.
+        let mut sites =
+            self.body.nodes_in(id).filter(|_| is_reloaded).map(|it| self.values.site(it));
+        sites.try_fold(true, |so_far, site| {
+            self.budget.spend(1)?;
+            Some(so_far && site.is_none_or(|it| it.is_spill || it.semantics.writes.is_empty()))
+        })
+    }
+
+    /// Whether the turns of the loop `id` keep sending `node` to the same places.
+    ///
+    /// Its address may depend on inner loops, on what it reads from such places, and on a choice
+    /// among a few. It may not depend on what the loop itself carries from turn to turn.
+    pub fn does_address_recur(&self, node: Node, id: LoopId) -> Option<bool> {
+        let Some(address) = self.address(node) else { return Some(false) };
+        let advances = |value: ValueId| {
+            let is_fresh = self.values.semantics(value).is_some_and(|it| {
+                it.kinds.intersects([Kind::Atomic, Kind::Clock, Kind::Call].into())
+            });
+            is_fresh || (self.is_carried(value, id) && !self.has_one_location(value))
+        };
+        let slice = self.slice([address], |user, input| {
+            let is_few =
+                matches!(self.values.get(user).op, Op::Mask(bits) if bits.count_ones() <= FEW_BITS);
+            !is_few && self.is_number_in(input, id)
+        })?;
+        Some(!slice.into_iter().any(advances))
+    }
+
+    /// Whether `node` takes its address from what it has itself read on an earlier turn.
+    pub fn is_address_chased(&self, node: Node) -> Option<bool> {
+        let outermost = self.body.loops().around(self.body.block(node)).last();
+        let (Some(id), Some(address)) = (outermost, self.address(node)) else {
+            return Some(false);
+        };
+        let slice = self.slice([address], |_, input| self.is_number_in(input, id))?;
+        Some(self.values.of(node).is_some_and(|own| slice.contains(&own)))
+    }
+
+    fn is_in(&self, value: ValueId, id: LoopId) -> bool {
+        self.body.loops().contains(id, self.values.get(value).block)
+    }
+
+    /// Whether `input` is computed in the loop, and does more than choose among other inputs.
+    fn is_number_in(&self, input: Input, id: LoopId) -> bool {
+        input.role != Role::Control
+            && !self.values.get(input.value).is_predicate
+            && self.is_in(input.value, id)
+    }
+
+    /// Whether `value` is a phi at a back edge of the loop `id` itself.
+    fn is_carried(&self, value: ValueId, id: LoopId) -> bool {
+        let value = self.values.get(value);
+        value.op == Op::Phi
+            && self.body.loops().innermost(value.block) == Some(id)
+            && self.body.graph().predecessors(value.block).iter().any(|&it| it >= value.block)
+    }
+}
