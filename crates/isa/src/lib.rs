@@ -16,12 +16,14 @@
 //! ```
 #![forbid(unsafe_code)]
 
+pub mod abi;
 mod catalog;
 mod control;
 mod effects;
 pub mod encoding;
 mod float;
 mod instruction;
+pub mod memory;
 mod operand;
 mod print;
 mod register;
@@ -36,7 +38,7 @@ pub use control::{Control, Scoreboard};
 pub use effects::{Access, Effect, Origin};
 pub use float::{Float, FloatFormat};
 pub use instruction::{Guard, Instruction, Joint, Term, Unprinted, Value};
-pub use operand::{Address, Constant, Operand, OperandKind};
+pub use operand::{Address, Constant, Operand, OperandKind, Sign};
 pub use register::{Register, RegisterFile};
 pub use symbol::Symbol;
 pub use syntax::{SyntaxError, parse_terms};

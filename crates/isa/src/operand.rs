@@ -56,6 +56,25 @@ pub struct Address<'a> {
     pub offset: i64,
 }
 
+/// The mark before an [`Operand`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Sign {
+    /// It has none.
+    Plain,
+    /// `-R2`: the number with the other sign.
+    Minus,
+    /// `~R2` or `!P0`: every bit inverted.
+    Inverted,
+}
+
+impl Address<'_> {
+    /// What the general register is multiplied by, as in `[R2.X4]`.
+    pub fn scale(&self) -> u32 {
+        let mut selectors = self.base.into_iter().flat_map(Term::selectors);
+        selectors.find_map(|it| it.strip_prefix('X')?.parse().ok()).unwrap_or(1)
+    }
+}
+
 impl<'a> Operand<'a> {
     /// What the operand is.
     #[inline]
@@ -94,9 +113,23 @@ impl<'a> Operand<'a> {
         })
     }
 
+    /// The mark before it.
+    pub fn sign(self) -> Sign {
+        match self.terms[0].prefix.as_bytes().first() {
+            Some(b'-') => Sign::Minus,
+            Some(b'~' | b'!') => Sign::Inverted,
+            _ => Sign::Plain,
+        }
+    }
+
     /// Whether it is negated (`-R2`), inverted (`~R2`) or a negated predicate (`!P0`).
     pub fn is_negated(self) -> bool {
-        self.terms[0].prefix.starts_with(['-', '~', '!'])
+        self.sign() != Sign::Plain
+    }
+
+    /// The words after its values that say which part is taken, and how: `H0_H0`, `B1`, `X4`.
+    pub fn selectors(self) -> impl Iterator<Item = &'static str> {
+        self.terms.iter().flat_map(Term::selectors)
     }
 
     /// Whether its magnitude is taken (`|R2|`).
@@ -106,6 +139,10 @@ impl<'a> Operand<'a> {
 }
 
 impl Term {
+    fn selectors(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.suffix.as_str().split(['.', '|', ']', ' ']).filter(|word| !word.is_empty())
+    }
+
     /// The register that the term names, if it names one.
     #[inline]
     pub fn register(&self) -> Option<Register> {

@@ -1,0 +1,78 @@
+//! What compiled code expects of the driver. The facts are in `opcode-tables/abi.toml`.
+
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use sass_common::Sm;
+use serde::Deserialize;
+
+/// The conventions of one generation of GPUs.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct Abi {
+    from: u16,
+    /// How many bytes at the start of a block's shared memory belong to the system.
+    pub reserved_shared_memory: u32,
+    /// Where the driver puts each thing in constant bank 0.
+    pub bank: BTreeMap<DriverValue, u32>,
+}
+
+/// Something that the driver tells a kernel through constant bank 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum DriverValue {
+    /// `blockDim`.
+    BlockSize,
+    /// `gridDim`.
+    GridSize,
+    /// The generic address of shared memory.
+    SharedWindow,
+    /// The generic address of local memory.
+    LocalWindow,
+    /// What a kernel's stack pointer starts as.
+    TopOfStack,
+    /// The bytes of dynamic shared memory.
+    DynamicSharedMemory,
+    /// PTX's `%gridid`.
+    GridId,
+    /// The generic address of constant bank 0.
+    #[serde(rename = "bank-0-address")]
+    Bank0Address,
+    /// The generic address of the `__constant__` variables.
+    #[serde(rename = "bank-3-address")]
+    Bank3Address,
+    /// The generic address of the kernel's parameters.
+    ParametersAddress,
+    /// The address of the workspace of a grid's barrier, with its upper half first.
+    GridBarrier,
+    /// PTX's `%nsmid`.
+    Multiprocessors,
+    /// The bytes of shared memory that belong to the system.
+    ReservedSharedSize,
+    /// The cache policy of a plain global access.
+    GlobalDescriptor,
+    /// The blocks of a cluster, in each dimension.
+    ClusterSize,
+    /// One over each of those, as floats.
+    ClusterSizeReciprocal,
+    /// The clusters of the grid, in each dimension.
+    Clusters,
+    /// The blocks of a cluster, in all.
+    BlocksInCluster,
+}
+
+impl Abi {
+    /// The conventions of `sm`. A target older than all generations gets the first.
+    pub fn of(sm: Sm) -> &'static Self {
+        GENERATIONS.iter().rfind(|it| it.from <= sm.number).unwrap_or(&GENERATIONS[0])
+    }
+}
+
+static GENERATIONS: LazyLock<Vec<Abi>> = LazyLock::new(|| {
+    #[derive(Deserialize)]
+    struct File {
+        generation: Vec<Abi>,
+    }
+    let text = include_str!("../../../opcode-tables/abi.toml");
+    toml::from_str::<File>(text).expect("the built-in ABIs parse").generation
+});
