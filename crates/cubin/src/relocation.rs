@@ -48,6 +48,30 @@ impl RelocationKind {
         })
     }
 
+    /// Whether it takes a generic address, also of a variable that is not in global memory.
+    pub fn is_generic(self) -> bool {
+        matches!(self.0, 3 | 4)
+    }
+
+    /// The bits that a loader fills in, and the number that it spreads over them for `address`.
+    fn field(self, address: u64, bank: u8) -> Option<(u128, u64)> {
+        let in_bank = |offset: u64, bits: u32| offset | u64::from(bank) << bits;
+        let number = match self.0 {
+            1 | 3 => return Some((u32::MAX.into(), address)),
+            // The last two are function pointers.
+            2 | 4 | 35 | 102 => return Some((u64::MAX.into(), address)),
+            // A loader leaves a YIELD as it is.
+            Self::YIELD_OPCODE | 69 => return Some((0, 0)),
+            57 | 63 | 113 => address >> 32,
+            58 | 65 | 75 | 114 => address / 4,
+            64 => in_bank(address / 4, 14),
+            66 => in_bank(address, 16),
+            115 => in_bank(address, 17),
+            _ => address,
+        };
+        Some((self.instruction_bits()?, number))
+    }
+
     const YIELD_OPCODE: u32 = 68;
 }
 
@@ -81,6 +105,21 @@ impl Relocation {
             symbol: SymbolIndex((info.get(LE) >> 32) as u32),
             addend: addend.map(|addend| addend.get(LE)),
         })
+    }
+
+    /// Fills in `place`, which starts at its offset, for a symbol at `address`. `bank` is the constant
+    /// bank that holds the symbol, if any does. Gives `None` for a kind that we do not know.
+    pub fn fill(&self, place: &mut [u8], address: u64, bank: Option<u8>) -> Option<()> {
+        let address = address.wrapping_add_signed(self.addend.unwrap_or(0));
+        let (field, mut number) = self.kind.field(address, bank.unwrap_or(0))?;
+        let mut carry = false;
+        for bit in (0..u128::BITS).filter(|bit| field >> bit & 1 == 1) {
+            let (byte, mask) = (place.get_mut(bit as usize / 8)?, 1 << (bit % 8));
+            let (old, new) = (self.addend.is_none() && *byte & mask != 0, number & 1 == 1);
+            *byte = if old ^ new ^ carry { *byte | mask } else { *byte & !mask };
+            (carry, number) = (old & new | carry & (old ^ new), number >> 1);
+        }
+        Some(())
     }
 
     /// Whether it fills in an operand of one 128-bit instruction. Other kinds store whole words.

@@ -98,6 +98,11 @@ impl<'data> Section<'data> {
         self.has_flag(elf::SHF_ALLOC)
     }
 
+    /// Whether it holds `__device__` variables.
+    pub fn is_global_memory(&self) -> bool {
+        matches!(self.name, ".nv.global" | ".nv.global.init")
+    }
+
     pub(crate) fn kind(&self) -> u32 {
         self.header.sh_type.get(LE)
     }

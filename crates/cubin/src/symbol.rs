@@ -12,6 +12,11 @@ pub(crate) type RawSymbol = elf::Sym64<LittleEndian>;
 
 /// Set in `st_other` for a function that the host can launch.
 const STO_CUDA_ENTRY: u8 = 0x10;
+/// The bits of `st_other` that name a variable's memory, before it is linked.
+const STO_CUDA_SPACE: u8 = 0xe0;
+const STO_CUDA_SHARED: u8 = 0x40;
+/// The type of a variable that is not linked yet.
+const STT_CUDA_OBJECT: u8 = 13;
 
 /// A position in the symbol table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -76,6 +81,12 @@ impl<'data> Symbol<'data> {
     /// Whether it names code that the host can launch.
     pub fn is_kernel(&self) -> bool {
         self.other & STO_CUDA_ENTRY != 0
+    }
+
+    /// Whether it names a variable in shared memory that a linker has yet to place. Its value is
+    /// then its alignment, and it has no section if it is the dynamic array.
+    pub fn awaits_shared_memory(&self) -> bool {
+        self.info & 0xf == STT_CUDA_OBJECT && self.other & STO_CUDA_SPACE == STO_CUDA_SHARED
     }
 
     /// Whether other modules can refer to it.
