@@ -13,6 +13,7 @@ mod intercept;
 mod new_pass;
 mod probe;
 mod rules;
+mod run;
 mod scan;
 
 use anyhow::Result;
@@ -35,6 +36,8 @@ pub enum Command {
     Crosscheck(crosscheck::Args),
     /// Run passes over the functions of a file, and write a patched copy
     Apply(apply::Args),
+    /// Execute a kernel on the CPU, with no GPU and no CUDA
+    Run(run::Args),
     /// Make a crate for a pass of your own
     NewPass(new_pass::Args),
     /// Run a program, and capture, refuse or neutralize the GPU code that it loads
@@ -67,6 +70,7 @@ impl Command {
             Self::Assemble(args) => assemble::run(args, session),
             Self::Crosscheck(args) => crosscheck::run(args, session),
             Self::Apply(args) => apply::run(args, session),
+            Self::Run(args) => run::run(args, session),
             Self::NewPass(args) => new_pass::run(args, session),
             Self::Intercept(args) => intercept::run(args, session),
             Self::Check(args) => check::run(args, session),

@@ -1,0 +1,111 @@
+//! Picks the one kernel to run, among all that the cubins of a file hold.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+use sass_common::{NameGlobs, Sm, closest, demangle, printable};
+use sass_cubin::FunctionKind;
+
+use crate::inputs::OpenCubin;
+
+/// The architecture for which a GPU has confirmed the table of meaning.
+const JUDGED: u16 = 90;
+/// How many names a message lists.
+const MOST_LISTED: usize = 12;
+
+pub struct Kernel {
+    pub cubin: Vec<u8>,
+    /// Its place among the cubin's functions.
+    pub index: usize,
+    sm: Sm,
+    code: blake3::Hash,
+    location: String,
+}
+
+/// What one cubin offers.
+pub struct Found {
+    kernel: Option<Kernel>,
+    matching: Vec<String>,
+    others: Vec<String>,
+}
+
+pub fn find(open: OpenCubin<'_>, globs: &NameGlobs) -> Found {
+    let kernels = open.cubin.functions().filter(|function| function.kind() == FunctionKind::Kernel);
+    let (matching, others): (Vec<_>, Vec<_>) =
+        kernels.partition(|kernel| globs.matches(kernel.name()));
+    let kernel = matching.first().map(|kernel| Kernel {
+        cubin: open.cubin.bytes().into(),
+        index: kernel.index(),
+        sm: open.cubin.sm(),
+        code: blake3::hash(kernel.code()),
+        location: open.image.location.to_string(),
+    });
+    let [matching, others] =
+        [matching, others].map(|kernels| kernels.iter().map(|it| it.name().into()).collect());
+    Found { kernel, matching, others }
+}
+
+#[derive(Default)]
+pub struct Candidates {
+    best: Option<Kernel>,
+    /// Where else a kernel for the same target is, with other code.
+    rival: Option<String>,
+    matching: BTreeSet<String>,
+    others: BTreeSet<String>,
+}
+
+impl Candidates {
+    /// Of several targets, the one that a GPU has judged goes first, and then the newest.
+    pub fn add(&mut self, found: Found) {
+        self.matching.extend(found.matching);
+        self.others.extend(found.others);
+        let Some(kernel) = found.kernel else { return };
+        let rank = |kernel: &Kernel| (kernel.sm.number == JUDGED, kernel.sm);
+        match &self.best {
+            Some(best) if rank(best) > rank(&kernel) => {}
+            Some(best) if best.sm == kernel.sm && best.code == kernel.code => {}
+            Some(best) if best.sm == kernel.sm => self.rival = Some(kernel.location),
+            _ => (self.best, self.rival) = (Some(kernel), None),
+        }
+    }
+
+    pub fn choose(self, glob: Option<&str>) -> Result<Kernel> {
+        let Some(best) = self.best else {
+            let Some(glob) = glob.filter(|_| !self.others.is_empty()) else {
+                bail!("it holds no kernel")
+            };
+            match closest(glob, self.others.iter().map(String::as_str)) {
+                Some(name) => bail!(
+                    "no kernel matches --fn {}; did you mean {}?",
+                    printable(glob),
+                    printable(name)
+                ),
+                None => bail!(
+                    "no kernel matches --fn {}. It has:{}",
+                    printable(glob),
+                    list(&self.others)
+                ),
+            }
+        };
+        if self.matching.len() > 1 {
+            bail!("name one of these kernels with --fn:{}", list(&self.matching));
+        }
+        if let Some(rival) = self.rival {
+            let [first, second] = [&best.location, &rival].map(|location| printable(location));
+            bail!(
+                "{first} and {second} hold different kernels of that name; `sass2mlir extract` takes them apart"
+            );
+        }
+        Ok(best)
+    }
+}
+
+fn list(names: &BTreeSet<String>) -> String {
+    let line = |name: &String| match demangle(name) {
+        signature if signature == *name => format!("\n  {}", printable(name)),
+        signature => format!("\n  {}  {}", printable(name), printable(&signature)),
+    };
+    let more =
+        names.len().checked_sub(MOST_LISTED + 1).map(|more| format!("\n  and {} more", more + 1));
+    names.iter().take(MOST_LISTED).map(line).chain(more).collect()
+}
