@@ -108,7 +108,7 @@ impl Warp {
                     }
                     // Another block may be writing the word's other bytes.
                     Spot::Global(cells) => {
-                        drop(cells[0].fetch_update(Relaxed, Relaxed, |old| Some(merge(old))))
+                        cells[0].update(Relaxed, Relaxed, merge);
                     }
                     Spot::Shared(first) => {
                         context.shared[first + nth] = merge(context.shared[first + nth])
