@@ -11,6 +11,9 @@ pub(super) fn recognize(parts: &mut Parts, at: &Candidate) -> Result<Option<u64>
     let Some(sm) = ptx::target(&at.bytes.read(0, Window::AHEAD)?) else { return Ok(None) };
     let mut text = Text { window: Window::new(&at.bytes), end: at.bytes.len(), has_code: false };
     let (sound, len) = text.measure()?;
+    // This header may stand in a comment, and make one of the real header, so each is tried.
+    let next =
+        text.window.find(1..sound.max(1), ptx::MAGIC.len(), |it| memmem::find(it, ptx::MAGIC))?;
     parts.budget.take_bytes(text.window.total)?;
     let is_first =
         at.start <= CHUNK as u64 && ptx::is_blank(&parts.file.read(0, at.start as usize)?);
@@ -20,7 +23,7 @@ pub(super) fn recognize(parts: &mut Parts, at: &Candidate) -> Result<Option<u64>
         let payload = Ok(Packed::plain(parts.file.slice(range.clone())));
         parts.add(None, range, Content::Image { kind: ImageKind::Ptx, sm: Some(sm), payload })?;
     }
-    Ok(Some(sound))
+    Ok(Some(next.unwrap_or(sound)))
 }
 
 struct Text {
@@ -33,7 +36,8 @@ impl Text {
     /// How far the text is a list of whole statements, and how far it must be taken for the module.
     ///
     /// Where functions follow what we do not know as a statement, a compiler may know it. The
-    /// module then takes in all up to a zero or the next module, so that no function is left out.
+    /// module then takes in all up to a zero, so that no function is left out. It stops at the next
+    /// module too if what follows closes a literal, or is not ASCII.
     fn measure(&mut self) -> io::Result<(u64, u64)> {
         let mut sound = 0;
         loop {
@@ -43,10 +47,13 @@ impl Text {
                 None => break,
             }
         }
+        let rest = self.window.read(sound..self.end)?;
+        let is_closed = sound > 0 && rest.starts_with(ptx::MAGIC)
+            || matches!(rest, [b'"' | b'\'' | b'`' | b')' | 0x80.., ..]);
         let boundary = |bytes: &[u8]| {
             let text = &bytes[..memchr(0, bytes).unwrap_or(bytes.len())];
             let mut headers = memmem::find_iter(text, ptx::MAGIC);
-            let header = headers.find(|&at| ptx::after_version(&text[at..]).is_some());
+            let header = headers.find(|&at| is_closed && ptx::after_version(&text[at..]).is_some());
             header.or((text.len() < bytes.len()).then_some(text.len()))
         };
         let rest = sound.max(1)..self.end;
@@ -107,7 +114,13 @@ impl Text {
             at += 1;
             match byte {
                 b'"' => {
-                    at = (self.skip_to(at, b'"')? + 1).min(self.end);
+                    let last = self.skip_to(at, b'"')? - 1;
+                    // A compiler may take an escaped quote or a broken line otherwise than we would.
+                    if !matches!(self.window.read(last..self.end)?, [byte, b'"', ..] if *byte != b'\\')
+                    {
+                        return Ok(None);
+                    }
+                    at = last + 2;
                     if is_file {
                         let is_in_numbers =
                             |byte: u8| b" \t,x".contains(&byte) || byte.is_ascii_digit();

@@ -50,8 +50,18 @@ fn ptx_ends_after_its_last_function_and_hides_nothing() {
         [".file 1 \"a;}.cu\", 0, 0\n", "#line 3\n.entry b() { ret; }\n", ".global .b8 c[1] = {1};"]
     {
         assert_eq!(first(&format!("{head}{more}")), format!("{head}{more}"));
-        assert_eq!(first(&format!("{head}{more}{head}")), format!("{head}{more}"));
+        assert_eq!(first(&format!("{head}{more}\0{head}")), format!("{head}{more}"));
     }
+    assert_eq!(first(&head.repeat(2)), head);
+    assert_eq!(first(&format!("{head}\"\"\"\nk = \"\"\"{head}")), head);
+    // A header in a comment neither ends a module nor stands in for its real one.
+    let ending =
+        format!("{head}.global .b8 c[1] = {{1}}, d; // .version 9.0\n.entry b() {{ ret; }}");
+    assert_eq!(first(&ending), ending);
+    let decoy = format!("// .version 9.0 .target sm_80 /*\n{head}// */ .entry z() {{ ret; }}\n");
+    let walk = Walk::default();
+    let mut images = walk.iter(input(decoy.as_bytes()));
+    assert!(images.any(|it| *it.unwrap().load().unwrap() == *decoy.as_bytes()));
     let script = [b"'''", head.as_bytes(), b"'''\n", &nest(&cubin("sm_90"), "base64")].concat();
     assert_eq!(listing(&script).len(), 2);
 }
