@@ -40,11 +40,13 @@ const NOTATIONS: [(&str, Reader); 5] = [
 pub(super) fn search(parts: &mut Parts, window: &mut Window, mut range: Range<u64>) -> Result<()> {
     loop {
         let Some(start) = window.find(range.clone(), SHORTEST, find_text)? else { return Ok(()) };
-        range.start = window.find(start..range.end, 1, find_binary)?.unwrap_or(range.end);
+        range.start = window
+            .find(start..range.end, 1, |it| position(it, |byte| !is_text(byte)))?
+            .unwrap_or(range.end);
         let head = window.read(start..range.start)?;
-        // Most text in a library is the names of C++ symbols, which pass for base64.
-        let is_symbol =
-            head.starts_with(b"_Z") && memchr::memchr3(b' ', b'\n', b'"', head).is_none();
+        // Most text in a library is the mangled names of C++ symbols and types, which pass for base64.
+        let is_symbol = matches!(head, [b'_' | b'Z' | b'*', b'Z' | b'N', ..])
+            && memchr::memchr3(b' ', b'\n', b'"', head).is_none();
         if head.len() >= SHORTEST && !is_symbol {
             search_for(&NOTATIONS, parts, window, start..range.start)?;
         }
@@ -60,25 +62,28 @@ fn is_text(byte: u8) -> bool {
 }
 
 #[inline]
-fn is_all_text(block: &Block) -> bool {
-    let mut is_all = true;
+fn any(block: &Block, test: impl Fn(u8) -> bool) -> bool {
+    let mut is_found = false;
     for &byte in block {
-        is_all &= is_text(byte);
+        is_found |= test(byte);
     }
-    is_all
+    is_found
+}
+
+/// The place of the first byte that passes `test`.
+#[inline]
+fn position(bytes: &[u8], test: impl Fn(u8) -> bool + Copy) -> Option<usize> {
+    let blocks = bytes.as_chunks().0;
+    let block = blocks.iter().position(|it| any(it, test)).unwrap_or(blocks.len());
+    let start = block * size_of::<Block>();
+    Some(start + bytes[start..].iter().position(|&byte| test(byte))?)
 }
 
 /// The start of the first text that fills a block, as any that is long enough does.
 fn find_text(bytes: &[u8]) -> Option<usize> {
-    let block = bytes.as_chunks().0.iter().position(is_all_text)? * size_of::<Block>();
-    Some(bytes[..block].iter().rposition(|&byte| !is_text(byte)).map_or(0, |at| at + 1))
-}
-
-fn find_binary(bytes: &[u8]) -> Option<usize> {
-    let blocks = bytes.as_chunks().0;
-    let start =
-        blocks.iter().position(|it| !is_all_text(it)).unwrap_or(blocks.len()) * size_of::<Block>();
-    Some(start + bytes[start..].iter().position(|&byte| !is_text(byte))?)
+    let block = bytes.as_chunks().0.iter().position(|it| !any(it, |byte| !is_text(byte)))?;
+    let before = &bytes[..block * size_of::<Block>()];
+    Some(before.iter().rposition(|&byte| !is_text(byte)).map_or(0, |at| at + 1))
 }
 
 /// Each notation gets the text in which those before it have found nothing.

@@ -17,6 +17,8 @@ struct Base {
     bits: u32,
     /// After how many digits a byte starts again.
     period: u64,
+    /// Only text with this many digits and separators in a row is looked at closely.
+    stretch: usize,
 }
 
 /// What may stand between two groups of digits.
@@ -38,9 +40,10 @@ const fn classes(alphabets: [&[u8]; 2], mut separators: &[u8]) -> [u8; 256] {
 }
 
 static HEX: Base = Base {
-    classes: classes([b"0123456789abcdef", b"0123456789ABCDEF"], b"\r\n :-"),
+    classes: classes([b"0123456789abcdef", b"0123456789ABCDEF"], b"\r\n\t \\:-"),
     bits: 4,
     period: 2,
+    stretch: 96,
 };
 
 static BASE64: Base = Base {
@@ -53,6 +56,7 @@ static BASE64: Base = Base {
     ),
     bits: 6,
     period: 4,
+    stretch: 32,
 };
 
 pub(super) fn next_hex(window: &mut Window, text: Range<u64>) -> io::Result<Option<Run>> {
@@ -64,9 +68,7 @@ pub(super) fn next_base64(window: &mut Window, text: Range<u64>) -> io::Result<O
 }
 
 impl Base {
-    /// Only text with this many digits and separators in a row is looked at closely.
-    const STRETCH: usize = 32;
-    /// How far before them a run may start, with a short line.
+    /// How far before such a stretch a run may start, with a short line.
     const LEAD: u64 = 128;
 
     fn value(&self, byte: u8) -> Option<u8> {
@@ -79,12 +81,12 @@ impl Base {
 
     fn next(&self, window: &mut Window, mut text: Range<u64>) -> io::Result<Option<Run>> {
         let is_in_run = |byte| self.classes[usize::from(byte)] != OTHER;
-        let find = |bytes: &[u8]| find_stretch(bytes, Self::STRETCH, is_in_run);
+        let find = |bytes: &[u8]| find_stretch(bytes, self.stretch, is_in_run);
         let mut digits = Spool::default();
-        while let Some(stretch) = window.find(text.clone(), Self::STRETCH, find)? {
+        while let Some(stretch) = window.find(text.clone(), self.stretch, find)? {
             // Indentation is no run.
             let first = window.skip(stretch..text.end, |byte| self.is_separator(byte))?;
-            if first - stretch >= Self::STRETCH as u64 / 2 {
+            if first - stretch >= self.stretch as u64 / 2 {
                 text.start = first;
                 continue;
             }

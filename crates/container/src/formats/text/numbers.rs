@@ -5,7 +5,9 @@ use std::{
     ops::Range,
 };
 
-use super::{MOST_COMMENTS, Run, SHORTEST, comment_len, is_in_word, leading_number, word_len};
+use super::{
+    MOST_COMMENTS, Run, SHORTEST, comment_len, is_in_word, leading_number, position, word_len,
+};
 use crate::{
     blob::{Blob, Spool},
     window::Window,
@@ -45,10 +47,11 @@ pub(super) fn next(window: &mut Window, mut text: Range<u64>) -> io::Result<Opti
 
 /// The first digit of `text` that is not inside a word, or the minus before it.
 fn find_number(text: &[u8]) -> Option<usize> {
-    let mut at = text.iter().position(u8::is_ascii_digit)?;
+    let next_digit = |text| position(text, |byte| byte.is_ascii_digit());
+    let mut at = next_digit(text)?;
     while at > 0 && is_in_word(text[at - 1]) {
         at += text[at..].iter().position(|&byte| !is_in_word(byte))?;
-        at += text[at..].iter().position(u8::is_ascii_digit)?;
+        at += next_digit(&text[at..])?;
     }
     Some(at - usize::from(text[..at].ends_with(b"-")))
 }
