@@ -1,12 +1,15 @@
 //! Bounds-checked reads of little-endian data.
+//!
+//! `byteorder` panics on a short slice, so the bounds are checked here first.
 
 use std::cell::Cell;
 
+use byteorder::{ByteOrder, LittleEndian};
 use object::pod::{self, Pod};
 
 pub(crate) const LE: object::LittleEndian = object::LittleEndian;
 
-/// The `len` bytes at `offset`.
+/// The `len` bytes at `offset`. `object`'s `ReadRef` would let an empty section lie outside the file.
 pub(crate) fn slice(bytes: &[u8], offset: u64, len: u64) -> Option<&[u8]> {
     bytes.get(usize::try_from(offset).ok()?..)?.get(..usize::try_from(len).ok()?)
 }
@@ -21,11 +24,9 @@ pub(crate) fn words(bytes: &[u8]) -> impl ExactSizeIterator<Item = u32> + Clone 
     bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word))
 }
 
-/// The unsigned number of `width` bytes, at most eight, at `offset`.
+/// The unsigned number of `width` bytes, from one to eight, at `offset`.
 pub(crate) fn number(bytes: &[u8], offset: usize, width: usize) -> Option<u64> {
-    let mut padded = [0; 8];
-    padded.get_mut(..width)?.copy_from_slice(bytes.get(offset..)?.get(..width)?);
-    Some(u64::from_le_bytes(padded))
+    Some(LittleEndian::read_uint(bytes.get(offset..)?.get(..width)?, width))
 }
 
 /// Stores the low `width` bytes of `value` at `offset`, if they fit in `bytes`.
