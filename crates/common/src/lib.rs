@@ -19,4 +19,4 @@ pub use output::{
     scratch_for, write_atomically, write_sealed,
 };
 pub use sm::{ParseSmError, Sm, Variant};
-pub use source::{Diagnostic, OneOrMany, Source};
+pub use source::{Diagnostic, OneOrMany, Source, decode_text};

@@ -27,23 +27,37 @@ pub struct Source {
 #[error("{0}")]
 pub struct Diagnostic(String);
 
+/// Decodes UTF-8, or UTF-16 after a byte-order mark, and gives it Unix line ends.
+pub fn decode_text(name: &str, bytes: &[u8]) -> Result<String, Diagnostic> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    let text = if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n")
+    } else {
+        text.into()
+    };
+    match is_malformed {
+        true => Err(not_text(name, &text, text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0))),
+        false => Ok(text),
+    }
+}
+
+fn not_text(name: &str, text: &str, at: usize) -> Diagnostic {
+    let (name, line) = (printable(name), text[..at].split('\n').count());
+    Diagnostic(format!(
+        "{name}: line {line} is not text in UTF-8, or in UTF-16 with a byte-order mark; \
+         if this is the right file, save it as UTF-8"
+    ))
+}
+
 impl Source {
-    /// Reads UTF-8 or UTF-16, with or without a byte-order mark, with any kind of line end.
+    /// As [`decode_text`], and refuses a zero byte, which none of our formats holds.
     pub fn decode(name: impl Into<String>, bytes: &[u8]) -> Result<Self, Diagnostic> {
         let name = name.into();
-        let text = match bytes {
-            [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes),
-            [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes),
-            _ => str::from_utf8(bytes).map(str::to_owned).map_err(|error| {
-                let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
-                format!("line {line} is not UTF-8 or UTF-16 text; save the file as UTF-8")
-            }),
-        };
-        let mut text = text.map_err(|why| Diagnostic(format!("{}: {why}", printable(&name))))?;
-        if text.starts_with('\u{feff}') || text.contains('\r') {
-            text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        let text = decode_text(&name, bytes)?;
+        match text.find('\0') {
+            Some(at) => Err(not_text(&name, &text, at)),
+            None => Ok(Self { name, text }),
         }
-        Ok(Self { name, text })
     }
 
     /// Parses the text as TOML. It may state the `version` of its format, which `T` does not see.
@@ -99,12 +113,6 @@ fn lookalike(character: char) -> Option<(u32, &'static str)> {
     Some((character.into(), like))
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, String> {
-    let (pairs, rest) = bytes.as_chunks();
-    let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>();
-    text.ok().filter(|_| rest.is_empty()).ok_or_else(|| "damaged UTF-16 text".to_owned())
-}
-
 /// A list of strings, for which people also write a lone string or number.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct OneOrMany(pub Vec<String>);
@@ -151,24 +159,33 @@ mod tests {
 
     use super::*;
 
+    fn utf16(text: &str, unit: fn(u16) -> [u8; 2]) -> Vec<u8> {
+        text.encode_utf16().flat_map(unit).collect()
+    }
+
     #[test]
     fn reads_text_as_editors_save_it() {
-        let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| -> Vec<u8> {
-            text.encode_utf16().flat_map(unit).collect()
-        };
         for bytes in [
+            "a = 1\r".into(),
             "\u{feff}a = 1\r\n".into(),
             utf16("\u{feff}a = 1\r\n", u16::to_le_bytes),
             utf16("\u{feff}a = 1\n", u16::to_be_bytes),
-            utf16("a = 1\r", u16::to_le_bytes),
         ] {
             assert_eq!(Source::decode("f", &bytes).unwrap().text, "a = 1\n");
         }
-        let error = Source::decode("f", b"a\n\xe9").unwrap_err();
-        assert_eq!(
-            error.to_string(),
-            "f: line 2 is not UTF-8 or UTF-16 text; save the file as UTF-8"
-        );
+    }
+
+    #[test]
+    fn what_is_not_text_is_called_so() {
+        for (bytes, line) in [
+            (&b"a\r\xe9"[..], 2),
+            (b"\x7fELF\x02\x01\x01\0", 1),
+            (b"\xff\xfea\0\n\0\0\xd8", 2),
+            (&utf16("a = 1\n", u16::to_le_bytes), 1),
+        ] {
+            let message = Source::decode("f", bytes).unwrap_err().to_string();
+            assert!(message.starts_with(&format!("f: line {line} is not text")), "{message}");
+        }
     }
 
     #[test]

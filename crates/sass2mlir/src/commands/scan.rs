@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use sass_common::{AtomicFile, Sm, Source, is_stream, scratch_for};
+use sass_common::{AtomicFile, Sm, decode_text, is_stream, scratch_for};
 use sass_container::Selection;
 use sass_scan::{AllowList, Ledger, PtxCompiler, Record, Report, Scanner, Summary, Survey};
 
@@ -191,7 +191,7 @@ fn read_list(list: &Path) -> Result<Vec<PathBuf>> {
     };
     // Paths need not be text, so only a byte-order mark makes us decode them.
     if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0xef, 0xbb, 0xbf, ..] = bytes[..] {
-        bytes = Source::decode("the list", &bytes)?.text.into();
+        bytes = decode_text("the list", &bytes)?.into();
     }
     let separator = if bytes.contains(&0) { 0 } else { b'\n' };
     let names = bytes.split(|&byte| byte == separator).map(|name| match name {
