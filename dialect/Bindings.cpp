@@ -1,14 +1,14 @@
 // The dialect's C interface, which src/lib.rs declares and documents. MLIR's own C API reaches
 // properties only by name, through a dictionary, which costs more than the rest of lifting.
 #include "Sass.h"
-#include "mlir/CAPI/IR.h"
-#include "mlir/CAPI/Support.h"
 #include "mlir/CAPI/Utils.h"
 #include "mlir/Tools/Plugins/DialectPlugin.h"
 
 struct SassParts {
   const void *name;
-  MlirAttribute mods, syntax, unprinted, defs;
+  MlirAttribute mods;
+  sass::Operands operands;
+  MlirAttribute unprinted, defs;
   int32_t control;
 };
 
@@ -26,14 +26,22 @@ template <class Attr> Attr as(MlirAttribute attribute) {
   return llvm::cast_if_present<Attr>(unwrap(attribute));
 }
 
+ControlAttr controlOf(SassDialect &dialect, int32_t bits) {
+  if (bits == unscheduled)
+    return {};
+  Attribute &known = dialect.controls[bits];
+  if (!known)
+    known = ControlAttr::get(dialect.getContext(), bits);
+  return cast<ControlAttr>(known);
+}
+
 template <class Op>
 Operation *create(const SassParts &from, Location location, ValueRange operands,
                   typename Op::Properties properties, BlockRange successors) {
-  Parts parts{as<ArrayAttr>(from.mods), as<StringAttr>(from.syntax),
-              as<DenseI32ArrayAttr>(from.defs), as<DenseI64ArrayAttr>(from.unprinted),
-              from.control};
-  parts.store(properties);
   auto name = OperationName::getFromOpaquePointer(from.name);
+  Parts parts{as<ArrayAttr>(from.mods), from.operands, as<DefsAttr>(from.defs),
+              controlOf(dialectOf(name), from.control), as<DenseI64ArrayAttr>(from.unprinted)};
+  parts.store(properties);
   SmallVector<Type, 8> types;
   for (int32_t bits : parts.runs())
     types.append(Run::unpack(bits).count, dialectOf(name).registerTypes[Run::unpack(bits).file]);
@@ -64,6 +72,24 @@ MlirType sassRegisterType(MlirContext context, size_t file) {
   return wrap(unwrap(context)->getOrLoadDialect<SassDialect>()->registerTypes[file]);
 }
 
+void sassInternOperands(MlirContext context, const Term *terms, size_t count, Operands *operands) {
+  *operands = Operands::get(unwrap(context), {terms, count});
+}
+
+void sassVisitTerms(const Operands *operands, void (*visit)(const Term *, void *), void *sink) {
+  operands->visitTerms([&](const Term &term) { visit(&term, sink); });
+}
+
+MlirAttribute sassDefs(MlirContext context, const int32_t *runs, size_t count) {
+  return wrap(DefsAttr::get(unwrap(context), {runs, count}));
+}
+
+const int32_t *sassRuns(MlirAttribute defs, size_t *count) {
+  ArrayRef<int32_t> runs = as<DefsAttr>(defs).getRuns();
+  *count = runs.size();
+  return runs.data();
+}
+
 MlirOperation sassCreate(const SassParts *parts, MlirLocation location, const MlirValue *operands,
                          size_t operandCount, const MlirBlock *successors, const int32_t *sizes,
                          size_t successorCount) {
@@ -92,8 +118,9 @@ bool sassView(MlirOperation operation, SassOpView *view) {
     return false;
   }
   auto raw = [](Attribute attribute) { return wrap(attribute); };
-  view->parts = {op->getName().getAsOpaquePointer(), raw(parts.mods), raw(parts.syntax),
-                 raw(parts.unprinted), raw(parts.defs), parts.control};
+  view->parts = {op->getName().getAsOpaquePointer(), raw(parts.mods), parts.operands,
+                 raw(parts.unprinted), raw(parts.defs),
+                 parts.control ? parts.control.getBits() : unscheduled};
   view->offset = offsetOf(op->getLoc());
   view->operands = op->getNumOperands();
   view->results = op->getNumResults();

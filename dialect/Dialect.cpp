@@ -3,6 +3,8 @@
 #include "Sass.h"
 
 #include "dialect-defs.inc"
+#define GET_ATTRDEF_CLASSES
+#include "attrdef-defs.inc"
 #define GET_TYPEDEF_CLASSES
 #include "typedef-defs.inc"
 #define GET_OP_CLASSES
@@ -11,6 +13,7 @@
 namespace sass {
 
 void SassDialect::initialize() {
+  addAttributes<ValuesAttr, TermAttr, DefsAttr, ControlAttr>();
   addTypes<RegType, PredType, UniformRegType, UniformPredType>();
   MLIRContext *context = getContext();
   registerTypes = {RegType::get(context), PredType::get(context), UniformRegType::get(context),
@@ -24,10 +27,80 @@ void SassDialect::initialize() {
 }
 
 namespace {
-template <class Op> struct Row : RegisteredOperationName::Model<Op> {
+/// The generic form may also give the operands as one `syntax` string, and `control` and `defs` as
+/// their bits. Files of version 1 were stored so.
+template <class Properties>
+LogicalResult readUntyped(NamedAttrList &attributes, Properties &properties,
+                          function_ref<InFlightDiagnostic()> emitError) {
+  Parts parts;
+  if (auto syntax = dyn_cast_if_present<StringAttr>(attributes.get("syntax")))
+    if (failed(parts.operands.read(syntax.getContext(), syntax, emitError)))
+      return failure();
+  if (auto control = dyn_cast_if_present<IntegerAttr>(attributes.get("control"))) {
+    std::optional<int64_t> bits = control.getValue().trySExtValue();
+    if (!bits || *bits < unscheduled || *bits >= controlLimit)
+      return emitError() << "the control bits are out of range";
+    if (*bits != unscheduled)
+      parts.control = ControlAttr::get(control.getContext(), *bits);
+    attributes.erase("control");
+  }
+  if (auto defs = dyn_cast_if_present<DenseI32ArrayAttr>(attributes.get("defs"))) {
+    if (!llvm::all_of(defs.asArrayRef(), [](int32_t bits) { return Run::unpack(bits).exists(); }))
+      return emitError() << "it writes a register that does not exist";
+    parts.defs = DefsAttr::get(defs.getContext(), defs.asArrayRef());
+    attributes.erase("defs");
+  }
+  parts.store(properties);
+  return success();
+}
+
+/// The index that a name such as `src1` gives, if there is such a source.
+std::optional<size_t> sourceIndex(ArrayAttr sources, StringRef name) {
+  size_t index;
+  if (sources && name.consume_front("src") && !name.getAsInteger(10, index) &&
+      index < sources.size())
+    return index;
+  return std::nullopt;
+}
+
+/// Hides the hooks that ODS generates for a model's properties. A pattern can match only whole
+/// attributes, so each of `sources` also goes by a name of its own: `src0`, `src1` and so on.
+template <class Op> struct Hooks : Op {
+  using Op::Op;
+  using Properties = typename Op::Properties;
+
+  static std::optional<Attribute> getInherentAttr(MLIRContext *context,
+                                                  const Properties &properties, StringRef name) {
+    if (std::optional<size_t> index = sourceIndex(properties.sources, name))
+      return properties.sources[*index];
+    return Op::getInherentAttr(context, properties, name);
+  }
+
+  static void setInherentAttr(Properties &properties, StringRef name, Attribute value) {
+    std::optional<size_t> index = sourceIndex(properties.sources, name);
+    if (!index || !value)
+      return Op::setInherentAttr(properties, name, value);
+    SmallVector<Attribute> sources(properties.sources.getValue());
+    sources[*index] = value;
+    properties.sources = ArrayAttr::get(value.getContext(), sources);
+  }
+
+  static LogicalResult setPropertiesFromAttr(Properties &properties, Attribute attribute,
+                                             function_ref<InFlightDiagnostic()> emitError) {
+    if (auto dictionary = dyn_cast<DictionaryAttr>(attribute)) {
+      NamedAttrList attributes(dictionary);
+      if (failed(readUntyped(attributes, properties, emitError)))
+        return failure();
+      attribute = attributes.getDictionary(attribute.getContext());
+    }
+    return Op::setPropertiesFromAttr(properties, attribute, emitError);
+  }
+};
+
+template <class Op> struct Row : RegisteredOperationName::Model<Hooks<Op>> {
   SelfOwningTypeID id;
 
-  Row(Dialect *dialect, StringRef name) : RegisteredOperationName::Model<Op>(dialect) {
+  Row(Dialect *dialect, StringRef name) : RegisteredOperationName::Model<Hooks<Op>>(dialect) {
     this->name = StringAttr::get(dialect->getContext(), name);
     this->typeID = id;
   }
@@ -41,7 +114,7 @@ LogicalResult verifyDefs(Operation *op, const Parts &parts) {
   size_t count = 0;
   for (int32_t bits : parts.runs()) {
     Run run = Run::unpack(bits);
-    if (run.file >= std::size(files) || (run.count && run.first + run.count > UINT8_MAX))
+    if (!run.exists())
       return op->emitOpError("writes a register that does not exist");
     Type type = dialectOf(op->getName()).registerTypes[run.file];
     for (size_t end = count + run.count; count < end; count++)
@@ -58,10 +131,12 @@ LogicalResult verifyDefs(Operation *op, const Parts &parts) {
 LogicalResult verifyParts(Operation *op, const Parts &parts, size_t operands) {
   if (!isa_and_nonnull<FuncOp>(op->getParentOp()))
     return op->emitOpError("stands outside a sass.func");
-  if (size_t places = parts.text().count('%'); places != operands)
+  size_t places = 0;
+  auto count = [&](const Term &term) { places += term.kind == TermKind::Values ? term.low : 0; };
+  if (!parts.operands.visitTerms(count))
+    return op->emitOpError("has a source that is no number, name, label or #sass.value");
+  if (places != operands)
     return op->emitOpError("has ") << operands << " operands and " << places << " places for them";
-  if (parts.control < unscheduled || parts.control >= controlLimit)
-    return op->emitOpError("has control bits out of range");
   if (parts.unprinted && parts.unprinted.size() % 2)
     return op->emitOpError("has an unprinted field with no value");
   return verifyDefs(op, parts);

@@ -5,6 +5,108 @@
 namespace sass {
 namespace {
 
+/// Reads the words that stand between an instruction's braces.
+class TrailerParser {
+public:
+  explicit TrailerParser(AsmParser &parser) : parser(parser) {}
+
+  /// Reads up to and with the closing token, which `parseEnd` takes if it is next.
+  ParseResult parseUntil(ParseResult (AsmParser::*parseEnd)()) {
+    while (failed((parser.*parseEnd)()))
+      if (parseItem())
+        return failure();
+    return success();
+  }
+
+  SmallVector<int32_t> runs;
+  int32_t control = unscheduled;
+  SmallVector<int64_t> unprinted;
+
+private:
+  AsmParser &parser;
+  uint8_t flags = 0;
+
+  ParseResult parseItem() {
+    SMLoc at = parser.getCurrentLocation();
+    StringRef word;
+    if (parser.parseKeyword(&word))
+      return failure();
+    if (word == "with")
+      return flags = Run::implicit, success();
+    if (const ControlField *field = controlField(word))
+      return parseControlField(*field);
+    if (uint8_t firstBit; word.starts_with("b") && !word.drop_front().getAsInteger(10, firstBit)) {
+      uint64_t value;
+      if (parser.parseEqual() || parser.parseInteger(value))
+        return failure();
+      return unprinted.append({firstBit, int64_t(value)}), success();
+    }
+    Run run{0, 0, 0, flags};
+    if (parseRun(word, at, run))
+      return failure();
+    runs.push_back(run.pack());
+    (void)parser.parseOptionalComma();
+    return success();
+  }
+
+  ParseResult parseBelow(uint64_t limit, uint64_t &value) {
+    SMLoc at = parser.getCurrentLocation();
+    if (parser.parseInteger(value))
+      return failure();
+    if (value >= limit)
+      return parser.emitError(at, "expected a number below ") << limit;
+    return success();
+  }
+
+  /// The rest of `R4`, `R4:2`, `R?`, `R?:2` or `RZ`, where `name` is the first token.
+  ParseResult parseRun(StringRef name, SMLoc at, Run &run) {
+    for (auto [index, file] : llvm::enumerate(files)) {
+      StringRef number = name;
+      run.file = index;
+      if (name == file.constant)
+        return run.first = UINT8_MAX, success();
+      if (!number.consume_front(file.prefix))
+        continue;
+      if (number.empty() && succeeded(parser.parseOptionalQuestion()))
+        run.flags |= Run::unassigned;
+      else if (number.getAsInteger(10, run.first))
+        break;
+      uint64_t count = 1;
+      if (succeeded(parser.parseOptionalColon()) && parseBelow(UINT8_MAX + 1, count))
+        return failure();
+      if (!count)
+        break;
+      return run.count = count, success();
+    }
+    return parser.emitError(at, "expected a register, or stall, yield, wr, rd, wait or reuse");
+  }
+
+  ParseResult parseControlField(const ControlField &field) {
+    if (control == unscheduled)
+      control = defaultControl;
+    uint64_t value = 0;
+    auto parseWait = [&]() -> ParseResult {
+      uint64_t scoreboard;
+      if (parseBelow(waitField.width, scoreboard))
+        return failure();
+      return value |= 1 << scoreboard, success();
+    };
+    if (&field != &holdField &&
+        (parser.parseEqual() || (&field == &waitField ? parser.parseCommaSeparatedList(parseWait)
+                                                      : parseBelow(field.mask() + 1, value))))
+      return failure();
+    field.set(control, value);
+    return success();
+  }
+
+  static const ControlField *controlField(StringRef name) {
+    for (auto *field : {&stallField, &holdField, &writeField, &readField, &waitField, &reuseField})
+      if (field->name == name)
+        return field;
+    return nullptr;
+  }
+};
+
 class InstructionParser {
 public:
   InstructionParser(OpAsmParser &parser, OperationState &state)
@@ -80,8 +182,9 @@ private:
     return parser.emitError(parser.getCurrentLocation(), "expected an operand");
   }
 
-  /// Keeps the text as it stands, but for a `%` in place of each value. crates/ir reads it.
+  /// Takes the values out of the guard and the sources, and has src/syntax.rs read the rest.
   ParseResult parseSyntax() {
+    SMLoc at = parser.getCurrentLocation();
     SmallString<64> syntax;
     while (!atEndOfSyntax()) {
       const char *start = next();
@@ -92,9 +195,7 @@ private:
       StringRef token(start, *start == '%' ? 1 : next() - start);
       syntax += token.split('\n').first.split("//").first.rtrim();
     }
-    if (!syntax.empty())
-      parts.syntax = builder.getStringAttr(syntax);
-    return success();
+    return parts.operands.read(parser.getContext(), syntax, [&] { return parser.emitError(at); });
   }
 
   ParseResult parseSuccessors() {
@@ -124,97 +225,17 @@ private:
     return parser.resolveOperands(operands, type.getInputs(), at, state.operands);
   }
 
-  ParseResult parseBelow(uint64_t limit, uint64_t &value) {
-    SMLoc at = parser.getCurrentLocation();
-    if (parser.parseInteger(value))
-      return failure();
-    if (value >= limit)
-      return parser.emitError(at, "expected a number below ") << limit;
-    return success();
-  }
-
-  /// The rest of `R4`, `R4:2`, `R?`, `R?:2` or `RZ`, where `name` is the first token.
-  ParseResult parseRun(StringRef name, SMLoc at, Run &run) {
-    for (auto [index, file] : llvm::enumerate(files)) {
-      StringRef number = name;
-      run.file = index;
-      if (name == file.constant)
-        return run.first = UINT8_MAX, success();
-      if (!number.consume_front(file.prefix))
-        continue;
-      if (number.empty() && succeeded(parser.parseOptionalQuestion()))
-        run.flags |= Run::unassigned;
-      else if (number.getAsInteger(10, run.first))
-        break;
-      uint64_t count = 1;
-      if (succeeded(parser.parseOptionalColon()) && parseBelow(UINT8_MAX + 1, count))
-        return failure();
-      if (!count)
-        break;
-      return run.count = count, success();
-    }
-    return parser.emitError(at, "expected a register, or stall, yield, wr, rd, wait or reuse");
-  }
-
-  ParseResult parseControlField(const ControlField &field) {
-    if (parts.control == unscheduled)
-      parts.control = defaultControl;
-    uint64_t value = 0;
-    auto parseWait = [&]() -> ParseResult {
-      uint64_t scoreboard;
-      if (parseBelow(waitField.width, scoreboard))
-        return failure();
-      return value |= 1 << scoreboard, success();
-    };
-    if (&field != &holdField &&
-        (parser.parseEqual() || (&field == &waitField ? parser.parseCommaSeparatedList(parseWait)
-                                                      : parseBelow(field.mask() + 1, value))))
-      return failure();
-    field.set(parts.control, value);
-    return success();
-  }
-
-  static const ControlField *controlField(StringRef name) {
-    for (auto *field : {&stallField, &holdField, &writeField, &readField, &waitField, &reuseField})
-      if (field->name == name)
-        return field;
-    return nullptr;
-  }
-
   ParseResult parseTrailer() {
-    if (failed(parser.parseOptionalLBrace()))
-      return success();
-    SmallVector<int32_t> runs;
-    SmallVector<int64_t> unprinted;
-    uint8_t flags = 0;
-    while (failed(parser.parseOptionalRBrace())) {
-      SMLoc at = parser.getCurrentLocation();
-      StringRef word;
-      uint8_t firstBit;
-      if (parser.parseKeyword(&word))
-        return failure();
-      if (word == "with") {
-        flags = Run::implicit;
-      } else if (const ControlField *field = controlField(word)) {
-        if (parseControlField(*field))
-          return failure();
-      } else if (word.starts_with("b") && !word.drop_front().getAsInteger(10, firstBit)) {
-        uint64_t value;
-        if (parser.parseEqual() || parser.parseInteger(value))
-          return failure();
-        unprinted.append({firstBit, int64_t(value)});
-      } else {
-        Run run{0, 0, 0, flags};
-        if (parseRun(word, at, run))
-          return failure();
-        runs.push_back(run.pack());
-        (void)parser.parseOptionalComma();
-      }
-    }
-    if (!runs.empty())
-      parts.defs = builder.getDenseI32ArrayAttr(runs);
-    if (!unprinted.empty())
-      parts.unprinted = builder.getDenseI64ArrayAttr(unprinted);
+    TrailerParser trailer(parser);
+    if (succeeded(parser.parseOptionalLBrace()) &&
+        trailer.parseUntil(&AsmParser::parseOptionalRBrace))
+      return failure();
+    if (!trailer.runs.empty())
+      parts.defs = builder.getAttr<DefsAttr>(ArrayRef(trailer.runs));
+    if (trailer.control != unscheduled)
+      parts.control = builder.getAttr<ControlAttr>(trailer.control);
+    if (!trailer.unprinted.empty())
+      parts.unprinted = builder.getDenseI64ArrayAttr(trailer.unprinted);
     return success();
   }
 };
@@ -256,6 +277,24 @@ ParseResult TermOp::parse(OpAsmParser &parser, OperationState &state) {
   if (!instruction.sizes.empty())
     properties.sizes = parser.getBuilder().getDenseI32ArrayAttr(instruction.sizes);
   return success();
+}
+
+Attribute DefsAttr::parse(AsmParser &parser, Type) {
+  TrailerParser trailer(parser);
+  if (parser.parseLess() || trailer.parseUntil(&AsmParser::parseOptionalGreater))
+    return {};
+  if (trailer.control != unscheduled || !trailer.unprinted.empty())
+    return parser.emitError(parser.getNameLoc(), "expected registers alone"), Attribute();
+  return get(parser.getContext(), trailer.runs);
+}
+
+Attribute ControlAttr::parse(AsmParser &parser, Type) {
+  TrailerParser trailer(parser);
+  if (parser.parseLess() || trailer.parseUntil(&AsmParser::parseOptionalGreater))
+    return {};
+  if (trailer.control == unscheduled || !trailer.runs.empty() || !trailer.unprinted.empty())
+    return parser.emitError(parser.getNameLoc(), "expected a control alone"), Attribute();
+  return get(parser.getContext(), trailer.control);
 }
 
 ParseResult parseSymbolName(OpAsmParser &parser, StringAttr &name) {

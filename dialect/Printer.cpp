@@ -77,8 +77,8 @@ void printTrailer(raw_ostream &out, const Parts &parts) {
   StringRef separator = " {";
   if (!parts.runs().empty())
     printRuns(out << std::exchange(separator, " "), parts.runs());
-  if (parts.control != unscheduled)
-    printControl(out << std::exchange(separator, " "), parts.control);
+  if (parts.control)
+    printControl(out << std::exchange(separator, " "), parts.control.getBits());
   if (parts.unprinted)
     for (ArrayRef<int64_t> rest = parts.unprinted; !rest.empty(); rest = rest.drop_front(2))
       (out << std::exchange(separator, " ") << 'b' << rest[0] << "=0x").write_hex(rest[1]);
@@ -92,7 +92,7 @@ void printInstruction(OpAsmPrinter &printer, Operation *op, const Parts &parts,
   if (parts.mods)
     for (StringRef mod : parts.mods.getAsValueRange<StringAttr>())
       out << '.' << mod;
-  printSyntax(printer, parts.text(), operands);
+  printSyntax(printer, dialectOf(op->getName()).syntaxOf(parts.operands), operands);
   OperandRange passed = op->getOperands().drop_front(operands.size());
   for (auto [index, size] : llvm::enumerate(sizes)) {
     out << (index ? ", " : " ");
@@ -119,6 +119,16 @@ void InstOp::print(OpAsmPrinter &printer) {
 
 void TermOp::print(OpAsmPrinter &printer) {
   printInstruction(printer, *this, Parts::of(getProperties()), ownOperands(*this), sizesOf(*this));
+}
+
+void DefsAttr::print(AsmPrinter &printer) const {
+  printRuns(printer.getStream() << '<', getRuns());
+  printer << '>';
+}
+
+void ControlAttr::print(AsmPrinter &printer) const {
+  printControl(printer.getStream() << '<', getBits());
+  printer << '>';
 }
 
 void printSymbolName(OpAsmPrinter &printer, Operation *, StringAttr name) {

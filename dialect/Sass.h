@@ -2,13 +2,23 @@
 #pragma once
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/CAPI/IR.h"
+#include "mlir/CAPI/Support.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/Interfaces/ControlFlowInterfaces.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include <mutex>
+
+namespace sass {
+struct Operands;
+}
 
 #include "dialect-decls.inc"
+#define GET_ATTRDEF_CLASSES
+#include "attrdef-decls.inc"
 #define GET_TYPEDEF_CLASSES
 #include "typedef-decls.inc"
 #define GET_OP_CLASSES
@@ -45,6 +55,7 @@ struct Run {
   static Run unpack(uint32_t bits) {
     return {uint8_t(bits), uint8_t(bits >> 8), uint8_t(bits >> 16), uint8_t(bits >> 24)};
   }
+  bool exists() const { return file < std::size(files) && (!count || first + count <= UINT8_MAX); }
   int32_t pack() const { return first | count << 8 | file << 16 | flags << 24; }
 };
 
@@ -68,24 +79,68 @@ constexpr int32_t unscheduled = -1;
 constexpr int32_t defaultControl = 0x7f1;
 constexpr int32_t controlLimit = 1 << 21;
 
+/// `Place`, `TermKind` and `Term` mirror the types of src/operands/raw.rs, which documents them.
+enum class Place : uint8_t { Comma, Space, Plus, Bracket, Guard, Implicit, Kept };
+enum class TermKind : uint8_t { Values, Signed, Unsigned, Word, F16, BF16, F32, F64, Name, Label };
+struct Term {
+  Place place;
+  TermKind kind;
+  uint64_t low, high;
+  MlirStringRef prefix, name, suffix;
+};
+
+/// What an instruction reads. It mirrors `OperandAttributes` in src/operands/raw.rs.
+struct Operands {
+  Attribute guard;
+  ArrayAttr sources;
+  ValuesAttr implicit, kept;
+
+  static Operands get(MLIRContext *context, ArrayRef<Term> terms);
+  /// Stops and fails at an attribute that is no term.
+  bool visitTerms(function_ref<void(const Term &)> visit) const;
+  /// Takes its attributes from a text with a `%` for each value.
+  LogicalResult read(MLIRContext *context, StringRef syntax,
+                     function_ref<InFlightDiagnostic()> emitError);
+};
+
 /// The parts that both models have.
 struct Parts {
   ArrayAttr mods;
-  StringAttr syntax;
-  DenseI32ArrayAttr defs;
+  Operands operands;
+  DefsAttr defs;
+  ControlAttr control;
   DenseI64ArrayAttr unprinted;
-  int32_t control = unscheduled;
 
   template <class Properties> static Parts of(const Properties &from) {
-    return {from.mods, from.syntax, from.defs, from.unprinted, from.control};
+    Operands operands{from.guard, from.sources, from.implicit, from.kept};
+    return {from.mods, operands, from.defs, from.control, from.unprinted};
   }
   template <class Properties> void store(Properties &to) const {
-    to.mods = mods, to.syntax = syntax, to.defs = defs, to.unprinted = unprinted;
-    to.control = control;
+    to.guard = operands.guard, to.sources = operands.sources;
+    to.implicit = operands.implicit, to.kept = operands.kept;
+    to.mods = mods, to.defs = defs, to.control = control, to.unprinted = unprinted;
   }
-  StringRef text() const { return syntax ? syntax.getValue() : StringRef(); }
-  ArrayRef<int32_t> runs() const { return defs ? defs.asArrayRef() : ArrayRef<int32_t>(); }
+  ArrayRef<int32_t> runs() const { return defs ? defs.getRuns() : ArrayRef<int32_t>(); }
 };
+
+/// One bit for each resource. It mirrors `Effects` in src/effects.rs.
+struct Effects {
+  uint8_t reads, writes;
+};
+
+/// An `MlirStringCallback` whose sink is a `std::string`.
+inline void appendTo(MlirStringRef piece, void *text) {
+  static_cast<std::string *>(text)->append(piece.data, piece.length);
+}
+
+// NVIDIA's operand syntax and the facts about each mnemonic are stated once, in crates/isa. The
+// C++ reaches them through these functions of src/.
+extern "C" {
+bool sassReadSyntax(MlirContext, MlirStringRef syntax, Operands *, MlirStringCallback complain,
+                    void *sink);
+void sassWriteSyntax(const Operands *, MlirStringCallback write, void *sink);
+Effects sassEffects(MlirStringRef row, const MlirStringRef *mods, size_t modCount, size_t results);
+}
 
 inline SassDialect &dialectOf(OperationName name) {
   return *static_cast<SassDialect *>(name.getDialect());

@@ -3,12 +3,14 @@
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/OpBase.td"
 include "mlir/Interfaces/ControlFlowInterfaces.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
 
 def SassDialect : Dialect {
   let name = "sass";
   let summary = "NVIDIA GPU machine code in SSA form";
   let cppNamespace = "::sass";
   let useDefaultTypePrinterParser = 1;
+  let useDefaultAttributePrinterParser = 1;
   let extraClassDeclaration = [{
     /// The op with this whole name, registered now unless it already is.
     mlir::OperationName addRow(llvm::StringRef name, bool isTerminator);
@@ -17,6 +19,14 @@ def SassDialect : Dialect {
     /// The type of each register file, in the order of `sass::files`.
     std::array<mlir::Type, 4> registerTypes;
     mlir::DictionaryAttr noAttributes;
+
+    /// The text of these operands, with a `%` for each value. Many ops share one, so it is kept.
+    llvm::StringRef syntaxOf(const Operands &operands);
+    std::mutex syntaxesMutex;
+    llvm::DenseMap<std::tuple<mlir::Attribute, mlir::Attribute, mlir::Attribute, mlir::Attribute>,
+                   mlir::StringAttr> syntaxes;
+    /// Spares `sassCreate` the cost of interning a control for each op.
+    llvm::DenseMap<int32_t, mlir::Attribute> controls;
   }];
 }
 
@@ -29,6 +39,28 @@ def Pred : RegisterType<"Pred", "pred", "one bit for each thread">;
 def UniformReg : RegisterType<"UniformReg", "ureg", "32 bits for each warp">;
 def UniformPred : RegisterType<"UniformPred", "upred", "one bit for each warp">;
 def Register : AnyTypeOf<[Reg, Pred, UniformReg, UniformPred], "a register type">;
+
+class SassAttr<string name, string word, string what> : AttrDef<SassDialect, name> {
+  let mnemonic = word;
+  let summary = what;
+}
+def ValuesAttr : SassAttr<"Values", "value", "the op's next operand, or as many as it counts"> {
+  let parameters = (ins DefaultValuedParameter<"unsigned", "1">:$count);
+  let assemblyFormat = "(`<` $count^ `>`)?";
+}
+def TermAttr : SassAttr<"Term", "term", "a value with the marks that NVIDIA writes around it"> {
+  let parameters = (ins "mlir::StringAttr":$prefix, "mlir::Attribute":$value,
+                        "mlir::StringAttr":$suffix);
+  let assemblyFormat = "`<` $prefix `,` $value `,` $suffix `>`";
+}
+def DefsAttr : SassAttr<"Defs", "defs", "the registers of the results"> {
+  let parameters = (ins ArrayRefParameter<"int32_t", "packed `sass::Run`s">:$runs);
+  let hasCustomAssemblyFormat = 1;
+}
+def ControlAttr : SassAttr<"Control", "control", "how the hardware schedules the instruction"> {
+  let parameters = (ins AttrParameter<"int32_t", "bits 105 to 125 of the word">:$bits);
+  let hasCustomAssemblyFormat = 1;
+}
 
 def FuncOp : Op<SassDialect, "func", [IsolatedFromAbove]> {
   let summary = "One .text section: a function and the subroutines that share it";
@@ -48,16 +80,20 @@ def FuncOp : Op<SassDialect, "func", [IsolatedFromAbove]> {
 }
 
 // A model is never registered itself. Each table row borrows one, under its own name and TypeID.
-class Model<string name, list<Trait> traits = []> : Op<SassDialect, name, traits> {
+class Model<string name, list<Trait> traits = []>
+    : Op<SassDialect, name, traits # [DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
   let description = [{
-    `mods` are the words after the mnemonic. `syntax` is the text of the guard and the sources,
-    with a `%` for each operand. `defs` names the registers of the results, as `sass::Run`s.
-    `control` holds bits 105 to 125 of the word, or -1 until the op is scheduled. `unprinted`
-    pairs the first bit of a field that the text does not show with its value.
+    `mods` are the words after the mnemonic. `guard` is a term, and each of `sources` is a term or
+    an array of the terms of an address. A term is a number, a name, a label, a `#sass.value`, or a
+    `#sass.term` around one of those. The op's operands are those of the guard, of the sources, of
+    `implicit`, which no source names, and of `kept`, which the results keep under a false guard.
+    `control` is absent until the op is scheduled. `unprinted` pairs the first bit of a field that
+    the text does not show with its value.
   }];
   dag instruction = (ins Variadic<Register>:$ins, OptionalAttr<StrArrayAttr>:$mods,
-                         OptionalAttr<StrAttr>:$syntax, OptionalAttr<DenseI32ArrayAttr>:$defs,
-                         DefaultValuedProp<I32Prop, "-1">:$control,
+                         OptionalAttr<AnyAttr>:$guard, OptionalAttr<ArrayAttr>:$sources,
+                         OptionalAttr<ValuesAttr>:$implicit, OptionalAttr<ValuesAttr>:$kept,
+                         OptionalAttr<DefsAttr>:$defs, OptionalAttr<ControlAttr>:$control,
                          OptionalAttr<DenseI64ArrayAttr>:$unprinted);
   let results = (outs Variadic<Register>:$outs);
   let hasCustomAssemblyFormat = 1;

@@ -2,9 +2,10 @@
 
 use std::{env, error::Error, fs, path::Path, process::Command};
 
-const SOURCES: [&str; 4] = ["Dialect.cpp", "Parser.cpp", "Printer.cpp", "Bindings.cpp"];
-const GENERATED: [&str; 6] =
-    ["dialect-decls", "dialect-defs", "typedef-decls", "typedef-defs", "op-decls", "op-defs"];
+const SOURCES: [&str; 6] =
+    ["Dialect.cpp", "Operands.cpp", "Effects.cpp", "Parser.cpp", "Printer.cpp", "Bindings.cpp"];
+/// What mlir-tblgen declares and defines.
+const GENERATED: [&str; 4] = ["dialect", "attrdef", "typedef", "op"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     for file in SOURCES.iter().chain(&["Sass.td", "Sass.h"]) {
@@ -13,7 +14,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (prefix, out) = (env::var("DEP_MLIR_PREFIX")?, env::var("OUT_DIR")?);
     let (prefix, out) = (Path::new(&prefix), Path::new(&out));
     let include = prefix.join("include");
-    for part in GENERATED {
+    for part in GENERATED.iter().flat_map(|it| [format!("{it}-decls"), format!("{it}-defs")]) {
         let mut tblgen = Command::new(prefix.join("bin/mlir-tblgen"));
         tblgen.arg(format!("--gen-{part}")).arg("-I").arg(&include).arg("Sass.td");
         if !tblgen.arg("-o").arg(out.join(format!("{part}.inc"))).status()?.success() {

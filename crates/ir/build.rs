@@ -6,9 +6,10 @@
 use std::env;
 
 /// Each library comes before those that it depends on.
-const LIBRARIES: [&str; 11] = [
+const LIBRARIES: [&str; 12] = [
     "MLIRCAPIIR",
     "MLIRControlFlowInterfaces",
+    "MLIRSideEffectInterfaces",
     "MLIRParser",
     "MLIRBytecodeReader",
     "MLIRBytecodeWriter",

@@ -3,6 +3,11 @@
 //! The dialect knows no opcode: table rows are registered as ops at run time. This crate links no
 //! MLIR, because the executable and `mlir-opt` each bring their own.
 
+mod effects;
+mod operands;
+#[forbid(unsafe_code)]
+mod syntax;
+
 use std::ffi::{c_char, c_void};
 
 use mlir_sys::{
@@ -12,6 +17,11 @@ use mlir_sys::{
 use sass_isa::{
     Symbol,
     semantics::{Kind, Semantics},
+};
+
+pub use self::{
+    operands::{Atom, Operands, Term, raw::OperandAttributes},
+    syntax::{HOLE, is_label, read_modifier, write_modifier},
 };
 
 /// Whether the rows of `mnemonic` end their block. A call does not, since it has results.
@@ -33,11 +43,11 @@ pub struct Parts {
     pub name: OpName,
     /// An array of strings.
     pub mods: MlirAttribute,
-    /// A string.
-    pub syntax: MlirAttribute,
+    /// The guard and the sources.
+    pub operands: OperandAttributes,
     /// A dense array of `i64`.
     pub unprinted: MlirAttribute,
-    /// A dense array of `i32`.
+    /// What [`sassDefs`] makes.
     pub defs: MlirAttribute,
     /// The control bits, or -1.
     pub control: i32,
@@ -77,6 +87,12 @@ unsafe extern "C" {
 
     /// Loads the dialect and gives the type of register file 0 (`R`), 1 (`P`), 2 (`UR`) or 3 (`UP`).
     pub fn sassRegisterType(context: MlirContext, file: usize) -> MlirType;
+
+    /// Interns the registers of an op's results, which are packed as `sass::Run`s are.
+    pub fn sassDefs(context: MlirContext, runs: *const i32, count: usize) -> MlirAttribute;
+
+    /// Undoes [`sassDefs`]. The runs live as long as the context.
+    pub fn sassRuns(defs: MlirAttribute, count: &mut usize) -> *const i32;
 
     /// Makes an op that is in no block. Its results follow from `parts.defs`.
     pub fn sassCreate(

@@ -9,7 +9,7 @@ use sass_common::ByteOffset;
 use sass_isa::{Control, Register, RegisterFile};
 
 use crate::{
-    Error, Function, Result,
+    Cause, Error, Function, Result,
     form::{Form, Run},
     lower::control_of_property,
     mlir::{self, Key},
@@ -173,7 +173,7 @@ impl<'c> Reader<'_, 'c> {
             let has_type =
                 |&file: &RegisterFile| mlir::register_type(context, file) == argument.r#type();
             let file = RegisterFile::ALL.into_iter().find(has_type);
-            let file = file.ok_or_else(|| Error::new("a block argument has no register type"))?;
+            let file = file.ok_or(Cause::NoRegisterType)?;
             self.body.slots[self.body.lists[position]].file = file;
         }
         let (first, mut passed) = (self.body.ops.len(), 0..0);
@@ -188,7 +188,7 @@ impl<'c> Reader<'_, 'c> {
     /// Returns the list of what the op passes to its successors.
     fn read_op(&mut self, op: mlir::Op<'c>) -> Result<Range<usize>> {
         let context = self.function.context;
-        let view = mlir::view(op).ok_or_else(|| Error::new("this op is no instruction"))?;
+        let view = mlir::view(op).ok_or(Cause::NoInstruction)?;
         let origin = view.offset.map(ByteOffset);
         let form =
             context.form(op, &view.parts).map_err(|error| Error { offset: origin, ..error })?;

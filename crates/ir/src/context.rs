@@ -10,9 +10,7 @@ use melior::{
     diagnostic::DiagnosticSeverity,
     ir::{
         Attribute, AttributeLike, Location,
-        attribute::{
-            ArrayAttribute, DenseI32ArrayAttribute, DenseI64ArrayAttribute, StringAttribute,
-        },
+        attribute::{ArrayAttribute, DenseI64ArrayAttribute, StringAttribute},
         operation::OperationLike,
     },
 };
@@ -20,13 +18,14 @@ use mlir_sys::MlirAttribute;
 use rustc_hash::FxHashMap;
 use sass_common::ByteOffset;
 use sass_cubin::SourceLocation;
+use sass_dialect::{read_modifier, write_modifier};
 use sass_isa::{Register, Unprinted};
 use smallvec::SmallVec;
 
 use crate::{
-    Error, Result,
+    Cause, Result,
     form::{Form, Kind, Run, Runs, Shape, Spelling},
-    mlir::{self, ABSENT, Key, Op, OpName, Parts},
+    mlir::{self, ABSENT, Key, Op, OpName, OperandAttributes, Parts},
 };
 
 /// MLIR never frees what it interns, so a thread starts afresh after this many instructions.
@@ -58,7 +57,7 @@ struct Caches {
     offsets: Vec<MlirAttribute>,
     registers: FxHashMap<Register, MlirAttribute>,
     // These two are filled from the attributes alone, so that nothing passes by the IR.
-    forms: FxHashMap<(OpName, [usize; 3]), Rc<Form>>,
+    forms: FxHashMap<(OpName, OperandAttributes, [usize; 2]), Rc<Form>>,
     runs: FxHashMap<usize, Rc<[Run]>>,
 }
 
@@ -119,23 +118,20 @@ impl Context {
 
     /// The properties of an op that is spelt so, with no results and no control.
     pub(crate) fn intern(&self, spelling: &Spelling) -> Parts {
-        let Spelling { kind, modifiers, syntax, unprinted } = spelling;
-        let mods: Vec<_> = modifiers.iter().map(|modifier| self.string(modifier)).collect();
+        let Spelling { kind, modifiers, operands, unprinted } = spelling;
+        let mods: Vec<_> = modifiers.iter().map(|it| self.string(&write_modifier(it))).collect();
         let fields = unprinted.iter().flat_map(|it| [it.first_bit.into(), it.value.cast_signed()]);
         let fields: Vec<i64> = fields.collect();
         let mut parts = Parts {
             name: self.add_row(*kind),
             mods: ABSENT,
-            syntax: ABSENT,
+            operands: mlir::intern_operands(&self.mlir, operands),
             unprinted: ABSENT,
             defs: ABSENT,
             control: -1,
         };
         if !mods.is_empty() {
             parts.mods = ArrayAttribute::new(&self.mlir, &mods).to_raw();
-        }
-        if !syntax.is_empty() {
-            parts.syntax = self.string(syntax).to_raw();
         }
         if !fields.is_empty() {
             parts.unprinted = DenseI64ArrayAttribute::new(&self.mlir, &fields).to_raw();
@@ -152,14 +148,12 @@ impl Context {
             return known;
         }
         let packed: SmallVec<[i32; 4]> = runs.iter().map(|run| run.pack()).collect();
-        *defs
-            .entry(runs.into())
-            .or_insert(DenseI32ArrayAttribute::new(&self.mlir, &packed).to_raw())
+        *defs.entry(runs.into()).or_insert(mlir::intern_defs(&self.mlir, &packed))
     }
 
     /// What the attributes of `op` spell.
     pub(crate) fn form(&self, op: Op, parts: &Parts) -> Result<Rc<Form>> {
-        let key = (parts.name, [parts.mods.key(), parts.syntax.key(), parts.unprinted.key()]);
+        let key = (parts.name, parts.operands, [parts.mods.key(), parts.unprinted.key()]);
         let forms = &mut self.caches.borrow_mut().forms;
         if let Some(known) = forms.get(&key) {
             return Ok(known.clone());
@@ -169,13 +163,7 @@ impl Context {
     }
 
     pub(crate) fn runs(&self, parts: &Parts) -> Rc<[Run]> {
-        let read = || {
-            let array = mlir::attribute(parts.defs).and_then(|it| it.try_into().ok());
-            let elements = |array: DenseI32ArrayAttribute| {
-                (0..array.len()).filter_map(move |index| array.element(index).ok()).collect()
-            };
-            array.map_or(Vec::new(), elements).into_iter().map(Run::unpack).collect()
-        };
+        let read = || mlir::packed_runs(parts).iter().copied().map(Run::unpack).collect();
         self.caches.borrow_mut().runs.entry(parts.defs.key()).or_insert_with(read).clone()
     }
 
@@ -235,12 +223,12 @@ pub(crate) fn position_in_text(at: Location) -> Option<(usize, usize)> {
 
 fn spelling_of(op: Op, parts: &Parts) -> Result<Spelling> {
     let name = mlir::identifier(op.name());
-    let kind = Kind::of_op(&name).ok_or_else(|| Error::new(format_args!("{name} is no row")))?;
-    let mut spelling = Spelling::of(kind);
-    spelling.syntax = mlir::attribute(parts.syntax).and_then(mlir::string).unwrap_or_default();
+    let kind = Kind::of_op(&name).ok_or(Cause::NoInstruction)?;
+    let mut spelling = Spelling { operands: mlir::operands(parts), ..Spelling::of(kind) };
     if let Some(Ok(mods)) = mlir::attribute(parts.mods).map(ArrayAttribute::try_from) {
         let elements = (0..mods.len()).filter_map(|index| mods.element(index).ok());
-        spelling.modifiers = elements.filter_map(mlir::string).collect();
+        spelling.modifiers =
+            elements.filter_map(mlir::string).map(|it| read_modifier(&it).into()).collect();
     }
     if let Some(Ok(fields)) = mlir::attribute(parts.unprinted).map(DenseI64ArrayAttribute::try_from)
     {
@@ -252,8 +240,7 @@ fn spelling_of(op: Op, parts: &Parts) -> Result<Spelling> {
             })
         };
         let all: Option<_> = (0..fields.len() / 2).map(field).collect();
-        spelling.unprinted =
-            all.ok_or_else(|| Error::new("an unprinted field is outside the word"))?;
+        spelling.unprinted = all.ok_or(Cause::UnprintedOutsideWord)?;
     }
     Ok(spelling)
 }

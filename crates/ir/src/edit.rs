@@ -21,7 +21,7 @@ use sass_isa::{Instruction, Register, RegisterFile, Symbol};
 
 pub use self::change::Side;
 use crate::{
-    Error, Function, Result,
+    Cause, Error, Function, Result,
     body::Slot,
     form::{Form, Kind, plain_term},
     joins::Joins,
@@ -362,7 +362,7 @@ const NO_SLOT: Slot = Slot { file: RegisterFile::General, index: None };
 const UNCHOSEN: u8 = 254;
 
 fn view(op: Op<'_>) -> Result<mlir::View<'_>> {
-    mlir::view(op).ok_or_else(|| Error::new("this op is no instruction"))
+    mlir::view(op).ok_or_else(|| Cause::NoInstruction.into())
 }
 
 fn result(value: Value<'_>) -> Option<OperationResult<'_, '_>> {

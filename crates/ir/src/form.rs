@@ -6,10 +6,10 @@
 mod kind;
 mod run;
 mod shape;
-mod syntax;
 
+use sass_dialect::{Atom, HOLE, Operands};
 use sass_isa::{
-    Guard, Instruction, Joint, Register, Symbol, Term, Unprinted, Value, Word, parse_terms,
+    Guard, Instruction, Joint, Register, Symbol, Term, Unprinted, Value, Word,
     semantics::{self, Semantics},
 };
 use smallvec::SmallVec;
@@ -19,20 +19,28 @@ pub use self::{
     run::{Run, Runs},
     shape::{Reference, Shape},
 };
-use crate::{Error, Result};
+use crate::{Cause, Result};
 
 /// The name of an op, and its attributes as plain data.
 pub struct Spelling {
     pub kind: Kind,
-    pub modifiers: Vec<String>,
-    /// The guard and the sources, with `%` for each operand.
-    pub syntax: String,
+    pub modifiers: SmallVec<[Symbol; 4]>,
+    pub operands: Operands,
     pub unprinted: Vec<Unprinted>,
 }
 
 impl Spelling {
     pub fn of(kind: Kind) -> Self {
-        Self { kind, modifiers: Vec::new(), syntax: String::new(), unprinted: Vec::new() }
+        let (modifiers, operands, unprinted) = Default::default();
+        Self { kind, modifiers, operands, unprinted }
+    }
+
+    pub fn label(name: Symbol) -> Self {
+        Self { operands: Operands::of(Atom::Label(name)), ..Self::of(Kind::Label) }
+    }
+
+    pub fn unknown(word: Word) -> Self {
+        Self { operands: Operands::of(Atom::Word(word)), ..Self::of(Kind::Unknown) }
     }
 }
 
@@ -72,53 +80,59 @@ impl Form {
             label: None,
             word: Word::default(),
         };
-        let text = spelling.syntax.as_str();
-        let expected = |what| Error::new(format_args!("{} takes {what}", kind.op_name()));
-        match kind {
-            Kind::Row(_) | Kind::Exit => form.read_instruction(spelling)?,
-            Kind::Label => {
-                form.label = Some(syntax::label(text).ok_or_else(|| expected("one @name"))?.into());
+        let takes = |what| Cause::WrongOperands { op: kind.op_name(), expected: what };
+        match (kind, spelling.operands.lone_atom()) {
+            (Kind::Row(_) | Kind::Exit, _) => form.read_instruction(spelling)?,
+            (Kind::Label, Some(Atom::Label(name))) if sass_dialect::is_label(&name) => {
+                form.label = Some(name);
             }
-            Kind::Unknown => {
-                let bits = text.strip_prefix("0x").and_then(|it| u128::from_str_radix(it, 16).ok());
-                form.word = Word(bits.ok_or_else(|| expected("a word in hexadecimal"))?);
+            (Kind::Label, _) => Err(takes("one @name"))?,
+            (Kind::Unknown, Some(Atom::Word(word))) => form.word = word,
+            (Kind::Unknown, Some(Atom::Literal(Value::Integer(bits @ 0..)))) => {
+                form.word = Word(bits as u128);
             }
-            _ if text.is_empty() => {}
-            _ => return Err(expected("no operand")),
+            (Kind::Unknown, Some(Atom::Literal(Value::Wide(bits)))) => {
+                form.word = Word(bits.into());
+            }
+            (Kind::Unknown, _) => Err(takes("a word in hexadecimal"))?,
+            _ if spelling.operands == Operands::default() => {}
+            _ => Err(takes("no operand"))?,
         }
         Ok(form)
     }
 
-    fn read_instruction(&mut self, spelling: &Spelling) -> Result<()> {
-        let read = syntax::read(&spelling.syntax)?;
-        let mut terms = parse_terms(&read.assembly).map_err(Error::new)?;
-        let is_hole = |term: &Term| term.register() == Some(syntax::HOLE);
-        let places = (0..terms.len()).filter(|&index| is_hole(&terms[index]));
-        if places.clone().count() != read.widths.len() {
-            return Err(Error::new("an operand stands where no register can"));
+    fn read_instruction(&mut self, spelling: &Spelling) -> Result<(), Cause> {
+        let Operands { guard, sources, implicit, kept } = &spelling.operands;
+        let takes = |what| Cause::WrongOperands { op: spelling.kind.op_name(), expected: what };
+        for (index, source) in sources.iter().enumerate() {
+            let value = match source.atom {
+                Atom::Literal(value) => value,
+                Atom::Values(count) => {
+                    self.holes.push((index, count));
+                    Value::Register(HOLE)
+                }
+                Atom::Label(name)
+                    if index + 1 == sources.len() && sass_dialect::is_label(&name) =>
+                {
+                    self.label = Some(name);
+                    Value::Target(0)
+                }
+                Atom::Label(_) => return Err(takes("a label only as its last source")),
+                Atom::Word(_) => return Err(takes("no number of more than 16 digits")),
+            };
+            let sass_dialect::Term { joint, prefix, suffix, .. } = *source;
+            self.template.terms.push(Term { joint, prefix, suffix, ..plain_term(value) });
         }
-        self.holes = places.zip(read.widths).collect();
-        if let Some(label) = read.label {
-            terms.last_mut().ok_or_else(|| Error::new("a label is out of place"))?.value =
-                Value::Target(0);
-            self.label = Some(label.into());
+        if let Some(guard) = guard {
+            self.template.guard = read_guard(guard).ok_or_else(|| takes("one value as a guard"))?;
         }
-        self.has_guard_operand = read.guard.predicate == syntax::HOLE;
-        (self.with, self.otherwise) = (read.with, read.otherwise);
-        self.template = Instruction {
-            guard: read.guard,
-            modifiers: spelling
-                .modifiers
-                .iter()
-                .map(|it| syntax::read_modifier(it).into())
-                .collect(),
-            terms,
-            unprinted: spelling.unprinted.clone(),
-            ..Instruction::default()
-        };
         if let Kind::Row(row) = self.kind {
             self.template.row = row;
         }
+        self.has_guard_operand = self.template.guard.predicate == HOLE;
+        (self.with, self.otherwise) = (*implicit, *kept);
+        self.template.modifiers.clone_from(&spelling.modifiers);
+        self.template.unprinted.clone_from(&spelling.unprinted);
         Ok(())
     }
 
@@ -174,10 +188,24 @@ impl Form {
     }
 }
 
+fn read_guard(term: &sass_dialect::Term) -> Option<Guard> {
+    let predicate = match term.atom {
+        Atom::Values(1) => HOLE,
+        Atom::Literal(Value::Register(constant)) if constant.is_constant() => constant,
+        _ => return None,
+    };
+    let negated = !term.prefix.is_empty();
+    (*term == sass_dialect::Term::guard(term.atom, negated)).then_some(Guard { predicate, negated })
+}
+
+/// The name that lifting gives to the label of `place`.
+pub fn label_of(place: sass_common::ByteOffset) -> Symbol {
+    format!("L{:x}", place.0).into()
+}
+
 /// An operand that is `value` alone.
 pub fn plain_term(value: Value) -> Term {
-    static NOTHING: std::sync::LazyLock<Symbol> = std::sync::LazyLock::new(Symbol::default);
-    let (prefix, suffix) = (*NOTHING, *NOTHING);
+    let (prefix, suffix) = Default::default();
     Term { joint: Joint::Comma, prefix, value, suffix, reuse: None, access: Default::default() }
 }
 

@@ -12,7 +12,7 @@ use sass_common::Sm;
 use sass_isa::{Control, Table};
 
 use crate::{
-    Context, Error, Result,
+    Cause, Context, Result,
     form::{Kind, Spelling},
     lower::{Probes, control_property},
     mlir::{self, Op},
@@ -60,8 +60,8 @@ impl<'c> Function<'c> {
     ) -> Result<Self> {
         let text = |key| operation.inherent_attribute(key).ok().and_then(mlir::string);
         let name = text("sym_name").unwrap_or_default();
-        let sm = text("sm").unwrap_or_default().parse().map_err(Error::new)?;
-        let table = catalog.table(sm).map_err(Error::new)?;
+        let sm = text("sm").unwrap_or_default().parse().map_err(Cause::Target)?;
+        let table = catalog.table(sm).map_err(Cause::Table)?;
         Ok(Self { context, table, probes: Probes::default(), operation, name, sm })
     }
 
@@ -124,14 +124,14 @@ impl<'c> Function<'c> {
         let (pairs, rest) = text.as_bytes().as_chunks();
         let bytes = pairs.iter().map(|&[high, low]| Some((digit(high)? << 4 | digit(low)?) as u8));
         let bytes = bytes.collect::<Option<Vec<u8>>>().filter(|_| rest.is_empty());
-        bytes.ok_or_else(|| Error::new("the reference is not pairs of hexadecimal digits"))
+        bytes.ok_or_else(|| Cause::BadReference.into())
     }
 
     /// Runs MLIR's verifier: types, dominance, and each op by itself.
     pub(crate) fn verify_structure(&self) -> Result<()> {
         match self.operation.verify() {
             true => Ok(()),
-            false => Err(Error::new(self.context.complaint().message)),
+            false => Err(Cause::Invalid(self.context.complaint().message).into()),
         }
     }
 

@@ -16,8 +16,8 @@ use self::{
     places::Places,
 };
 use crate::{
-    Context, Error, Function, Result,
-    form::{Kind, Reference, Run, Runs, Shape, Spelling},
+    Cause, Context, Function, Result,
+    form::{Kind, Reference, Run, Runs, Shape, Spelling, label_of},
     joins::{Joins, Scope},
     lower::control_property,
     mlir::{self, Block, Parts, Value},
@@ -47,7 +47,7 @@ impl<'c> Function<'c> {
     ) -> Result<Self> {
         let code = source.code().get(..bytes).unwrap_or(source.code());
         if !code.len().is_multiple_of(Word::BYTES) || u32::try_from(code.len()).is_err() {
-            return Err(Error::new(format_args!("{} bytes are no whole instructions", code.len())));
+            return Err(Cause::PartialInstruction { bytes: code.len() }.into());
         }
         context.charge(code.len() / Word::BYTES);
         let mut view = sass_load::function(source, table);
@@ -59,7 +59,7 @@ impl<'c> Function<'c> {
         function.record_sizes(source);
         let lifter = Lifter::new(&function, source, &view);
         if lifter.weight() > HEAVIEST {
-            return Err(Error::new("it has too many instructions and live registers to be lifted"));
+            return Err(Cause::TooLarge.into());
         }
         lifter.run();
         Ok(function)
@@ -192,15 +192,14 @@ impl<'a, 'c> Lifter<'a, 'c> {
 
     fn add_label(&mut self, node: usize, place: ByteOffset) {
         if self.places.is_labelled(place) {
-            let label =
-                Spelling { syntax: format!("@L{:x}", place.0), ..Spelling::of(Kind::Label) };
+            let label = Spelling::label(label_of(place));
             self.add(node, self.function.context.intern(&label), self.location(place), &[], false);
         }
     }
 
     fn add_unknown(&mut self, node: usize, offset: ByteOffset) {
         let word = Word::all(&self.source.code()[offset.0 as usize..]).next().unwrap_or_default();
-        let unknown = Spelling { syntax: word.to_string(), ..Spelling::of(Kind::Unknown) };
+        let unknown = Spelling::unknown(word);
         self.add(node, self.function.context.intern(&unknown), self.location(offset), &[], false);
     }
 

@@ -13,7 +13,8 @@ use melior::{
     },
 };
 use mlir_sys::{MlirAttribute, MlirStringRef};
-pub use sass_dialect::{OpName, Parts};
+use sass_dialect::Operands;
+pub use sass_dialect::{OpName, OperandAttributes, Parts};
 use sass_isa::RegisterFile;
 use smallvec::SmallVec;
 
@@ -42,6 +43,30 @@ pub fn add_row(context: &melior::Context, name: &str, is_terminator: bool) -> Op
 pub fn register_type(context: &melior::Context, file: RegisterFile) -> Type<'_> {
     // SAFETY: the dialect has a type for each file, in the same order.
     unsafe { Type::from_raw(sass_dialect::sassRegisterType(context.to_raw(), file as usize)) }
+}
+
+pub fn intern_operands(context: &melior::Context, operands: &Operands) -> OperandAttributes {
+    // SAFETY: each of our contexts loads the dialect when it is made.
+    unsafe { OperandAttributes::new(context.to_raw(), operands) }
+}
+
+pub fn operands(parts: &Parts) -> Operands {
+    // SAFETY: parts are those of a context that is in use.
+    unsafe { parts.operands.read() }
+}
+
+pub fn intern_defs(context: &melior::Context, packed_runs: &[i32]) -> MlirAttribute {
+    // SAFETY: as for `intern_operands`, and the runs are copied.
+    unsafe { sass_dialect::sassDefs(context.to_raw(), packed_runs.as_ptr(), packed_runs.len()) }
+}
+
+pub fn packed_runs(parts: &Parts) -> &[i32] {
+    if parts.defs.ptr.is_null() {
+        return &[];
+    }
+    let mut count = 0;
+    // SAFETY: parts are those of a context that is in use, and that owns the runs.
+    unsafe { items(sass_dialect::sassRuns(parts.defs, &mut count), count) }
 }
 
 /// Makes an op. `parts` must come from the context of `location`.

@@ -10,7 +10,7 @@ use sass_isa::{
     semantics::{Kind, Semantics, Space},
 };
 
-use crate::{Error, Function, Patch, Result};
+use crate::{Cause, Function, Patch, Result};
 
 const PARAMETER_BANK: u8 = 0;
 const REGISTER_BYTES: i64 = 4;
@@ -46,10 +46,7 @@ impl Function<'_> {
         for Size { attribute, noun, of } in SIZES {
             let (needed, given) = (self.number(attribute).unwrap_or(0), of(target));
             if needed > given {
-                return Err(Error::new(format_args!(
-                    "this code needs {needed} bytes of {noun}, as its `{attribute}` says, and the \
-                     target has {given}; assemble it into a cubin that was built with as much"
-                )));
+                return Err(Cause::NeedsMemory { noun, attribute, needed, given }.into());
             }
         }
         if patch.code() == target.code() || target.kind() != FunctionKind::Kernel {
@@ -59,20 +56,14 @@ impl Function<'_> {
             (Extent::of(self.table, patch.code()), Extent::of(self.table, target.code()));
         let bank = target.constant_bank(PARAMETER_BANK).map(|bank| bank.size().next_multiple_of(4));
         if let Some(end) = bank.filter(|&end| new.parameters > end.max(old.parameters)) {
-            return Err(Error::new(format_args!(
-                "this code reads parameters up to c[0x0][{:#x}], and the target's end at {end:#x}",
-                new.parameters
-            )));
+            return Err(Cause::NeedsParameters { needed: new.parameters, given: end }.into());
         }
         let given = target.shared_memory_size();
         let usable = given.saturating_sub(old.base_in_registers(target));
         // Only the launch sizes dynamic shared memory. The old code may use some if it goes beyond
         // the static size, and anything may be so if it cannot be read.
         if new.shared > usable && old.shared <= usable && old.is_readable {
-            return Err(Error::new(format_args!(
-                "this code reaches {} bytes into shared memory, and the target has {usable}",
-                new.shared
-            )));
+            return Err(Cause::ReachesPastShared { needed: new.shared, given: usable }.into());
         }
         Ok(())
     }

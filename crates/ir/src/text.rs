@@ -6,7 +6,7 @@ use melior::ir::{self, BlockLike, operation::OperationLike};
 use sass_common::{Diagnostic, Source};
 use sass_isa::Catalog;
 
-use crate::{Context, Error, Function, context::Complaint, form::Kind, mlir};
+use crate::{Cause, Context, Error, Function, context::Complaint, form::Kind, mlir};
 
 /// The functions of one `.mlir` file.
 #[derive(Debug)]
@@ -34,7 +34,7 @@ impl<'c> Module<'c> {
         for op in top_level(&module) {
             let explain = |cause| locate(context, source, functions.len(), None, &cause);
             if mlir::identifier(op.name()) != "sass.func" {
-                return Err(explain(Error::new("expected sass.func")));
+                return Err(explain(Cause::NoFunction.into()));
             }
             let function = Function::adopt(context, catalog, mlir::detach(op)).map_err(explain)?;
             functions.push(function);
@@ -82,5 +82,5 @@ fn locate(
     let position =
         inner.or(function).and_then(|op| crate::context::position_in_text(op.location()));
     context.complaint();
-    source.error(screen::span(&source.text, position), &error.message)
+    source.error(screen::span(&source.text, position), error.message())
 }

@@ -6,7 +6,7 @@ use sass_isa::{Control, Instruction, Origin, Register, RegisterFile, semantics::
 
 use super::Editor;
 use crate::{
-    Error, Result,
+    Cause, Result,
     form::Shape,
     mlir::{self, Key, Op, Parts, Value},
 };
@@ -21,11 +21,11 @@ impl<'c> Editor<'c> {
     ) -> Result<(Parts, Vec<Value<'c>>)> {
         let (text, marks) = fill_in(assembly);
         let instruction = self.function.table.assemble(&text, Control::default(), ByteOffset(0));
-        let instruction = self.inherit_unprinted(instruction.map_err(Error::new)?, next)?;
+        let instruction = self.inherit_unprinted(instruction.map_err(Cause::Encode)?, next)?;
         if Semantics::of(&instruction).is_none_or(|it| it.transfers_control())
             || instruction.target().is_some()
         {
-            return Err(Error::new("a pass cannot add control flow, nor what is not understood"));
+            return Err(Cause::AddsControlFlow.into());
         }
         let open = open_origins(&instruction, &marks)?;
         let mut shape = Shape::of(&instruction);
@@ -38,18 +38,14 @@ impl<'c> Editor<'c> {
                     runs[usize::from(term)].first = None;
                 }
                 _ if is_open && effect.access.writes > 0 => {
-                    return Err(Error::new("only the first operands can be new registers"));
+                    return Err(Cause::NewRegisterInSources.into());
                 }
                 _ => {}
             }
             for register in effect.reads() {
                 let value = match is_open {
-                    true => inputs
-                        .next()
-                        .ok_or_else(|| Error::new("it reads more values than it is given"))?,
-                    false => self.held_before(next, register).ok_or_else(|| {
-                        Error::new(format_args!("{register} holds no value here"))
-                    })?,
+                    true => inputs.next().ok_or(Cause::TooFewInputs)?,
+                    false => self.held_before(next, register).ok_or(Cause::NoValueIn(register))?,
                 };
                 operands.push(self.in_file(value, register.file)?);
             }
@@ -63,7 +59,7 @@ impl<'c> Editor<'c> {
             kept = held.collect::<Option<_>>().unwrap_or_default();
         }
         if !kept.is_empty() && (instruction.guard.is_always() || kept.len() != files().count()) {
-            return Err(Error::new("it is given more values than it reads"));
+            return Err(Cause::TooManyInputs.into());
         }
         shape.otherwise = kept.len();
         for (value, (file, _)) in kept.into_iter().zip(files()) {
@@ -81,18 +77,14 @@ impl<'c> Editor<'c> {
             return Ok(new);
         }
         new.unprinted.clone_from(&old.template.unprinted);
-        let word = table.encode(&new, ByteOffset(0)).map_err(Error::new)?;
+        let word = table.encode(&new, ByteOffset(0)).map_err(Cause::Encode)?;
         Ok(table.decode(word, ByteOffset(0)).unwrap_or(new))
     }
 
     fn in_file(&self, value: Value<'c>, file: RegisterFile) -> Result<Value<'c>> {
         match self.slot(value).file {
             found if found == file => Ok(value),
-            found => Err(Error::new(format_args!(
-                "it takes {}? and is given {}?",
-                file.prefix(),
-                found.prefix()
-            ))),
+            given => Err(Cause::WrongFile { expected: file, given }.into()),
         }
     }
 
@@ -146,7 +138,7 @@ fn open_origins(instruction: &Instruction, marks: &[bool]) -> Result<Vec<Origin>
         [guard].into_iter().chain(terms).filter(|(_, it)| it.is_some_and(|it| !it.is_constant()));
     let named: Vec<_> = named.map(|(origin, _)| origin).collect();
     if named.len() != marks.len() {
-        return Err(Error::new(format_args!("it assembles as `{instruction}`; write it so")));
+        return Err(Cause::SpeltOtherwise(instruction.to_string()).into());
     }
     Ok(named
         .into_iter()

@@ -9,7 +9,7 @@ use sass_isa::{Table, semantics::Kind};
 
 use super::{Editor, OpId, ValueId, own_operands, owner, view};
 use crate::{
-    Context, Error, Function, Result,
+    Cause, Context, Error, Function, Result,
     mlir::{self, Key, Op, Parts},
 };
 
@@ -34,7 +34,7 @@ impl<'c> Editor<'c> {
         let (next, location) = (self.op_after(side, anchor)?, self.op(anchor)?.location());
         let inputs = inputs.iter().map(|&value| self.value(value)).collect::<Result<Vec<_>>>()?;
         let (parts, operands) = (self.assemble(assembly, &inputs, next))
-            .map_err(|cause| Error::new(format_args!("`{assembly}`: {cause}")))?;
+            .map_err(|error| Cause::Assembly { assembly: assembly.into(), cause: error.cause })?;
         let op = self.put(mlir::create(&parts, location, &operands, &[]), next)?;
         Ok(OpId(self.ops.number(op)))
     }
@@ -65,7 +65,7 @@ impl<'c> Editor<'c> {
     pub fn erase(&mut self, op: OpId) -> Result<()> {
         let old = self.plain_op(op)?;
         if mlir::results(old).any(|result| !mlir::uses(result).is_empty()) {
-            return Err(Error::new(format_args!("what `{}` writes is still used", self.text(op)?)));
+            return Err(Cause::StillUsed { op: self.text(op)? }.into());
         }
         self.erased.push(mlir::detach(old));
         self.is_changed = true;
@@ -76,7 +76,7 @@ impl<'c> Editor<'c> {
     pub fn set_input(&mut self, op: OpId, index: usize, value: ValueId) -> Result<()> {
         let (op, value) = (self.op(op)?, self.value(value)?);
         let old = (index < own_operands(op)?).then(|| op.operand(index).ok()).flatten();
-        let old = old.ok_or_else(|| Error::new(format_args!("the op has no input {index}")))?;
+        let old = old.ok_or(Cause::NoSuchInput(index))?;
         require_same_type(old, value)?;
         mlir::mutable(op).set_operand(index, value);
         self.is_changed = true;
@@ -107,10 +107,7 @@ impl<'c> Editor<'c> {
         let op = self.op(id)?;
         let form = self.form(op)?;
         if form.semantics.is_none_or(|it| it.transfers_control()) {
-            return Err(Error::new(format_args!(
-                "`{}` steers control, so it must stay",
-                self.text(id)?
-            )));
+            return Err(Cause::SteersControl { op: self.text(id)? }.into());
         }
         Ok(op)
     }
@@ -121,7 +118,7 @@ impl<'c> Editor<'c> {
         match (side, op.next_in_block()) {
             (Side::Before, _) => Ok(op),
             (Side::After, Some(next)) if !self.form(op)?.is(Kind::Call) => Ok(next),
-            _ => Err(Error::new(format_args!("`{}` ends its block", self.text(anchor)?))),
+            _ => Err(Cause::EndsBlock { op: self.text(anchor)? }.into()),
         }
     }
 
@@ -138,7 +135,8 @@ fn require_same_type(old: mlir::Value, new: mlir::Value) -> Result<()> {
     match old.r#type() == new.r#type() {
         true => Ok(()),
         false => {
-            Err(Error::new(format_args!("a {} cannot stand for a {}", new.r#type(), old.r#type())))
+            let [given, expected] = [new, old].map(|value| value.r#type().to_string());
+            Err(Cause::WrongType { given, expected }.into())
         }
     }
 }

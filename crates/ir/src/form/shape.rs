@@ -1,9 +1,10 @@
 //! Parts an instruction into its form, its operands and its results.
 
 use sass_common::ByteOffset;
+use sass_dialect::{Atom, Operands};
 use sass_isa::{Instruction, Joint, Origin, Register, Symbol, Term, Value};
 
-use super::{Kind, Run, Runs, Spelling, syntax};
+use super::{Kind, Run, Runs, Spelling, label_of};
 
 /// What the last term of an instruction stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,7 +68,7 @@ impl<'a> Shape<'a> {
         runs
     }
 
-    /// The terms that the op's syntax spells out.
+    /// The terms that are the op's sources.
     pub fn sources(&self) -> &'a [Term] {
         let terms = &self.instruction.terms[self.destinations..];
         match self.reference {
@@ -120,11 +121,23 @@ impl<'a> Shape<'a> {
     }
 
     pub fn spell(&self) -> Spelling {
+        let Instruction { guard, modifiers, unprinted, .. } = self.instruction;
+        let atom =
+            |value, width| if width == 0 { Atom::literal(value) } else { Atom::Values(width) };
+        let source = |it: &Term| sass_dialect::Term::around(atom(it.value, Self::width(it)), it);
+        let mut sources: Vec<_> = self.sources().iter().map(source).collect();
+        if let (Some(last), Reference::Label(place)) = (sources.last_mut(), self.reference) {
+            last.atom = Atom::Label(label_of(place));
+        }
+        let guard = (!guard.is_always()).then(|| {
+            let width = usize::from(!guard.predicate.is_constant());
+            sass_dialect::Term::guard(atom(Value::Register(guard.predicate), width), guard.negated)
+        });
         Spelling {
             kind: self.kind(),
-            modifiers: self.instruction.modifiers.iter().map(|it| syntax::modifier(it)).collect(),
-            syntax: syntax::write(self),
-            unprinted: self.instruction.unprinted.clone(),
+            modifiers: modifiers.clone(),
+            operands: Operands { guard, sources, implicit: self.with, kept: self.otherwise },
+            unprinted: unprinted.clone(),
         }
     }
 }

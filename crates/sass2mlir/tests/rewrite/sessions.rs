@@ -1,4 +1,4 @@
-//! Markdown files whose commands are run: those in `sessions/`, and the guide to writing a pass.
+//! Markdown files whose commands are run: those in `sessions/`, and two pages of the docs.
 //!
 //! A block marked `file=NAME` is written. In a `console` block each `$` line is run, and what follows
 //! it is what it must print, with `...` for anything and `[N]` for an exit code other than 0.
@@ -8,6 +8,13 @@ use std::{env, fs, path::Path, process::Command};
 use sass_testkit::{cubin, repository, tool};
 
 use crate::{cases, fits};
+
+/// Only Debian's `mlir-opt` has its version in its name.
+const PRELUDE: &str = r#"exec 2>&1
+if ! hash mlir-opt-22 2> /dev/null; then
+  mlir-opt-22() { PATH=$MLIR_SYS_220_PREFIX/bin:$REPOSITORY/.tools/mlir/bin:$PATH mlir-opt "$@"; }
+  export -f mlir-opt-22
+fi"#;
 
 fn follow(page: &Path) {
     let folder = tempfile::tempdir().unwrap();
@@ -40,7 +47,7 @@ fn run(folder: &Path, command: &str) -> String {
     let path =
         env::join_paths(ours.chain(env::split_paths(&env::var_os("PATH").unwrap()))).unwrap();
     let mut shell = Command::new("bash");
-    shell.args(["-c", &format!("exec 2>&1; {command}")]).current_dir(folder).env("PATH", path);
+    shell.args(["-c", &format!("{PRELUDE}\n{command}")]).current_dir(folder).env("PATH", path);
     shell
         .env("REPOSITORY", repository(""))
         .env("RUST_BACKTRACE", "0")
@@ -60,4 +67,9 @@ fn commands_print_what_the_sessions_show() {
 #[test]
 fn the_guide_to_writing_a_pass_works_as_written() {
     follow(&repository("docs/writing-a-pass.md"));
+}
+
+#[test]
+fn the_pattern_in_the_dialects_page_works_as_written() {
+    follow(&repository("docs/dialect.md"));
 }

@@ -34,3 +34,17 @@ sass.func @places version 1 for "sm_90" {
   sass.exit {stall=5}
   // => EXIT | stall=5
 }
+// -----
+// The generic form shows the attributes behind the text. A number may be of any type that holds it.
+sass.func @attributes for "sm_90" {
+  %a, %p = sass.live_in : () -> (!sass.reg, !sass.pred) {R2, P1}
+  %x = "sass.FADD_0x421"(%p, %a, %a) <{guard = #sass.term<"!", #sass.value, "">, kept = #sass.value,
+    sources = [#sass.term<"-|", #sass.value, "|">, 1.5 : f32], defs = #sass.defs<R2>,
+    control = #sass.control<stall=4 yield wait=0,3>}> : (!sass.pred, !sass.reg, !sass.reg) -> !sass.reg
+  // => @!P1 FADD R2, -|R2|, 1.5 | stall=4 yield wait=0,3
+  "sass.STS_0x388"(%x) <{sources = [[#sass.term<"[", #sass.value, "">, #sass.term<"+", 8 : i32, "]">], "RZ"],
+    control = #sass.control<stall=1>}> : (!sass.reg) -> ()
+  // => STS [R2+0x8], RZ | stall=1
+  sass.exit {stall=5}
+  // => EXIT | stall=5
+}

@@ -90,3 +90,23 @@ sass.func @new_code_beside_an_unknown_word for "sm_90" {
   sass.unknown 0xffffffffffffffffffffffffffffffff // error: the code around it cannot change
   sass.exit {stall=5}
 }
+// -----
+sass.func @source_of_no_kind for "sm_90" {
+  "sass.NANOSLEEP_0x95d"() <{sources = [unit]}> : () -> () // error: has a source that is no number, name, label or #sass.value
+  sass.exit {stall=5}
+}
+// -----
+sass.func @value_with_no_operand for "sm_90" {
+  "sass.NANOSLEEP_0x35d"() <{sources = [#sass.value<2>]}> : () -> () // error: has 0 operands and 2 places for them
+  sass.exit {stall=5}
+}
+// -----
+sass.func @number_for_a_guard for "sm_90" {
+  "sass.NOP_0x918"() <{guard = 1}> : () -> () // error: takes one value as a guard
+  sass.exit {stall=5}
+}
+// -----
+sass.func @source_left_out for "sm_90" {
+  sass.BSSY_0x945 B0, {stall=5} // error: expected an operand at the end
+  sass.exit {stall=5}
+}

@@ -1,4 +1,6 @@
-//! Translates between NVIDIA's operand syntax and one that MLIR can lex.
+//! The text of an op's operands: NVIDIA's syntax, changed so that MLIR can lex it.
+//!
+//! The C++ parser and printer deal with the SSA values. Here each is a bare `%`.
 //!
 //! | NVIDIA | dialect |
 //! | --- | --- |
@@ -10,12 +12,11 @@
 
 use std::fmt::Write;
 
-use sass_isa::{Guard, Joint, Register, RegisterFile, Value};
+use sass_isa::{Joint, Register, RegisterFile, Value, Word, parse_terms};
 
-use super::{Reference, Shape};
-use crate::{Error, Result};
+use crate::{Atom, Operands, Term};
 
-/// Stands for operands while the text is parsed. No architecture has this register.
+/// Stands for SSA values in an instruction's terms. No architecture has this register.
 pub const HOLE: Register = Register::new(RegisterFile::Uniform, 254);
 
 fn is_word(letter: char) -> bool {
@@ -27,19 +28,14 @@ fn word(text: &str, is_part: impl Fn(char) -> bool) -> (&str, &str) {
     text.split_at(text.find(|letter| !is_part(letter)).unwrap_or(text.len()))
 }
 
-pub fn write(shape: &Shape) -> String {
+pub fn write(operands: &Operands) -> String {
     let mut text = String::new();
-    let guard = shape.instruction.guard;
-    if !guard.is_always() {
-        text += if guard.negated { "guard(not " } else { "guard(" };
-        match guard.predicate.is_constant() {
-            true => text += &guard.predicate.to_string(),
-            false => text += "%",
-        }
+    if let Some(guard) = &operands.guard {
+        text += "guard(";
+        write_term(&mut text, guard);
         text += ") ";
     }
-    let sources = shape.sources();
-    for (index, term) in sources.iter().enumerate() {
+    for (index, term) in operands.sources.iter().enumerate() {
         text += match term.joint {
             _ if index == 0 => "",
             Joint::Comma => ", ",
@@ -47,24 +43,27 @@ pub fn write(shape: &Shape) -> String {
             Joint::Plus => "+",
             Joint::Bracket => "",
         };
-        write_marks(&mut text, &term.prefix);
-        match (term.value, Shape::width(term), shape.reference) {
-            (.., Reference::Label(place)) if index + 1 == sources.len() => {
-                text += &format!("@L{:x}", place.0);
-            }
-            (_, 1, _) => text += "%",
-            (_, width @ 2.., _) => write_group(&mut text, "(", width),
-            (Value::Name(name), ..) if !name.starts_with(char::is_alphabetic) => {
-                write_marks(&mut text, &name);
-            }
-            (value, ..) => write_value(&mut text, value),
-        }
-        write_marks(&mut text, &term.suffix);
+        write_term(&mut text, term);
     }
     text.truncate(text.trim_end().len());
-    write_group(&mut text, " with(", shape.with);
-    write_group(&mut text, " else(", shape.otherwise);
+    write_group(&mut text, " with(", operands.implicit);
+    write_group(&mut text, " else(", operands.kept);
     text.trim_start().to_owned()
+}
+
+fn write_term(text: &mut String, term: &Term) {
+    write_marks(text, &term.prefix);
+    match term.atom {
+        Atom::Values(1) => *text += "%",
+        Atom::Values(count) => write_group(text, "(", count),
+        Atom::Label(name) => text.extend(["@", &name]),
+        Atom::Word(word) => *text += &word.to_string(),
+        Atom::Literal(Value::Name(name)) if !name.starts_with(char::is_alphabetic) => {
+            write_marks(text, &name);
+        }
+        Atom::Literal(value) => write_value(text, value),
+    }
+    write_marks(text, &term.suffix);
 }
 
 fn write_group(text: &mut String, opening: &str, count: usize) {
@@ -100,7 +99,7 @@ fn write_marks(text: &mut String, mut marks: &str) {
 }
 
 /// A modifier as part of an op's name, with `$` and two digits for what a name cannot hold.
-pub fn modifier(name: &str) -> String {
+pub fn write_modifier(name: &str) -> String {
     name.bytes().fold(String::new(), |mut text, byte| {
         match is_word(byte.into()) {
             true => text.push(byte.into()),
@@ -110,6 +109,7 @@ pub fn modifier(name: &str) -> String {
     })
 }
 
+/// Undoes [`write_modifier`].
 pub fn read_modifier(text: &str) -> String {
     let mut pieces = text.split('$');
     let first = pieces.next().unwrap_or_default().to_owned();
@@ -121,47 +121,47 @@ pub fn read_modifier(text: &str) -> String {
     })
 }
 
-/// The name in `@name`, where that is all of `text`.
-pub fn label(text: &str) -> Option<&str> {
-    text.strip_prefix('@').filter(|name| !name.is_empty() && name.chars().all(is_word))
+/// Whether `name` can be that of a label.
+pub fn is_label(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(is_word)
 }
 
-/// An op's syntax, taken apart.
-#[derive(Default)]
-pub struct Read<'a> {
-    pub guard: Guard,
-    /// The sources as NVIDIA writes them, with [`HOLE`] for operands and `0x0` for the label.
-    pub assembly: String,
-    /// The number of operands in each hole.
-    pub widths: Vec<usize>,
-    pub label: Option<&'a str>,
-    pub with: usize,
-    pub otherwise: usize,
-}
-
-pub fn read(syntax: &str) -> Result<Read<'_>> {
-    let mut read = Read::default();
+/// Reads what [`write`] writes. The error is a message for MLIR's parser to report.
+pub fn read(syntax: &str) -> Result<Operands, String> {
     let mut text = syntax.trim();
+    if let Some(word) = whole_word(text) {
+        return Ok(Operands::of(Atom::Word(word)));
+    }
+    let mut operands = Operands::default();
     if let Some(rest) = text.strip_prefix("guard") {
-        (read.guard, text) = guard(rest)
-            .ok_or_else(|| Error::new("expected guard(%p) or guard(not %p), with one predicate"))?;
+        let (term, rest) =
+            guard(rest).ok_or("expected guard(%p) or guard(not %p), with one predicate")?;
+        (operands.guard, text) = (Some(term), rest);
     }
-    (text, read.otherwise) = last_group(text, "else");
-    (text, read.with) = last_group(text, "with");
+    (text, operands.kept) = last_group(text, "else");
+    (text, operands.implicit) = last_group(text, "with");
+    let mut assembly = Assembly::default();
     while !text.is_empty() {
-        text = read.token(text)?;
+        text = assembly.translate(text)?;
     }
-    Ok(read)
+    operands.sources = assembly.into_terms()?;
+    Ok(operands)
 }
 
-fn guard(text: &str) -> Option<(Guard, &str)> {
+/// A lone number with more digits than any operand has.
+fn whole_word(text: &str) -> Option<Word> {
+    let digits = text.strip_prefix("0x").filter(|digits| digits.len() > 16)?;
+    u128::from_str_radix(digits, 16).ok().map(Word)
+}
+
+fn guard(text: &str) -> Option<(Term, &str)> {
     let (inside, rest) = text.trim_start().strip_prefix('(')?.split_once(')')?;
     let negated = inside.trim().strip_prefix("not");
     let predicate = match negated.unwrap_or(inside).trim() {
-        "%" => HOLE,
-        name => name.parse().ok().filter(|it: &Register| it.is_constant())?,
+        "%" => Atom::Values(1),
+        name => Atom::Literal(Value::Register(name.parse().ok()?)),
     };
-    Some((Guard { predicate, negated: negated.is_some() }, rest.trim_start()))
+    Some((Term::guard(predicate, negated.is_some()), rest.trim_start()))
 }
 
 /// The number of operands in the `(%, %)` that `text` starts with, and what follows it.
@@ -179,41 +179,67 @@ fn last_group<'a>(text: &'a str, keyword: &str) -> (&'a str, usize) {
     }
 }
 
-impl<'a> Read<'a> {
+/// Sources on their way to [`parse_terms`].
+#[derive(Default)]
+struct Assembly {
+    /// NVIDIA's syntax, with [`HOLE`] for values and labels.
+    text: String,
+    /// What each hole stands for.
+    holes: Vec<Atom>,
+}
+
+impl Assembly {
+    fn into_terms(self) -> Result<Vec<Term>, String> {
+        let terms = parse_terms(&self.text).map_err(|cause| cause.to_string())?;
+        let is_hole = |term: &sass_isa::Term| term.register() == Some(HOLE);
+        if terms.iter().filter(|term| is_hole(term)).count() != self.holes.len() {
+            return Err("an operand stands where no register can".into());
+        }
+        let mut holes = self.holes.into_iter();
+        let fill = |term| {
+            let hole = is_hole(term).then(|| holes.next()).flatten();
+            Term::around(hole.unwrap_or_else(|| Atom::literal(term.value)), term)
+        };
+        Ok(terms.iter().map(fill).collect())
+    }
+
+    fn add_hole(&mut self, atom: Atom) {
+        write!(self.text, "{HOLE}").expect("a string takes any text");
+        self.holes.push(atom);
+    }
+
     /// Translates the start of `text`, and returns the rest.
-    fn token(&mut self, text: &'a str) -> Result<&'a str> {
+    fn translate<'a>(&mut self, text: &'a str) -> Result<&'a str, String> {
         let (name, rest) = word(text, is_word);
         if !name.is_empty() {
             let mark = [("not", "!"), ("inv", "~")].into_iter().find(|&(word, _)| word == name);
-            self.assembly += mark.map_or(name, |(_, mark)| mark);
+            self.text += mark.map_or(name, |(_, mark)| mark);
             return Ok(if mark.is_some() { rest.trim_start() } else { rest });
         }
         let lone = text.strip_prefix('%').map(|rest| (1, rest));
         if let Some((width, rest)) = lone.or_else(|| group(text).filter(|_| text.starts_with('(')))
         {
-            self.assembly += &HOLE.to_string();
-            self.widths.push(width);
+            self.add_hole(Atom::Values(width));
             return Ok(rest);
         }
         let (first, rest) = text.split_at(text.ceil_char_boundary(1));
-        let until =
-            |end| rest.split_once(end).ok_or_else(|| Error::new(format!("expected `{end}`")));
+        let until = |end| rest.split_once(end).ok_or_else(|| format!("expected `{end}`"));
         match first {
-            "@" => {
-                self.label = Some(label(text).ok_or_else(|| Error::new("a label must come last"))?);
-                self.assembly += "0x0";
+            "@" if is_label(rest) => {
+                self.add_hole(Atom::Label(rest.into()));
                 Ok("")
             }
+            "@" => Err("a label must come last".into()),
             "<" => until('>').map(|(suffix, rest)| {
-                self.assembly.extend([".", suffix.trim()]);
+                self.text.extend([".", suffix.trim()]);
                 rest
             }),
             "\"" => until('"').map(|(marks, rest)| {
-                self.assembly += marks;
+                self.text += marks;
                 rest
             }),
             _ => {
-                self.assembly += first;
+                self.text += first;
                 Ok(rest)
             }
         }
