@@ -1,4 +1,8 @@
 //! Output that appears whole or not at all, and never in the place of an input.
+//!
+//! `tempfile` names and renames the drafts. `atomic-write-file` would replace a link or a device
+//! instead of writing through it, and it syncs each file and its folder, which `harvest` cannot
+//! afford for thousands of files.
 
 mod guard;
 mod seal;
@@ -37,6 +41,8 @@ const MOST_LINKS: usize = 40;
 pub struct AtomicFile {
     draft: Draft,
     path: PathBuf,
+    /// The hash of a `.mlir` file with no seal that is known to hold no edit.
+    unedited: Option<blake3::Hash>,
 }
 
 #[derive(Debug)]
@@ -52,9 +58,14 @@ enum Draft {
 impl AtomicFile {
     /// Starts a draft beside `path`, so that naming it stays on one file system.
     pub fn create(path: &Path) -> io::Result<Self> {
-        ensure_replaceable(path)?;
+        Self::create_over(path, None)
+    }
+
+    fn create_over(path: &Path, unedited: Option<blake3::Hash>) -> io::Result<Self> {
+        guard::ensure_replaceable_given(path, unedited)?;
         let Some(path) = regular_target(path)? else {
-            return Ok(Self { draft: Draft::ForStream(tempfile::tempfile()?), path: path.into() });
+            let draft = Draft::ForStream(tempfile::tempfile()?);
+            return Ok(Self { draft, path: path.into(), unedited });
         };
         let draft = match nameless_in(folder_of(&path)) {
             Ok(file) => Draft::Nameless(file),
@@ -63,7 +74,7 @@ impl AtomicFile {
                 if second.kind() == first.kind() { first } else { second.kind().into() }
             })?),
         };
-        let mut output = Self { draft, path };
+        let mut output = Self { draft, path, unedited };
         // A hidden draft must not be more readable than the file that it will replace.
         output.inherit_access();
         Ok(output)
@@ -80,7 +91,7 @@ impl AtomicFile {
     /// Gives the draft its name, replacing any earlier file.
     pub fn commit(mut self) -> io::Result<()> {
         // The file may have been edited, or have become an input, while the draft was written.
-        ensure_replaceable(&self.path)?;
+        guard::ensure_replaceable_given(&self.path, self.unedited)?;
         self.inherit_access();
         let hidden = match self.draft {
             Draft::ForStream(mut file) => {
@@ -170,25 +181,19 @@ fn link(file: &File, name: &Path) -> io::Result<()> {
     Ok(rustix::fs::linkat(CWD, open, CWD, name, AtFlags::SYMLINK_FOLLOW)?)
 }
 
-/// Writes `bytes` to `path` through an [`AtomicFile`].
+/// Writes `bytes` to `path` through an [`AtomicFile`]. It is no error if the file cannot be
+/// replaced and already holds just these.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let Some(mut output) = draft_unless_same(path, bytes)? else {
-        return Ok(());
-    };
-    output.file().write_all(bytes)?;
-    output.commit()
-}
-
-/// A draft for `path`, or `None` where that cannot be replaced and already holds just `bytes`.
-fn draft_unless_same(path: &Path, bytes: &[u8]) -> io::Result<Option<AtomicFile>> {
     let is_same = || {
         fs::metadata(path).is_ok_and(|it| it.is_file() && it.len() == bytes.len() as u64)
             && fs::read(path).is_ok_and(|old| old == bytes)
     };
-    match AtomicFile::create(path) {
-        Err(_) if is_same() => Ok(None),
-        draft => draft.map(Some),
-    }
+    let mut output = match AtomicFile::create(path) {
+        Err(_) if is_same() => return Ok(()),
+        draft => draft?,
+    };
+    output.file().write_all(bytes)?;
+    output.commit()
 }
 
 #[cfg(test)]
@@ -215,7 +220,7 @@ mod tests {
         write_atomically(&path, b"second").unwrap();
         assert_eq!(fs::read(&path).unwrap(), b"second");
         let draft = Draft::Hidden(hidden_in(folder.path()).unwrap());
-        let mut output = AtomicFile { draft, path: path.clone() };
+        let mut output = AtomicFile { draft, path: path.clone(), unedited: None };
         output.file().write_all(b"third").unwrap();
         output.commit().unwrap();
         assert_eq!(fs::read(&path).unwrap(), b"third");
@@ -259,8 +264,8 @@ mod tests {
     fn a_file_that_is_edited_while_the_draft_is_written_stays() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("k.mlir");
-        write_sealed(&path, b"first\n").unwrap();
-        write_sealed(&path, b"second\n").unwrap();
+        write_sealed(&path, b"first\n", |_| false).unwrap();
+        write_sealed(&path, b"second\n", |_| false).unwrap();
         let draft = AtomicFile::create(&path).unwrap();
         fs::write(&path, "mine").unwrap();
         assert!(draft.commit().is_err());

@@ -12,6 +12,8 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
+use blake3::Hash;
+
 use super::seal;
 use crate::printable;
 
@@ -55,6 +57,11 @@ pub fn protect_folder(folder: &Path, is_own_output: fn(&Path) -> bool) {
 
 /// Fails if `path` is a file that must not be written to.
 pub fn ensure_replaceable(path: &Path) -> io::Result<()> {
+    ensure_replaceable_given(path, None)
+}
+
+/// As [`ensure_replaceable`], where a `.mlir` file with the hash `unedited` needs no seal.
+pub(super) fn ensure_replaceable_given(path: &Path, unedited: Option<Hash>) -> io::Result<()> {
     let Some(file) = fs::metadata(path).ok().filter(Metadata::is_file) else { return Ok(()) };
     let refuse = |why: &str| Err(io::Error::other(why));
     if inputs().files.contains(&identity(&file)) {
@@ -64,7 +71,8 @@ pub fn ensure_replaceable(path: &Path) -> io::Result<()> {
         return Ok(());
     }
     if is_mlir(path) || is_mlir(&fs::canonicalize(path)?) {
-        return match seal::is_intact(path)? {
+        let is_vouched_for = |hash| fs::read(path).is_ok_and(|text| blake3::hash(&text) == hash);
+        return match seal::is_intact(path)? || unedited.is_some_and(is_vouched_for) {
             true => Ok(()),
             false => refuse("this file may hold edits; move it away, or write somewhere else"),
         };

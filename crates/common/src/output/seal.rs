@@ -1,19 +1,23 @@
 //! The last line of a `.mlir` file, a comment that tells whether anyone has edited the file.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     io::{self, Read, Write},
     path::Path,
 };
 
-use super::draft_unless_same;
+use super::AtomicFile;
 
 /// Writes `text`, which ends with a line end, and a seal. A later output may replace the file only
 /// while that seal is intact.
-pub fn write_sealed(path: &Path, text: &[u8]) -> io::Result<()> {
-    let Some(mut output) = draft_unless_same(path, text)? else {
-        return Ok(());
-    };
+///
+/// An old file with no intact seal is replaced only if `is_unedited` vouches for its contents.
+pub fn write_sealed(path: &Path, text: &[u8], is_unedited: fn(&[u8]) -> bool) -> io::Result<()> {
+    let mut output = AtomicFile::create(path).or_else(|refusal| {
+        let old = path.is_file().then(|| fs::read(path).ok()).flatten();
+        let old = old.filter(|old| old == text || is_unedited(old)).ok_or(refusal)?;
+        AtomicFile::create_over(path, Some(blake3::hash(&old)))
+    })?;
     output.file().write_all(text)?;
     output.file().write_all(seal(blake3::hash(text)).as_bytes())?;
     output.commit()

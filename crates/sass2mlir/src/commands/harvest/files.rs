@@ -6,9 +6,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use sass_common::write_sealed;
+use sass_common::{Source, write_sealed};
 use sass_container::Image;
 use sass_cubin::Cubin;
+use sass_ir::{Context, Module};
+use sass_isa::{Catalog, Word};
 
 use crate::session::about;
 
@@ -34,14 +36,26 @@ impl Files {
 
     pub fn write(&self, function: usize, extension: &str, text: &[u8]) -> io::Result<()> {
         let path = self.folder.join(format!("{}.{extension}", self.stems[function]));
-        let written = match write_sealed(&path, text) {
+        let written = match write_sealed(&path, text, is_unedited) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                fs::create_dir_all(&self.folder).and_then(|()| write_sealed(&path, text))
+                fs::create_dir_all(&self.folder)
+                    .and_then(|()| write_sealed(&path, text, is_unedited))
             }
             first => first,
         };
         written.map_err(|error| about(&path, &error))
     }
+}
+
+/// Whether a file with no checksum is still as it was harvested: it is just what its function
+/// prints as, so it holds no comment or name of the user's, and it encodes to its own reference.
+fn is_unedited(text: &[u8]) -> bool {
+    let Ok(source) = Source::decode("", text) else { return false };
+    let context = Context::current();
+    let Ok(module) = Module::parse(&context, Catalog::builtin(), &source) else { return false };
+    let [function] = module.functions() else { return false };
+    let code = function.encode().map(|words| words.into_iter().flat_map(Word::to_bytes).collect());
+    function.to_text() == text && code.is_ok_and(|code| function.reference() == Ok(code))
 }
 
 /// A name that stands for itself never holds a `-`, so it cannot collide with one that is made up.
