@@ -1,0 +1,190 @@
+/* The pass ABI of sass2mlir, version 1. This header is all that a pass needs.
+ *
+ * A pass is a shared library that exports sass2mlir_pass(). It links nothing: it reads and edits a
+ * function's IR through the SassHost that each call is given.
+ *
+ * Within a version, calls are only ever added at the end of SassHost. Text is UTF-8 with no NUL at
+ * its end. A text or list that the host returns lasts until the next call with the same context.
+ * A wrong handle, or a question about a function outside run(), fails the pass.
+ */
+#ifndef SASS2MLIR_H
+#define SASS2MLIR_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define SASS_ABI_VERSION 1
+
+/* One call of create(), run() or finish(). It belongs to the thread that it was given to. */
+typedef struct SassContext SassContext;
+
+/* Handles last for one run(). SASS_NONE is no handle. */
+typedef uint32_t SassBlock, SassOp, SassValue;
+#define SASS_NONE 0u
+
+typedef struct { const char *data; size_t length; } SassText;
+#define SASS_TEXT(literal) ((SassText){literal, sizeof(literal) - 1})
+
+typedef struct { const uint32_t *data; size_t length; } SassList;
+
+/* Where an op goes, seen from another. */
+#define SASS_BEFORE 0u
+#define SASS_AFTER 1u
+
+/* What input_operand() gives for a value that no operand names. */
+#define SASS_GUARD (-1)
+#define SASS_IMPLICIT (-2)
+
+typedef struct {
+  SassText rule;    /* The rule's id. */
+  SassText name;    /* The function, or its subroutine where that alone holds the code. */
+  SassText message; /* One line on what was found. */
+  bool is_match;    /* MATCH, or else SUSPECT. */
+} SassFinding;
+
+typedef struct {
+  /* sizeof(SassHost) in the host, which may be newer or older than this header. */
+  size_t size;
+
+  /* Reporting. */
+  /* Prints a line under the pass's name. */
+  void (*report)(SassContext *, SassText line);
+  /* Says what the edits did, as in "3 NOPs inserted". It is printed if they are encoded. */
+  void (*describe_change)(SassContext *, SassText summary);
+  /* Leaves this function as it was, and gives the reason. */
+  void (*refuse)(SassContext *, SassText reason);
+  /* Ends the whole run with an error and no output. */
+  void (*fail)(SassContext *, SassText cause);
+  /* Why the latest call that can be turned down was. */
+  SassText (*last_error)(SassContext *);
+
+  /* The config. A key that create() never asks for is an error. */
+  /* Whether the mode is "apply". Otherwise all edits are dropped. */
+  bool (*is_applying)(SassContext *);
+  /* Item `index` of an option, as text. A lone value is a list of one. */
+  bool (*option)(SassContext *, SassText key, size_t index, SassText *item);
+  /* Fails, and points at the option in the config. */
+  void (*reject_option)(SassContext *, SassText key, SassText cause);
+  /* Has each cubin scanned before run() sees it, which finding() needs. */
+  void (*use_signatures)(SassContext *);
+
+  /* The function. These calls lift nothing. */
+  SassText (*function_name)(SassContext *);
+  bool (*is_kernel)(SassContext *);
+  /* 90 for sm_90 and sm_90a. */
+  uint32_t (*sm)(SassContext *);
+  /* What `scan` finds in the function and all that it calls, as they were before this pass. */
+  bool (*finding)(SassContext *, size_t index, SassFinding *);
+
+  /* Blocks, in the order of the code. */
+  SassList (*blocks)(SassContext *);
+  SassList (*successors)(SassContext *, SassBlock);
+  /* The number in the block's name: 3 for ^bb3. */
+  uint32_t (*block_number)(SassContext *, SassBlock);
+  /* The header of the innermost loop around the block, or SASS_NONE. */
+  SassBlock (*loop_header)(SassContext *, SassBlock);
+  /* How many loops lie around the block. */
+  uint32_t (*loop_depth)(SassContext *, SassBlock);
+
+  /* Ops: the instructions of a block, in order. */
+  SassList (*ops)(SassContext *, SassBlock);
+  SassBlock (*block_of)(SassContext *, SassOp);
+  /* "LDG" */
+  SassText (*mnemonic)(SassContext *, SassOp);
+  /* "@P0 LDG.E R2, desc[UR4][R6.64]", with R? for a register that is yet to be chosen. */
+  SassText (*text)(SassContext *, SassOp);
+  /* Whether its last operand is a place in the code, which follows when code moves. */
+  bool (*names_place)(SassContext *, SassOp);
+  /* Whether it may read or write any memory but a constant bank. One that is not understood may. */
+  bool (*accesses_memory)(SassContext *, SassOp);
+  /* Its offset before this pass. A new op has that of the op that it was put beside. */
+  uint32_t (*offset)(SassContext *, SassOp);
+
+  /* Values: one for each register that an op reads or writes. */
+  SassList (*inputs)(SassContext *, SassOp);
+  SassList (*results)(SassContext *, SassOp);
+  /* Which operand of the text, from 0, reads input `index`; or SASS_GUARD or SASS_IMPLICIT. */
+  int32_t (*input_operand)(SassContext *, SassOp, size_t index);
+  /* "R4", or "R?" */
+  SassText (*value_register)(SassContext *, SassValue);
+  /* The op that writes the value; SASS_NONE at a join, and for what the function starts with. */
+  SassOp (*definition)(SassContext *, SassValue);
+  /* The values that meet in this one at a join. */
+  SassList (*incoming)(SassContext *, SassValue);
+  /* The ops that read the value. */
+  SassList (*users)(SassContext *, SassValue);
+  /* The values at joins that this one flows into. */
+  SassList (*outgoing)(SassContext *, SassValue);
+
+  /* Edits. Those that return something give SASS_NONE or false where they are turned down. */
+  /* Builds an op from assembly, such as "IADD3 R?, R?, 0x1, RZ". As a destination, R?, P?, UR? or
+   * UP? is a new register. As a source it takes as many of `inputs` as it is wide. A source that is
+   * named, such as R4, reads what that register holds there. */
+  SassOp (*insert)(SassContext *, uint32_t side, SassOp anchor, SassText assembly, SassList inputs);
+  bool (*move_op)(SassContext *, SassOp, uint32_t side, SassOp anchor);
+  /* Nothing may use the op's results any more. */
+  bool (*erase)(SassContext *, SassOp);
+  bool (*set_input)(SassContext *, SassOp, size_t index, SassValue);
+  /* Makes all that uses `old_value`, joins included, use `new_value`; but not its own definition. */
+  bool (*replace_uses)(SassContext *, SassValue old_value, SassValue new_value);
+  /* Drops the whole body, and with it all handles. Returns the EXIT that takes its place. */
+  SassOp (*replace_body_with_exit)(SassContext *);
+
+  /* Device memory, which exists only under `sass2mlir intercept`. */
+  /* The address of `bytes` zeroed bytes, aligned to 8; or 0. */
+  uint64_t (*reserve)(SassContext *, size_t bytes);
+  /* Has the 64-bit number at `address` reported as how often threads entered the block. */
+  void (*add_counter)(SassContext *, SassBlock, uint64_t address);
+
+  /* Probes, whose texts the guide to writing a pass describes. A pass either probes or edits. */
+  /* Runs `code` beside the op, and `handler`, unless it is empty, where the code sets Q0. */
+  bool (*add_probe)(SassContext *, uint32_t side, SassOp anchor, SassText code, SassText handler);
+  /* Adds code that probes can CALL by its name. */
+  bool (*add_routine)(SassContext *, SassText name, SassText code);
+  /* The number of the first of two registers that only probes touch; or 0. */
+  uint32_t (*keep_registers)(SassContext *);
+  /* The address of the ledger of allocations, which only `sass2mlir check` has; or 0. */
+  uint64_t (*ledger)(SassContext *);
+  /* Has faults in the ledger that name `address`, which was reserved, reported at the op. */
+  void (*add_site)(SassContext *, SassOp, uint64_t address);
+
+  /* The cubin. Where there is no such thing, a text is empty and a size is 0. */
+  /* Where a kernel's dynamic shared memory starts. UINT32_MAX for a device function, and for code
+   * that may use the shared memory that the system has reserved. */
+  uint32_t (*static_shared_memory)(SassContext *);
+  /* The symbol whose address a relocation puts into the op. */
+  SassText (*linked_symbol)(SassContext *, SassOp);
+  /* The symbol whose address a relocation puts at this place. */
+  SassText (*constant_symbol)(SassContext *, uint32_t bank, uint32_t offset);
+  /* The size of the variable that starts at this place. */
+  uint32_t (*constant_object_size)(SassContext *, uint32_t bank, uint32_t offset);
+  uint32_t (*constant_bank_size)(SassContext *, uint32_t bank);
+} SassHost;
+
+typedef struct {
+  /* SASS_ABI_VERSION. It stays the first field in every version. */
+  uint32_t abi_version;
+  /* What a config calls the pass. */
+  SassText name;
+  /* Reads the options of one [[pass]] and returns its state. May be NULL. */
+  void *(*create)(const SassHost *, SassContext *);
+  /* Is called for each selected function, from many threads at once. */
+  void (*run)(void *state, const SassHost *, SassContext *);
+  /* Is called after the last function, and may report a summary. May be NULL. */
+  void (*finish)(void *state, const SassHost *, SassContext *);
+  /* Frees the state. May be NULL. */
+  void (*destroy)(void *state);
+} SassPass;
+
+/* The one entry point. What it returns must last as long as the library is loaded. */
+const SassPass *sass2mlir_pass(void);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,32 @@
+sass.func @nan_payload version 1 for "sm_80" {
+  %0 = sass.IMAD_0x624.MOV.U32 RZ, RZ, c[0x0][0x28] : () -> (!sass.reg) {R1 stall=2} loc("0x0000")
+  %1 = sass.ISETP_0xa0c.NE.AND RZ, c[0x0][0x168], PT : () -> (!sass.pred) {P0, PT stall=1} loc("0x0010")
+  %2:2 = sass.ULDC_0xab9.64 c[0x0][0x118] : () -> (!sass.ureg, !sass.ureg) {UR4:2 stall=1} loc("0x0020")
+  %3 = sass.IMAD_0x424.MOV.U32 RZ, RZ, 0x7fc12345 : () -> (!sass.reg) {R5 stall=1} loc("0x0030")
+  %4 = sass.MOV_0xa02 c[0x0][0x160] : () -> (!sass.reg) {R2 stall=2} loc("0x0040")
+  %5 = sass.MOV_0xa02 c[0x0][0x164] : () -> (!sass.reg) {R3 stall=8 yield} loc("0x0050")
+  sass.BRA_0x947 guard(not %1) ^bb2(%3 : !sass.reg), ^bb1 {stall=5} loc("0x0060")
+^bb1:  // pred: ^bb0
+  %6 = sass.LDG_0x1981.E [(%4, %5)<64>] with(%2#0, %2#1) : (!sass.reg, !sass.reg, !sass.ureg, !sass.ureg) -> (!sass.reg) {R5 stall=2 wr=5 rd=0} loc("0x0070")
+  sass.fallthrough ^bb2(%6 : !sass.reg) loc("0x0070")
+^bb2(%7: !sass.reg loc("R5")):  // 2 preds: ^bb0, ^bb1
+  sass.STG_0x1986.E [(%4, %5)<64>], %7 with(%2#0, %2#1) : (!sass.reg, !sass.reg, !sass.reg, !sass.ureg, !sass.ureg) -> () {stall=1 wait=5} loc("0x0080")
+  sass.exit {stall=5} loc("0x0090")
+^bb3:  // pred: ^bb3
+  sass.BRA_0x947 ^bb3 {stall=0 yield} loc("0x00a0")
+^bb4:  // no predecessors
+  sass.NOP_0x918 {stall=0 yield} loc("0x00b0")
+  sass.NOP_0x918 {stall=0 yield} loc("0x00c0")
+  sass.NOP_0x918 {stall=0 yield} loc("0x00d0")
+  sass.NOP_0x918 {stall=0 yield} loc("0x00e0")
+  sass.NOP_0x918 {stall=0 yield} loc("0x00f0")
+  sass.NOP_0x918 {stall=0 yield} loc("0x0100")
+  sass.NOP_0x918 {stall=0 yield} loc("0x0110")
+  sass.NOP_0x918 {stall=0 yield} loc("0x0120")
+  sass.NOP_0x918 {stall=0 yield} loc("0x0130")
+  sass.NOP_0x918 {stall=0 yield} loc("0x0140")
+  sass.NOP_0x918 {stall=0 yield} loc("0x0150")
+  sass.NOP_0x918 {stall=0 yield} loc("0x0160")
+  sass.NOP_0x918 {stall=0 yield} loc("0x0170")
+  sass.unreachable loc("0x0170")
+} {reference = "247601ff000a0000ff008e0700e40f000c7a00ff005a00007052f00300e20f00b97a040000460000000a000000e20f00247405ff4523c17fff008e0700e20f00027a020000580000000f000000e40f00027a030000590000000f000000d00f0047890000100000000000800300ea0f00817905020400000000191e0c0064010086790002050000000419100c00e20f024d790000000000000000800300ea0f0047790000f0ffffffffff830300c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f00"} loc(unknown)
