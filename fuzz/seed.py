@@ -132,6 +132,7 @@ def seed_texts() -> None:
     seed_pieces("table", (it for it in tables if len(it) <= 2048))
     texts = (it.read_text() for it in ROOT.glob("crates/sass2mlir/tests/rewrite/ir/*.mlir"))
     seed_pieces("ir", (piece for text in texts for piece in text.split("// -----\n")))
+    seed_pieces("ptx", map(Path.read_text, KERNELS.glob("*.ptx")))
     seed_pieces("rules", [ALLOW_LIST, *map(Path.read_text, ROOT.glob("signatures/**/*.toml"))])
     seed_pieces("config", (f'version = 1\n[[pass]]\n{it}\nmode = "apply"\n' for it in PASSES))
 

@@ -18,7 +18,7 @@ use self::{
 };
 use crate::{
     Rule, Rules,
-    condition::{Condition, ConditionId, Conditions, Trait},
+    condition::{Condition, ConditionId, Trait},
     rules::Test,
 };
 
@@ -65,8 +65,7 @@ impl Rules {
     pub fn screen_ptx(&self, module: &[u8]) -> Vec<Doubt<'_>> {
         let (mut open, mut doubts) = (Vec::from_iter(self.rules()), Vec::new());
         let mut note_doubts = |emitted: Emitted, cause: Option<Excerpt>| {
-            let screen =
-                Screen { conditions: &self.conditions, profile: emitted.profile(), emitted };
+            let screen = Screen { rules: self, profile: emitted.profile(), emitted };
             let possible = open.extract_if(.., |rule| screen.may_meet(rule));
             doubts.extend(possible.map(|rule| Doubt { rule, cause: cause.clone() }));
         };
@@ -94,17 +93,17 @@ pub fn ptx_exports_functions(module: &[u8]) -> bool {
 
 /// Asks conditions about code of which only a bound is known.
 struct Screen<'a> {
-    conditions: &'a Conditions,
+    rules: &'a Rules,
     emitted: Emitted,
     profile: Profile,
 }
 
 impl Screen<'_> {
     fn may_meet(&self, rule: &Rule) -> bool {
-        rule.cases.iter().any(|case| match case.test {
+        let mut open = rule.cases.iter().filter(|case| self.rules.is_open(case, &self.profile));
+        open.any(|case| match case.test {
             Test::When(id) => {
-                self.conditions.is_possible(id, &self.profile)
-                    && self.profile.mnemonics.iter().any(|it| self.may_hold(id, it.any_form()))
+                self.profile.mnemonics.iter().any(|it| self.may_hold(id, it.any_form()))
             }
             Test::Hash(_) => true,
         })
@@ -113,9 +112,10 @@ impl Screen<'_> {
     /// Whether the condition may hold for an instruction with the mnemonic of `any_form`. What is
     /// not ruled out here may hold, so a new sort of condition is safe without a change.
     fn may_hold(&self, id: ConditionId, any_form: &Semantics) -> bool {
-        self.conditions.admits(id, any_form.id)
-            && self.conditions.is_possible(id, &self.profile)
-            && match self.conditions.get(id) {
+        let conditions = &self.rules.conditions;
+        conditions.admits(id, any_form.id)
+            && conditions.is_possible(id, &self.profile)
+            && match conditions.get(id) {
                 Condition::All(parts) => parts.iter().all(|&it| self.may_hold(it, any_form)),
                 Condition::Any(parts) => parts.iter().any(|&it| self.may_hold(it, any_form)),
                 Condition::Run { of, .. } => self.may_hold(*of, any_form),

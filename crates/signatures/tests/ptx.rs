@@ -128,6 +128,18 @@ fn what_is_not_understood_may_compile_to_anything() {
 }
 
 #[test]
+fn no_cut_through_a_module_hides_a_fence_after_it() {
+    let rules = Rules::load(&[], &[]).unwrap();
+    let text =
+        module("sm_90", &kernel("k", "// x\n /* y */ .loc 1 2 3 list: .pragma \"nounroll\";"));
+    let text = text + ".section .debug_str { name: .b8 1, 0 }";
+    for cut in 0..=text.len() {
+        let fenced = format!("{}\n.entry f() {{ membar.gl; }}", &text[..cut]);
+        assert!(!rules.screen_ptx(fenced.as_bytes()).is_empty(), "{fenced}");
+    }
+}
+
+#[test]
 fn a_rule_is_ruled_out_only_by_what_it_needs() {
     let rules = rules([
         ("membar", "when.mnemonic = 'MEMBAR'".into()),

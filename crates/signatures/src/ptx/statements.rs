@@ -17,6 +17,8 @@ const MOST_NAMES: usize = 1 << 20;
 pub(super) enum Role {
     Opcode,
     Modifier,
+    /// What follows a dot in an operand, as in `%tid.x`, without the digits that end it.
+    Selector,
     /// A name with a `%` that the module does not declare, without the digits that end it.
     SpecialRegister,
     /// The same, but declared. A declaration does not hide the special register of that name.
@@ -136,6 +138,9 @@ impl<'a> Reader<'a> {
             match token.class {
                 Class::Mark(b';') => return Ok(()),
                 Class::Name => self.use_name(token),
+                Class::Dotted => {
+                    self.add_word(Role::Selector, Token { text: stem(token.text), ..token })
+                }
                 Class::Unreadable => return Err(token),
                 _ => {}
             }
@@ -264,6 +269,9 @@ fn pragma_name(pragma: &[u8]) -> &[u8] {
 
 /// `%r` for `%r12`, since `.reg .b32 %r<20>` declares that register.
 fn register_stem(name: &[u8]) -> Option<&[u8]> {
-    let digits = name.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
-    name.starts_with(b"%").then(|| &name[..name.len() - digits])
+    name.starts_with(b"%").then(|| stem(name))
+}
+
+fn stem(word: &[u8]) -> &[u8] {
+    &word[..word.len() - word.iter().rev().take_while(|byte| byte.is_ascii_digit()).count()]
 }

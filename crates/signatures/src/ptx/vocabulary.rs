@@ -85,6 +85,7 @@ struct File {
 struct Group {
     opcodes: String,
     modifiers: String,
+    selectors: String,
     registers: String,
     directives: String,
     pragmas: String,
@@ -103,6 +104,7 @@ static VOCABULARY: LazyLock<Vocabulary> = LazyLock::new(|| {
         for (role, list) in [
             (Role::Opcode, group.opcodes),
             (Role::Modifier, group.modifiers),
+            (Role::Selector, group.selectors),
             (Role::SpecialRegister, group.registers),
             (Role::Directive, group.directives),
             (Role::Pragma, group.pragmas),
