@@ -55,7 +55,7 @@ struct Reader<'a> {
     code: &'a dyn Code,
     banks: Vec<&'a Section<'a>>,
     relocations: BTreeMap<u64, Relocation>,
-    /// The constants that the code reads from fixed places, as their banks and offsets.
+    /// The constants that the code reads from fixed or relocated places, as their banks and offsets.
     constants: OnceCell<HashSet<(Value, i64)>>,
     budget: Budget,
 }
@@ -137,7 +137,11 @@ impl<'a> Reader<'a> {
     /// constant, such as 0x400, can follow a table and look like an entry.
     fn is_constant(&self, site: TableSite, position: usize) -> bool {
         let constants = self.constants.get_or_init(|| {
-            let (mut scratch, mut constants) = (Instruction::default(), HashSet::new());
+            let linked = self.relocations.values().filter_map(|relocation| {
+                let site = TableSite::of_relocation(self.source.cubin(), relocation)?;
+                Some((number(site.bank)?, site.start as i64))
+            });
+            let (mut scratch, mut constants) = (Instruction::default(), HashSet::from_iter(linked));
             for index in 0..self.code.count() {
                 let instruction = self.code.instruction(index, &mut scratch);
                 for operand in instruction.into_iter().flat_map(Instruction::operands) {
