@@ -57,7 +57,10 @@ fn an_odd_header_hides_no_module() {
         format!(".version 8.0 /*{}*/ .target sm_80", "x".repeat(99_999)),
         "// .version 8.0 .target sm_80 /*\n.version 8.0 .target sm_80".into(),
     ] {
-        desk.write("k", header + "\n.entry k() { top: membar.gl; bra top; } // */\n");
+        desk.write(
+            "k",
+            header + "\n.entry k() { top: membar.gl; bra top; } // */ .entry z() { ret; }\n",
+        );
         desk.prepare("ptxas -arch sm_80 k");
         assert_eq!(desk.scan("k --gpu sm_90", 3)["unanalysed"][0]["kind"], "ptx");
         desk.scan("k --gpu sm_90 --ptxas ptxas", 1);
