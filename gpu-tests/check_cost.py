@@ -7,6 +7,7 @@ process's time is shown too, for check with its cache empty and then full.
 
 import argparse
 import json
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -69,6 +70,8 @@ def main() -> int:
     parser.add_argument("--timeout", type=float, default=150, help="seconds for one process")
     parser.add_argument("--json", type=Path, default=Path("check-cost.json"), metavar="FILE")
     args = parser.parse_args()
+    # All runs must use one allocator, and `check` would choose another.
+    os.environ["PYTORCH_CUDA_ALLOC_CONF"] = "backend:native"
     commands = {
         "kernels": [str(HERE / "timed_kernels")],
         "script": [sys.executable, "workload.py", *args.step],

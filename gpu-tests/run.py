@@ -54,6 +54,7 @@ class Run:
     printed: dict
     log: list[dict]
     seconds: float
+    stderr: str
 
     def events(self, name: str) -> list[dict]:
         return [line for line in self.log if line["event"] == name]
@@ -81,7 +82,7 @@ def run(*command: object, codes: tuple[int, ...] = (0,)) -> Run:
     printed = {}
     for line in done.stdout.splitlines():
         printed |= json.loads(line) if line.startswith("{") else {line: "printed"}
-    return Run(printed, [], seconds)
+    return Run(printed, [], seconds, done.stderr[-2000:])
 
 
 run_once = cache(run)
@@ -124,7 +125,7 @@ def checked(*command: str, codes: tuple[int, ...]) -> tuple[Run, dict]:
     done = run(SASS2MLIR, "check", "--format", "json", "-o", path, "--", *command, codes=codes)
     report = json.loads(path.read_text())
     problems = report["not_instrumented"] + report["gaps"]
-    require(not problems, f"{command}: {problems[:3]}")
+    require(not problems, f"{command}: {problems[:3]}; {report['summary']}; {done.stderr}")
     return done, report
 
 

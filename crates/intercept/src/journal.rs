@@ -126,6 +126,8 @@ struct State {
     examinations: HashMap<Hash, Arc<Examination>>,
     loads: HashMap<u64, Loaded>,
     launched: HashSet<(Option<Arc<str>>, String)>,
+    /// The processes that have launched a kernel.
+    launchers: HashSet<u32>,
     said: HashSet<String>,
 }
 
@@ -244,6 +246,7 @@ impl Journal {
         blocked: bool,
     ) {
         let mut state = lock(&self.state);
+        state.launchers.insert(pid);
         let loaded = load.and_then(|load| state.loads.get(&load)).zip(kernel);
         let Some((loaded, kernel)) = loaded.filter(|(it, kernel)| it.accounts_for(kernel)) else {
             return self.blind_spot(&mut state, pid, call, kernel, blocked);
@@ -328,6 +331,10 @@ impl Journal {
             let reason = refusal.map_or("no pass changed it", String::as_str);
             self.log(Event::NotRewritten { image: loaded.image.as_deref(), kernel, reason });
         }
+    }
+
+    pub fn has_launched(&self, pid: u32) -> bool {
+        lock(&self.state).launchers.contains(&pid)
     }
 
     pub fn counted(&self, pid: u32, load: u64, kernel: &str, counts: &Counts) {

@@ -130,7 +130,8 @@ impl Server {
         while self.conversations.load(SeqCst) > 0 && start.elapsed() < GRACE {
             thread::sleep(PAUSE);
         }
-        for pid in self.arenas.abandoned() {
+        // A process that only loaded code had no results to lose.
+        for pid in self.arenas.abandoned().into_iter().filter(|&it| self.journal.has_launched(it)) {
             self.journal.results_lost(pid, "it did not end by calling `exit`");
         }
         self.cache.trim();

@@ -12,6 +12,8 @@ pub const FAULT_COUNT: u32 = 8;
 pub const HEAP_OVERFLOWED: u32 = 12;
 /// How many objects have entered [`HEAP_QUARANTINE`].
 pub const HEAP_FREES: u32 = 16;
+/// An address in one context's heap, which a kernel of the shim's stores here on request.
+pub const HEAP_SAMPLE: u32 = 24;
 
 /// A ring of the entries of objects that kernels have freed, and that the heap has not got back.
 pub const HEAP_QUARANTINE: u32 = 0x400;

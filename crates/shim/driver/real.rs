@@ -113,6 +113,7 @@ calls! {
     #[safe] fn cuCtxSynchronize();
     #[safe] fn cuCtxGetCurrent(context: &mut Handle);
     #[safe] fn cuCtxGetId(context: Handle, id: &mut u64);
+    #[safe] fn cuCtxGetLimit(value: &mut usize, limit: c_uint);
 
     fn cuModuleLoadData(module: *mut Handle, image: *const u8);
     fn cuLibraryLoadData(
@@ -130,6 +131,12 @@ calls! {
     #[safe] fn cuLinkComplete(linker: Handle, cubin: &mut *const u8, size: &mut usize);
     #[safe] fn cuLinkDestroy(linker: Handle);
 
+    fn cuModuleGetFunction(function: &mut Handle, module: Handle, name: *const c_char);
+    fn cuLaunchKernel(
+        function: Handle, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
+        block_x: c_uint, block_y: c_uint, block_z: c_uint, shared: c_uint,
+        stream: Handle, arguments: *const *const u64, extra: *const c_void,
+    );
     #[safe] fn cuFuncGetName(name: &mut *const c_char, function: Handle);
     #[safe] fn cuFuncGetModule(module: &mut Handle, function: Handle);
     #[safe] fn cuKernelGetName(name: &mut *const c_char, kernel: Handle);
@@ -166,7 +173,6 @@ calls! {
     fn cuMemcpyDtoH_v2(to: *mut u8, address: u64, size: usize);
     fn cuMemcpyDtoHAsync_v2(to: *mut u8, address: u64, size: usize, stream: Handle);
     fn cuMemcpyHtoDAsync_v2(address: u64, from: *const u8, size: usize, stream: Handle);
-    #[safe] fn cuPointerGetAttribute(value: &mut Handle, attribute: c_uint, address: u64);
     #[safe] fn cuMemFree_v2(address: u64);
     #[safe] fn cuMemFreeHost(address: u64);
     #[safe] fn cuMemGetAddressRange_v2(start: &mut u64, size: &mut usize, address: u64);

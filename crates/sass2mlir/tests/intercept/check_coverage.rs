@@ -69,3 +69,11 @@ fn it_exits_3_if_the_driver_does_not_take_the_checked_code() {
     assert_eq!((run.output.status.code(), &report["errors"]), (Some(3), &json!([])));
     assert!(report["gaps"][0]["reason"].as_str().unwrap().ends_with("as rewritten (error 200)"));
 }
+
+#[test]
+fn a_process_that_skips_its_exit_handlers_loses_faults_only_if_it_has_launched() {
+    for (steps, code) in [("quit", 0), ("kernel scramble launch quit", 3)] {
+        let (run, _) = Rig::new().check(&format!("./linked wrapped clean.cubin {steps}"));
+        assert_eq!(run.output.status.code(), Some(code), "{steps}");
+    }
+}

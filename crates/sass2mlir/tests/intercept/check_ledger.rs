@@ -141,3 +141,11 @@ fn a_destroyed_context_takes_only_its_own_memory_out_of_quarantine() {
         [400]
     );
 }
+
+/// The stand-in knows no pointer at all.
+#[test]
+fn what_a_capture_allocates_has_a_device_pointer_at_once() {
+    let steps =
+        "allocate-in-order 8 device-pointer capture allocate-in-order 8 device-pointer end-capture";
+    assert_eq!(Device::new("90").run(steps).statuses, "1 0");
+}

@@ -77,7 +77,11 @@ static void *run(void *steps) {
     else if (IS("reset")) CALL(cuDevicePrimaryCtxReset)(atoi(*next++));
 
     else if (IS("allocate")) CALL(cuMemAlloc)(&memory, NUMBER(0)), next++;
-    else if (IS("free")) status = CALL(cuMemFree)(memory);
+    else if (IS("allocate-in-order")) CALL(cuMemAllocAsync)(&memory, NUMBER(0), stream), next++;
+    else if (IS("device-pointer")) {
+      CUdeviceptr pointer = 0;
+      status = CALL(cuPointerGetAttribute)(&pointer, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, memory) ?: pointer != memory;
+    } else if (IS("free")) status = CALL(cuMemFree)(memory);
     else if (IS("free-in-order")) status = CALL(cuMemFreeAsync)(memory, NULL);
     else if (IS("reserve")) CALL(cuMemAddressReserve)(&memory, NUMBER(1), 0, NUMBER(0), 0), next += 2;
     else if (IS("unreserve")) CALL(cuMemAddressFree)(NUMBER(0), NUMBER(1)), next += 2;

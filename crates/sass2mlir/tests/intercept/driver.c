@@ -122,6 +122,7 @@ CUresult cuCtxDestroy(CUcontext context) { depth -= CURRENT == (long)context; OK
 CUresult cuCtxPushCurrent(CUcontext context) { contexts[++depth] = (long)context; OK; }
 CUresult cuCtxPopCurrent(CUcontext *context) { depth--; OK; }
 CUresult cuCtxGetCurrent(CUcontext *context) { *context = (CUcontext)CURRENT; OK; }
+CUresult cuCtxGetLimit(size_t *value, CUlimit limit) { *value = limit == CU_LIMIT_MALLOC_HEAP_SIZE ? 8 << 20 : 0; OK; }
 CUresult cuCtxSynchronize(void) { wait_for_gpu(__func__); return is_reset ? CUDA_ERROR_CONTEXT_IS_DESTROYED : CUDA_SUCCESS; }
 CUresult cuCtxGetDevice(CUdevice *device) { *device = CURRENT < 100 ? CURRENT - 1 : 0; return CURRENT ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT; }
 
@@ -229,7 +230,11 @@ static CUresult launch(CUfunction function, CUstream stream) {
 }
 
 #define SHAPE unsigned a, unsigned b, unsigned c, unsigned d, unsigned e, unsigned f, unsigned shared
-CUresult cuLaunchKernel(CUfunction function, SHAPE, CUstream stream, void **arguments, void **extra) { return launch(function, stream); }
+CUresult cuLaunchKernel(CUfunction function, SHAPE, CUstream stream, void **arguments, void **extra) {
+  // The one kernel that does run here is the shim's. A heap starts at its context's handle << 32.
+  if (!strcmp(function->name, "sample_heap")) **(long **)arguments[0] = CURRENT << 32 | 0x8000;
+  return launch(function, stream);
+}
 CUresult cuLaunchKernel_ptsz(CUfunction function, SHAPE, CUstream stream, void **arguments, void **extra) {
   return cuLaunchKernel(function, a, b, c, d, e, f, shared, stream, arguments, extra);
 }
@@ -356,10 +361,7 @@ CUresult cuMemAddressReserve(CUdeviceptr *address, size_t size, size_t alignment
   OK;
 }
 CUresult cuMemAddressFree(CUdeviceptr address, size_t size) { OK; }
-// The upper half of an address in a kernel's heap is the handle of its context.
-CUresult cuPointerGetAttribute(void *context, CUpointer_attribute which, CUdeviceptr address) {
-  return (*(long *)context = address >> 32) && which == CU_POINTER_ATTRIBUTE_CONTEXT ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
-}
+CUresult cuPointerGetAttribute(void *value, CUpointer_attribute which, CUdeviceptr address) { return CUDA_ERROR_INVALID_VALUE; }
 CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset, CUmemGenericAllocationHandle memory, unsigned long long flags) { OK; }
 CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc *grants, size_t count) {
   return grants->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;

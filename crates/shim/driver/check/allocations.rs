@@ -107,6 +107,17 @@ pub fn adopt_around(address: u64) {
     }
 }
 
+/// Whether `address` is the value of its own `attribute`, though the driver does not know it.
+///
+/// The driver knows a graph's allocation only once that graph has run. Triton asks for the device
+/// pointer of each tensor that it passes, and so could not be captured with the stream-ordered
+/// allocator that `check` gives PyTorch.
+pub fn vouches_for(attribute: u32, address: u64) -> bool {
+    const DEVICE_POINTER: u32 = 3;
+    attribute == DEVICE_POINTER
+        && table().holding(address).is_some_and(|it| it.allocator == Allocator::Graph)
+}
+
 /// Drops the allocation at `start`, with no quarantine.
 pub fn forget(start: u64) {
     table::update(|table, stream| table.replace(start..start + 1, &[], stream));

@@ -2,14 +2,14 @@
 //!
 //! Each context has a heap of its own, but the kernels of all enter their objects in one table.
 
-use std::{collections::BTreeSet, sync::Mutex};
+use std::{collections::BTreeSet, ops::Range, ptr, sync::Mutex};
 
 use super::{captures::unless_capturing, faults, lock, table};
 use crate::{
     gpus,
     ledger::{self, ENTRY_BYTES, HEAP_QUARANTINE, QUARANTINED_OBJECTS, SLOTS},
     memory::{self, on_own_stream},
-    protocol::Status,
+    protocol::{OUT_OF_MEMORY, Status},
     real::{self, Handle, get},
 };
 
@@ -27,7 +27,7 @@ pub fn forget_context(context: Handle) {
     };
     let forget = || {
         unless_capturing(real::cuCtxSynchronize).transpose()?;
-        if is_last { on_own_stream(forget_all) } else { forget_objects_of(context) }
+        if is_last { on_own_stream(forget_all) } else { forget_current() }
     };
     if has_launched
         && memory::token().is_some()
@@ -42,18 +42,20 @@ fn forget_all(stream: Handle) -> Result<(), Status> {
     table::fill(table::entry(SLOTS), 0, SLOTS * ENTRY_BYTES, stream)
 }
 
-fn forget_objects_of(context: Handle) -> Result<(), Status> {
-    const CONTEXT_OF_POINTER: u32 = 1;
+/// Forgets the objects that lie in the heap of the current context.
+fn forget_current() -> Result<(), Status> {
     let read = |place: u32, length: u32| memory::peek(place as usize, length as usize);
-    let mut places = BTreeSet::new();
     let entries = read(table::entry(SLOTS), SLOTS * ENTRY_BYTES)?;
-    for (slot, entry) in (SLOTS..).zip(entries.chunks(ENTRY_BYTES as usize)) {
-        let start = u64::from_le_bytes(entry.as_chunks().0[0]);
-        let owner = |it: &mut Handle| real::cuPointerGetAttribute(it, CONTEXT_OF_POINTER, start);
-        if ![0, ledger::REMOVED].contains(&start) && get(owner)? == context {
-            places.insert(table::entry(slot));
-        }
+    let starts =
+        entries.chunks(ENTRY_BYTES as usize).map(|it| u64::from_le_bytes(it.as_chunks().0[0]));
+    let objects: Vec<_> =
+        (SLOTS..).zip(starts).filter(|(_, start)| ![0, ledger::REMOVED].contains(start)).collect();
+    if objects.is_empty() {
+        return Ok(());
     }
+    let heap = locate_current()?;
+    let its_own = objects.iter().filter(|(_, start)| heap.contains(start));
+    let places: BTreeSet<_> = its_own.map(|&(slot, _)| table::entry(slot)).collect();
     // The quarantine holds the lower half of each entry's address.
     let (quarantine, base) = (read(HEAP_QUARANTINE, 4 * QUARANTINED_OBJECTS)?, memory::address()?);
     let place_of = |word| u32::from_le_bytes(word).wrapping_sub(base as u32);
@@ -65,4 +67,35 @@ fn forget_objects_of(context: Handle) -> Result<(), Status> {
         }
         places.iter().try_for_each(|&place| table::erase(place, stream))
     })
+}
+
+/// The addresses that the heap of the current context may have: those within its size of one that
+/// it gives out. No call of the driver's knows a heap's address, so a kernel has to fetch one.
+fn locate_current() -> Result<Range<u64>, Status> {
+    const KERNEL: &str = concat!(include_str!("sample_heap.ptx"), "\0");
+    const LIMIT_MALLOC_HEAP_SIZE: u32 = 2;
+    let out = memory::address()? + u64::from(ledger::HEAP_SAMPLE);
+    // SAFETY: the text and the name are terminated, and the kernel takes one address. The module
+    // goes with the context.
+    on_own_stream(|stream| unsafe {
+        let module = get(|it| real::cuModuleLoadData(it, KERNEL.as_ptr()))?;
+        let kernel = get(|it| real::cuModuleGetFunction(it, module, c"sample_heap".as_ptr()))?;
+        real::cuLaunchKernel(
+            kernel,
+            1,
+            1,
+            1,
+            1,
+            1,
+            1,
+            0,
+            stream,
+            [&raw const out].as_ptr(),
+            ptr::null(),
+        )
+    })?;
+    let sample =
+        u64::from_le_bytes(memory::peek(ledger::HEAP_SAMPLE as usize, 8)?.as_chunks().0[0]);
+    let size = get(|it| real::cuCtxGetLimit(it, LIMIT_MALLOC_HEAP_SIZE))? as u64;
+    (sample != 0).then(|| sample.saturating_sub(size)..sample + size).ok_or(OUT_OF_MEMORY)
 }

@@ -11,7 +11,7 @@ use crate::{
     },
     launch::stream_of,
     ledger::Allocator::{Device, Graph, Managed, Mapped, Pinned, StreamOrdered},
-    protocol::Status,
+    protocol::{SUCCESS, Status},
     real::{AllocationNode, Handle, Symbol, call},
 };
 
@@ -121,6 +121,15 @@ hooks! {
         result: *mut Handle, graph: Handle, dependencies: Opaque, count: usize,
         node: *mut AllocationNode,
     ) |_, forward| noting(forward, || adopt(Graph, &[((*node).address, (*node).size)]));
+
+    [cuPointerGetAttribute](result: *mut u64, attribute: c_uint, address: u64) |_, forward| {
+        let status = forward();
+        if status != SUCCESS && !result.is_null() && allocations::vouches_for(attribute, address) {
+            *result = address;
+            return SUCCESS;
+        }
+        status
+    };
 
     [cuDevicePrimaryCtxReset, cuDevicePrimaryCtxReset_v2](device: c_int)
     |_, forward| check::reset_device(device, forward);
