@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use sass_cubin::Function;
-use sass_isa::abi::{Abi, DriverValue};
+use sass_isa::abi::{Abi, DriverValue, End, RESERVED_SHARED_BYTES};
 
 use crate::{
     Device, Error, Launch, Module,
@@ -18,6 +18,8 @@ const SPARE_STACK: u32 = 8 << 10;
 const LARGEST_STACK: u32 = 512 << 10;
 /// More than any GPU gives a block.
 const MOST_SHARED_MEMORY: u64 = 384 << 10;
+/// What cooperative groups may use of the reserved shared memory.
+const COOPERATIVE_BYTES: u32 = 0x120;
 const BANK_SIZE: usize = 64 << 10;
 /// Those of an H100.
 pub(crate) const MULTIPROCESSORS: u32 = 132;
@@ -31,6 +33,8 @@ pub(crate) struct Setup {
     pub is_unknown: Vec<bool>,
     /// The shared addresses that the kernel may use.
     pub shared: Range<u32>,
+    /// Those that belong to the system. Only a kernel that says so may use them.
+    pub reserved: Range<u32>,
     pub stack_bytes: u32,
     pub registers: usize,
     /// The buffers that last as long as the launch.
@@ -46,7 +50,7 @@ impl Setup {
         device: &mut Device,
     ) -> Result<Self, Error> {
         let abi = Abi::of(module.cubin.sm());
-        let shared = shared_memory(module, kernel, launch, abi)?;
+        let (shared, reserved) = shared_memory(module, kernel, launch, abi)?;
         let parameters = kernel.parameters();
         let ends = parameters.iter().map(|it| it.offset as usize + it.size as usize);
         let ends_of_driver = abi.bank.values().map(|&offset| offset as usize + 12);
@@ -60,6 +64,7 @@ impl Setup {
             bank: vec![0; len],
             is_unknown: vec![true; start / 4],
             shared,
+            reserved,
             stack_bytes: kernel.stack_size().unwrap_or(0).min(LARGEST_STACK) + SPARE_STACK,
             registers: registers(kernel),
             bank_copy: device.add(
@@ -111,9 +116,9 @@ impl Setup {
             DriverValue::ParametersAddress => halves(self.bank_copy + parameters as u64),
             DriverValue::GridBarrier => halves(self.grid_barrier.rotate_left(32)),
             DriverValue::Multiprocessors => vec![MULTIPROCESSORS],
-            DriverValue::ReservedSharedSize => {
-                vec![Abi::of(module.cubin.sm()).reserved_shared_memory]
-            }
+            DriverValue::ReservedSharedSize => vec![RESERVED_SHARED_BYTES],
+            DriverValue::ReservedSharedStart => vec![self.reserved.start],
+            DriverValue::ReservedSharedEnd => vec![self.reserved.start + COOPERATIVE_BYTES],
             DriverValue::GlobalDescriptor => halves(0),
             DriverValue::ClusterSize => vec![1; 3],
             DriverValue::ClusterSizeReciprocal => vec![1_f32.to_bits(); 3],
@@ -122,20 +127,27 @@ impl Setup {
     }
 }
 
+/// The addresses that the kernel may use, and those that the system reserves.
 fn shared_memory(
     module: &Module<'_>,
     kernel: Function<'_>,
     launch: &Launch,
     abi: &Abi,
-) -> Result<Range<u32>, Error> {
-    let reserved = abi.reserved_shared_memory;
-    let fixed = kernel.shared_memory_size().max(u64::from(reserved) + module.unlinked_shared_bytes);
+) -> Result<(Range<u32>, Range<u32>), Error> {
+    let start = if abi.reserved_shared_memory == End::First { RESERVED_SHARED_BYTES } else { 0 };
+    let fixed = kernel.shared_memory_size().max(u64::from(start) + module.unlinked_shared_bytes);
     let end =
         fixed.min(u32::MAX.into()).next_multiple_of(WIDEST_LOAD) + u64::from(launch.shared_memory);
     if end > MOST_SHARED_MEMORY {
         return Err(Error::Refused(format!("no GPU gives a block {end} bytes of shared memory")));
     }
-    Ok(if kernel.uses_reserved_shared_memory() { 0 } else { reserved }..end as u32)
+    let (own, first_reserved) =
+        (start..end as u32, if start > 0 { 0 } else { end.next_multiple_of(128) as u32 });
+    let reserved = first_reserved..first_reserved + RESERVED_SHARED_BYTES;
+    Ok((
+        if kernel.uses_reserved_shared_memory() { 0..own.end.max(reserved.end) } else { own },
+        reserved,
+    ))
 }
 
 /// Until it is linked, a kernel's count leaves out the functions that it calls.

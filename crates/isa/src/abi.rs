@@ -11,10 +11,23 @@ use serde::Deserialize;
 #[non_exhaustive]
 pub struct Abi {
     from: u16,
-    /// How many bytes at the start of a block's shared memory belong to the system.
-    pub reserved_shared_memory: u32,
+    /// Where the [`RESERVED_SHARED_BYTES`] lie in a block's shared memory.
+    pub reserved_shared_memory: End,
     /// Where the driver puts each thing in constant bank 0.
     pub bank: BTreeMap<DriverValue, u32>,
+}
+
+/// How much of a block's shared memory belongs to the system.
+pub const RESERVED_SHARED_BYTES: u32 = 0x400;
+
+/// One end of a range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum End {
+    /// Before all else.
+    First,
+    /// After all else.
+    Last,
 }
 
 /// Something that the driver tells a kernel through constant bank 0.
@@ -49,6 +62,10 @@ pub enum DriverValue {
     Multiprocessors,
     /// The bytes of shared memory that belong to the system.
     ReservedSharedSize,
+    /// Where the part of those starts that cooperative groups use.
+    ReservedSharedStart,
+    /// Where that part ends.
+    ReservedSharedEnd,
     /// The cache policy of a plain global access.
     GlobalDescriptor,
     /// The blocks of a cluster, in each dimension.

@@ -24,6 +24,9 @@ pub struct Instruction {
     /// Registers that it touches though no term names them, such as the predicates behind `PR`
     /// or a descriptor that is not printed. The decoder derives them; the encoder ignores them.
     pub implicit: Vec<Effect>,
+    /// Whether the one predicate that it prints as a result is the second of two, as for the second
+    /// carry of `IADD3`, where the first is `PT`. The decoder derives it; the encoder ignores it.
+    pub skips_result: bool,
 }
 
 /// The `@!P0` before a mnemonic.

@@ -7,7 +7,8 @@ use anyhow::{Context, Result, anyhow};
 use sass_common::ByteOffset;
 use sass_cubin::{Cubin, Editor};
 use sass_isa::{
-    Control, Guard, Instruction, OperandKind, Register, RegisterFile, Table, Term, Value, Word,
+    Address, Constant, Control, Guard, Instruction, Operand, OperandKind, Register, RegisterFile,
+    Table, Term, Value, Word,
     memory::{Direction, Location, MemoryAccess},
     semantics::{Semantics, Space},
 };
@@ -44,14 +45,30 @@ pub struct Case {
 impl Case {
     /// The case for an instruction like `model`, or why there is none.
     pub fn like(table: &Table, model: &Instruction) -> Result<Self, String> {
-        let word =
-            encode(table, renamed(model)).ok_or("its operands cannot be put in other registers")?;
+        // Text goes the way that a pass's new instructions go, and so gets their unused fields.
+        let renamed = table
+            .assemble(&format!("{:#}", renamed(model)), Control::default(), ByteOffset(0))
+            .ok();
+        let word = renamed
+            .and_then(|it| encode(table, it))
+            .ok_or("its operands cannot be put in other registers")?;
         Self::of(table, word)
     }
 
     pub fn of(table: &Table, word: Word) -> Result<Self, String> {
         let instruction = table.decode(word, ByteOffset(0)).ok_or("it does not decode")?;
-        let meaning = Meaning::of(&instruction).map_err(|_| "it has no meaning")?;
+        let is_bindless = |operand: Operand<'_>| {
+            matches!(
+                operand.kind(),
+                OperandKind::Constant(Constant { bank: Value::Register(_), .. })
+            )
+        };
+        let meaning = Meaning::of(&instruction).map_err(|_| {
+            match instruction.operands().any(is_bindless) {
+                true => "it reads a constant bank that a register names, which has no meaning",
+                false => "it has no meaning",
+            }
+        })?;
         let case = Self { word, instruction, meaning };
         case.obstacle().map_or(Ok(case), |why| Err(why.into()))
     }
@@ -72,18 +89,17 @@ impl Case {
         let is_far = |it: &MemoryAccess<'_>| {
             matches!(it.location, Location::Memory(Space::Global | Space::Generic, _))
         };
+        let is_fixed = |it: &MemoryAccess<'_>| matches!(it.location, Location::Memory(space, address) if space != Space::Shared && is_number(address));
         if self.meaning.actions().is_empty() || !self.meaning.actions().iter().all(computes) {
             Some("it steers, waits or computes nothing")
         } else if self.meaning.nodes().any(is_hidden) {
             Some("its result depends on where and when it runs")
         } else if accesses.iter().any(is_far) && !self.instruction.has_modifier("E") {
             Some("its address has 32 bits, which reach no buffer")
-        } else if self
-            .instruction
-            .addresses()
-            .any(|it| register_of(it.base).or(register_of(it.uniform)).is_none())
-        {
-            Some("its address is a number, which all threads would share")
+        } else if self.is_collective() && self.shares_address() {
+            Some("a warp's lanes would share its address")
+        } else if accesses.iter().any(is_fixed) {
+            Some("its address is a number, which reaches no buffer")
         } else {
             None
         }
@@ -96,25 +112,31 @@ impl Case {
     /// A block has one thread where a warp's lanes would share their operands or get in each other's way.
     pub fn threads(&self) -> u32 {
         let is_uniform = self.instruction.guard.predicate.file.is_uniform();
-        let shares_address = self.instruction.addresses().any(|it| register_of(it.base).is_none());
         let reads_only_uniform = self.instruction.terms.iter().filter(|term| term.access.reads > 0);
         let files = Vec::from_iter(
             reads_only_uniform.filter_map(|term| register_of(Some(term))).map(|it| it.file),
         );
         let shares_sources =
             files.contains(&RegisterFile::Uniform) && !files.contains(&RegisterFile::General);
-        let is_collective = self
-            .meaning
+        let is_alone = is_uniform
+            || self.shares_address()
+            || shares_sources
+            || self.instruction.has_modifier("SPIN");
+        if is_alone && !self.is_collective() { 1 } else { 32 }
+    }
+
+    fn shares_address(&self) -> bool {
+        self.instruction.addresses().any(|it| register_of(it.base).is_none())
+    }
+
+    fn is_collective(&self) -> bool {
+        self.meaning
             .nodes()
-            .any(|(_, node, _)| matches!(node, Node::Shuffle { .. } | Node::Ballot(_)));
-        let is_alone =
-            is_uniform || shares_address || shares_sources || self.instruction.has_modifier("SPIN");
-        if is_alone && !is_collective { 1 } else { 32 }
+            .any(|(_, node, _)| matches!(node, Node::Shuffle { .. } | Node::Ballot(_)))
     }
 
     pub fn cell(&self) -> Cell {
-        let is_mbarrier =
-            ["TRANS64", "ARVCNT", "TRANSCNT"].iter().any(|it| self.instruction.has_modifier(it));
+        let is_mbarrier = ["SYNCS", "ARRIVES"].contains(&self.instruction.mnemonic());
         if is_mbarrier { Cell::Mbarrier } else { Cell::Any }
     }
 
@@ -205,6 +227,11 @@ impl Case {
         }
         // A tensor core takes longer than one stall can cover.
         let mut after = lines("NOP\nNOP\nNOP\nLDGDEPBAR\nDEPBAR.LE SB0, 0x0\nMEMBAR.SC.CTA");
+        // Mbarriers have a cache of their own, which loads and stores go past.
+        if self.cell() == Cell::Mbarrier {
+            after.extend(lines("SYNCS.CCTL.WBALL\nSYNCS.CCTL.IVALL\nMEMBAR.SC.CTA"));
+            before.extend(lines("MEMBAR.SC.CTA\nFENCE.VIEW.ASYNC.S"));
+        }
         after.extend(
             self.instruction.defs().filter(uniform).map(|it| format!("MOV R{}, {it}", it.index)),
         );
@@ -252,14 +279,22 @@ impl Case {
             }
             None => "NOP".into(),
         };
-        let is_split = address.base.is_some_and(|base| base.access.reads == 1);
-        let shares = match register_of(address.base) {
-            None => format!("R2UR UR{at}, R{at}\nR2UR UR{upper}, R{upper}"),
-            Some(_) if is_split => format!("UMOV UR{at}, URZ\nR2UR UR{upper}, R{upper}"),
-            Some(_) => format!("UMOV UR{at}, URZ\nUMOV UR{upper}, URZ"),
-        };
-        format!("{whole}\n{zeros}\n{shares}\nSHF.R.U32.HI R{at}, RZ, {scale:#x}, R{at}")
+        // The uniform register has the halves that the general one lacks.
+        let general_words =
+            register_of(address.base).and(address.base).map_or(0, |base| base.access.reads);
+        let halves = address.uniform.iter().flat_map(|term| {
+            (0..term.access.reads).zip(term.register().map_or(0, |it| it.index)..)
+        });
+        let shares = String::from_iter(halves.map(|(half, number)| match half < general_words {
+            true => format!("UMOV UR{number}, URZ\n"),
+            false => format!("R2UR UR{number}, R{}\n", at + half),
+        }));
+        format!("{whole}\n{zeros}\n{shares}SHF.R.U32.HI R{at}, RZ, {scale:#x}, R{at}")
     }
+}
+
+fn is_number(address: Address<'_>) -> bool {
+    address.base.or(address.uniform).is_none()
 }
 
 fn register_of(term: Option<&Term>) -> Option<Register> {
@@ -270,7 +305,10 @@ fn register_of(term: Option<&Term>) -> Option<Register> {
 fn renamed(model: &Instruction) -> Instruction {
     let mut renamed = Instruction { guard: Guard::ALWAYS, unprinted: Vec::new(), ..model.clone() };
     let (mut source, mut address, mut predicate) = (SOURCES, ADDRESSES, 0);
-    let take = |next: &mut u8, count: u8| std::mem::replace(next, *next + count);
+    let take = |next: &mut u8, count: u8| {
+        *next = next.next_multiple_of(count) + count;
+        *next - count
+    };
     for operand in model.operands() {
         let kind = operand.kind();
         for (nth, term) in
@@ -281,11 +319,25 @@ fn renamed(model: &Instruction) -> Instruction {
             let numbered =
                 |index| register.map_or(term.value, |it| Value::Register(Register { index, ..it }));
             term.value = match (kind, term.value) {
+                (OperandKind::Address(it), Value::Integer(_)) if is_number(it) => {
+                    Value::Integer(SHARED_BASE)
+                }
                 (OperandKind::Address(_), Value::Integer(_)) => Value::Integer(OFFSET_IN_ADDRESS),
                 (OperandKind::Address(it), _) if nth == 0 && it.descriptor.is_some() => {
-                    numbered(DESCRIPTOR)
+                    Value::Register(Register::new(RegisterFile::Uniform, DESCRIPTOR))
                 }
-                (OperandKind::Address(_), _) => numbered(address),
+                // A copy has one field for the uniform register of its destination and for its descriptor.
+                (
+                    OperandKind::Address(it),
+                    Value::Register(Register { file: RegisterFile::Uniform, .. }),
+                ) if it.descriptor.is_none()
+                    && model.addresses().any(|other| other.descriptor.is_some()) =>
+                {
+                    Value::Register(Register::new(RegisterFile::Uniform, DESCRIPTOR - 1))
+                }
+                (OperandKind::Address(_), Value::Register(Register { file, .. })) => {
+                    Value::Register(Register::new(file, address))
+                }
                 (OperandKind::Constant(_), Value::Integer(_)) => {
                     Value::Integer(if nth == 0 { 0 } else { CONSTANTS })
                 }
@@ -296,7 +348,7 @@ fn renamed(model: &Instruction) -> Instruction {
                     numbered(take(&mut predicate, 1))
                 }
                 _ if term.access.writes > 0 => numbered(RESULTS),
-                _ => numbered(take(&mut source, term.access.reads.next_multiple_of(4))),
+                _ => numbered(take(&mut source, term.access.reads.next_power_of_two().max(4))),
             };
         }
         address += 2 * u8::from(matches!(kind, OperandKind::Address(_)));

@@ -86,6 +86,9 @@ fn of_mnemonic(table: &Table, rows: &[&Row]) -> Vec<Form> {
                 }
             }
         }
+        if form.cases.is_empty() {
+            form.cases.extend(Case::like(table, &start));
+        }
     }
     forms.into_values().collect()
 }

@@ -32,6 +32,9 @@ use crate::{
     verdict::Verdict,
 };
 
+/// While one process starts again after a word that the GPU refused, the others go on.
+const PROCESSES: usize = 6;
+
 #[derive(Parser)]
 enum Command {
     /// Try every form on the GPU
@@ -101,12 +104,13 @@ impl<'a> Bench<'a> {
 }
 
 fn try_forms(bench: &Bench<'_>, forms: &[Form], count: usize, keep: Option<&Path>) -> Result<bool> {
-    let (gpu, sets) = (
-        Mutex::new(Gpu::new(count)),
+    let (gpus, sets) = (
+        [(); PROCESSES].map(|()| Mutex::new(Gpu::new(count))),
         [Cell::Any, Cell::Mbarrier].map(|cell| operands::sets(count, cell)),
     );
-    let try_case = |case: &Case| {
+    let try_case = |case: &Case| -> Result<Verdict> {
         let job = bench.job(case)?;
+        let gpu = &gpus[rayon::current_thread_index().unwrap_or(0) % PROCESSES];
         let theirs = gpu.lock().unwrap_or_else(PoisonError::into_inner).run(&job)?;
         let verdict = match &theirs {
             Ok(theirs) => bench.judge(case, &job, &sets[job.cell as usize], theirs),
@@ -121,8 +125,20 @@ fn try_forms(bench: &Bench<'_>, forms: &[Form], count: usize, keep: Option<&Path
         report(case, &verdict);
         Ok(verdict)
     };
-    let try_form = |form: &Form| form.cases.par_iter().map(try_case).collect::<Result<Vec<_>>>();
-    let verdicts = forms.par_iter().map(try_form).collect::<Result<Vec<_>>>()?;
+    // A refusal costs the GPU half a second, so a form is given up where it starts with one or has two in a row.
+    let try_form = |form: &Form| {
+        let mut verdicts = Vec::new();
+        for case in &form.cases {
+            verdicts.push(try_case(case)?);
+            if let [Verdict::Refused(_)] | [.., Verdict::Refused(_), Verdict::Refused(_)] =
+                verdicts[..]
+            {
+                break;
+            }
+        }
+        Ok(verdicts)
+    };
+    let verdicts = forms.par_iter().with_max_len(1).map(try_form).collect::<Result<Vec<_>>>()?;
     Ok(summarise(forms, &verdicts, count))
 }
 

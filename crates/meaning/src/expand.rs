@@ -43,6 +43,9 @@ fn mistake<T>(text: impl Into<String>) -> Result<T> {
 impl Meaning {
     /// What `instruction` does. It must be as the decoder gives it, with its registers' widths.
     pub fn of(instruction: &Instruction) -> Result<Self> {
+        if instruction.has_reserved_value() {
+            return Err(Unknown::Form);
+        }
         let mut unknown = Unknown::Mnemonic;
         for entry in TABLE.entries(instruction.mnemonic()) {
             match Expansion::new(instruction).run(entry)? {
@@ -99,7 +102,10 @@ impl<'a> Expansion<'a> {
 
     /// The meaning, if `entry` is the one for the instruction.
     fn run(mut self, entry: &Entry) -> Result<Option<Meaning>> {
-        let Some(variables) = self.operands.bind(&entry.pattern) else { return Ok(None) };
+        let Some(variables) = self.operands.bind(&entry.pattern, self.instruction.skips_result)
+        else {
+            return Ok(None);
+        };
         self.variables = variables;
         if let Some(condition) = &entry.condition {
             let holds = self.evaluate(condition)?;

@@ -91,7 +91,7 @@ impl Warp {
             Special::ClockHigh => (context.steps >> 32) as u32,
             Special::SharedWindow => (SHARED_WINDOW >> 32) as u32,
             Special::LocalWindow => (LOCAL_WINDOW >> 32) as u32,
-            Special::SharedSize => setup.shared.end,
+            Special::SharedSize => setup.shared.end.max(setup.reserved.end),
             Special::StackLimit => TOP_OF_STACK - setup.stack_bytes,
         };
         [same; _]

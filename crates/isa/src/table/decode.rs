@@ -69,6 +69,7 @@ impl Table {
         let Some((row, form)) = self.find(word) else { return false };
         let form = &self.forms(row)[form];
         instruction.row = row.id;
+        instruction.skips_result = form.skips_result;
         form.read_text(word, offset, instruction);
         form.read_unprinted(word, offset, instruction);
         if form.ambiguous.iter().any(|it| *it.get(word)) {

@@ -4,6 +4,7 @@ use sass_common::{ByteOffset, closest};
 
 use super::{
     Row, Table,
+    form::Form,
     solver::{Failure, Reading, Solver},
 };
 use crate::{Control, Instruction, Word};
@@ -26,7 +27,7 @@ impl Table {
         let row = self.rows_of(instruction.row.opcode).iter().find(|row| row.id == instruction.row);
         let row = row
             .ok_or_else(|| EncodeError(format!("{} has no row {}", self.name, instruction.row)))?;
-        self.encode_in(&[row], instruction, offset)
+        self.encode_in(&[row], |_| true, instruction, offset)
     }
 
     /// Finds the row for a line such as `@P0 IADD3 R1, R2, 0x1, RZ`, and returns the instruction
@@ -46,23 +47,51 @@ impl Table {
             let hint = hint.unwrap_or_default();
             return Err(EncodeError(format!("{} has no instruction {mnemonic}{hint}", self.name)));
         }
-        let word = self.encode_in(&rows, &Instruction { control, ..parsed }, offset)?;
+        let instruction = Instruction { control, ..parsed };
+        // Whoever writes one predicate as a result means the first.
+        let mut word = self.encode_in(&rows, |form| !form.skips_result, &instruction, offset)?;
+        if instruction.addresses().next().is_none() {
+            word.0 |= self.borrowed_defaults(&rows, word);
+        }
         self.decode(word, offset).ok_or_else(|| EncodeError(format!("{word} does not decode")))
+    }
+
+    /// A GPU refuses a word whose unused operands are not `RZ` and `PT`, and a table has those
+    /// defaults only for rows that compilers emit. So a spare field that has none takes that of a
+    /// row which differs only in the kinds of its operands.
+    fn borrowed_defaults(&self, rows: &[&Row], word: Word) -> u128 {
+        const OPERATION: usize = 0x1ff;
+        /// The second source, whose layout differs from row to row.
+        const SECOND_SOURCE: u128 = 0xffff_ffff << 32;
+        let Some((own, form)) = self.find(word) else { return 0 };
+        let siblings = rows
+            .iter()
+            .filter(|row| (row.id.opcode.index() ^ own.id.opcode.index()) & OPERATION == 0);
+        let usual = siblings
+            .flat_map(|row| self.forms(row))
+            .fold(0, |bits, form| bits | form.spare_defaults);
+        let fields = self.forms(own)[form].spare.iter().map(|field| field.bits.mask());
+        fields
+            .filter(|mask| word.0 & mask == 0)
+            .fold(0, |bits, mask| bits | usual & mask & !SECOND_SOURCE)
     }
 
     fn encode_in(
         &self,
         rows: &[&Row],
+        admits: fn(&Form) -> bool,
         instruction: &Instruction,
         offset: ByteOffset,
     ) -> Result<Word, EncodeError> {
-        if let Some(word) = rows.iter().find_map(|row| self.solve(row, instruction, offset)) {
+        let forms = |row| self.forms(row).iter().filter(|form| admits(form));
+        let exactly = |form| Solver::new(form, instruction, Reading::Exact).solve(offset).ok();
+        if let Some(word) = rows.iter().copied().flat_map(forms).find_map(exactly) {
             return Ok(word);
         }
         let mut furthest = Failure::Operands;
         for row in rows {
             let same_row = |word| self.recognize(word).is_some_and(|at| self.rows[at].id == row.id);
-            for form in self.forms(row) {
+            for form in forms(row) {
                 match Solver::new(form, instruction, Reading::Lenient).solve(offset) {
                     Ok(word) if same_row(word) => return Ok(word),
                     Ok(_) => furthest = furthest.max(Failure::Combination),
@@ -100,7 +129,7 @@ impl Table {
             }
             Failure::Guard => "it cannot take this guard".to_owned(),
             Failure::Unprinted(bit) => format!("it has no field b{bit}, or the value does not fit"),
-            _ if calm != *instruction && self.encode_in(rows, &calm, offset).is_ok() => {
+            _ if calm != *instruction && self.encode_in(rows, |_| true, &calm, offset).is_ok() => {
                 format!("it cannot be scheduled with `{}`", instruction.control)
             }
             Failure::Control | Failure::Combination => {

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use super::stencil::Stencils;
 use crate::{
     Access, Joint, RegisterFile, Symbol, Value, Word,
-    encoding::{Bits, Field, Selector},
+    encoding::{Bits, Field, Meaning, Selector},
 };
 
 /// The words of a row that print the same kinds of operand from the same fields.
@@ -35,7 +35,23 @@ pub(super) struct Form {
     pub ambiguous: Vec<Lookup<bool>>,
     /// The term that is `PR` or `UPR`, and the file that it stands for.
     pub predicate_set: Option<(usize, RegisterFile)>,
+    /// As [`Instruction::skips_result`](crate::Instruction::skips_result).
+    pub skips_result: bool,
     pub stencils: OnceLock<Box<Stencils>>,
+}
+
+impl Form {
+    /// The bits of the first predicate that it prints and writes.
+    pub fn first_predicate_result(&self) -> Option<u128> {
+        self.terms.iter().find_map(|term| match &term.value {
+            Source::Field(Field { meaning: Meaning::Register(file), bits, .. })
+                if file.is_predicate() && term.access.entries().iter().all(|it| it.writes > 0) =>
+            {
+                Some(bits.mask())
+            }
+            _ => None,
+        })
+    }
 }
 
 /// The modifiers that one lookup contributes: mostly one or none.

@@ -61,6 +61,10 @@ pub(super) fn parse_forms<'a>(
         }
     }
     forms.iter_mut().for_each(derive);
+    let earliest = forms.iter().filter_map(Form::first_predicate_result).min();
+    for form in &mut forms {
+        form.skips_result = form.first_predicate_result() > earliest;
+    }
     // Forms with the same fields may print alike in words too rare for probing to have met.
     for at in 1..forms.len() {
         if forms[..at].iter().any(|earlier| has_same_fields(earlier, &forms[at])) {

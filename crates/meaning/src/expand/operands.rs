@@ -74,11 +74,27 @@ impl<'a> Operands<'a> {
     }
 
     /// The value of each parameter, if the operands fit. Earlier optional ones are filled first.
-    pub fn bind(&self, pattern: &[Parameter]) -> Option<Vec<(&'static str, Value)>> {
-        self.bind_from(pattern, 0)
+    pub fn bind(
+        &self,
+        pattern: &[Parameter],
+        skips_result: bool,
+    ) -> Option<Vec<(&'static str, Value)>> {
+        let mut pattern = Vec::from_iter(pattern);
+        if !skips_result {
+            return self.bind_from(&pattern, 0);
+        }
+        let skipped = pattern
+            .remove(pattern.iter().position(|it| it.class == Class::Predicate && it.is_optional)?);
+        let mut bound = self.bind_from(&pattern, 0)?;
+        bound.push((skipped.name, Value::Absent));
+        Some(bound)
     }
 
-    fn bind_from(&self, pattern: &[Parameter], index: usize) -> Option<Vec<(&'static str, Value)>> {
+    fn bind_from(
+        &self,
+        pattern: &[&Parameter],
+        index: usize,
+    ) -> Option<Vec<(&'static str, Value)>> {
         let [parameter, rest @ ..] = pattern else { return (index == self.0.len()).then(Vec::new) };
         let fits = self.0.get(index).is_some_and(|it| class(it.operand) == parameter.class);
         let with = |value, next| {
