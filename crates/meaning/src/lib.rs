@@ -36,6 +36,7 @@ pub mod float;
 mod graph;
 mod matrix;
 mod primitive;
+mod summary;
 mod syntax;
 mod table;
 
@@ -46,6 +47,7 @@ pub use graph::{
 };
 pub use matrix::{Element, MatrixProduct};
 pub use primitive::{Approximation, Primitive, Signedness};
+pub use summary::{Fact, Sum, Term};
 
 /// The number of threads in a warp.
 pub const LANES: usize = 32;
