@@ -54,14 +54,15 @@ LogicalResult readUntyped(NamedAttrList &attributes, Properties &properties,
   return success();
 }
 
-/// The index that a name such as `src1` gives, if there is such a source.
-std::optional<size_t> sourceIndex(ArrayAttr sources, StringRef name) {
+/// The index in a name such as `src1`, if it is below `count`.
+std::optional<size_t> sourceIndex(StringRef name, size_t count = SIZE_MAX) {
   size_t index;
-  if (sources && name.consume_front("src") && !name.getAsInteger(10, index) &&
-      index < sources.size())
+  if (name.consume_front("src") && !name.getAsInteger(10, index) && index < count)
     return index;
   return std::nullopt;
 }
+
+size_t sizeOf(ArrayAttr array) { return array ? array.size() : 0; }
 
 /// Hides the hooks that ODS generates for a model's properties. A pattern can match only whole
 /// attributes, so each of `sources` also goes by a name of its own: `src0`, `src1` and so on.
@@ -71,13 +72,13 @@ template <class Op> struct Hooks : Op {
 
   static std::optional<Attribute> getInherentAttr(MLIRContext *context,
                                                   const Properties &properties, StringRef name) {
-    if (std::optional<size_t> index = sourceIndex(properties.sources, name))
+    if (std::optional<size_t> index = sourceIndex(name, sizeOf(properties.sources)))
       return properties.sources[*index];
     return Op::getInherentAttr(context, properties, name);
   }
 
   static void setInherentAttr(Properties &properties, StringRef name, Attribute value) {
-    std::optional<size_t> index = sourceIndex(properties.sources, name);
+    std::optional<size_t> index = sourceIndex(name, sizeOf(properties.sources));
     if (!index || !value)
       return Op::setInherentAttr(properties, name, value);
     SmallVector<Attribute> sources(properties.sources.getValue());
@@ -137,6 +138,9 @@ LogicalResult verifyParts(Operation *op, const Parts &parts, size_t operands) {
     return op->emitOpError("has a source that is no number, name, label or #sass.value");
   if (places != operands)
     return op->emitOpError("has ") << operands << " operands and " << places << " places for them";
+  for (NamedAttribute attribute : op->getRawDictionaryAttrs())
+    if (sourceIndex(attribute.getName()))
+      return op->emitOpError("has no source ") << attribute.getName();
   if (parts.unprinted && parts.unprinted.size() % 2)
     return op->emitOpError("has an unprinted field with no value");
   return verifyDefs(op, parts);

@@ -25,8 +25,9 @@ def SassDialect : Dialect {
     std::mutex syntaxesMutex;
     llvm::DenseMap<std::tuple<mlir::Attribute, mlir::Attribute, mlir::Attribute, mlir::Attribute>,
                    mlir::StringAttr> syntaxes;
-    /// Spares `sassCreate` the cost of interning a control for each op.
-    llvm::DenseMap<int32_t, mlir::Attribute> controls;
+    /// Spares `sassCreate` the cost of interning a control for each op. The key is wide because
+    /// LLVM hashes a narrow one by its low bits, in which controls hardly differ.
+    llvm::DenseMap<uint64_t, mlir::Attribute> controls;
   }];
 }
 

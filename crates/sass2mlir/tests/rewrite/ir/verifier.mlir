@@ -110,3 +110,8 @@ sass.func @source_left_out for "sm_90" {
   sass.BSSY_0x945 B0, {stall=5} // error: expected an operand at the end
   sass.exit {stall=5}
 }
+// -----
+sass.func @source_past_the_last for "sm_90" {
+  sass.NANOSLEEP_0x95d 0x1 attributes {src1 = 2} // error: has no source "src1"
+  sass.exit {stall=5}
+}
