@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    ops::Deref,
     sync::atomic::{AtomicU32, Ordering::Relaxed},
 };
 
@@ -32,8 +33,26 @@ pub(crate) struct Buffer {
     pub address: u64,
     pub len: u64,
     /// They are atomic only so that a kernel with races is no fault of ours.
-    pub words: Box<[AtomicU32]>,
+    pub words: Words,
     pub kind: BufferKind,
+}
+
+#[derive(Debug)]
+pub(crate) enum Words {
+    Owned(Box<[AtomicU32]>),
+    Mapped(&'static [AtomicU32]),
+}
+
+impl Deref for Words {
+    type Target = [AtomicU32];
+
+    #[inline(always)]
+    fn deref(&self) -> &[AtomicU32] {
+        match self {
+            Self::Owned(words) => words,
+            Self::Mapped(words) => words,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +76,14 @@ impl Device {
         self.add(name.into(), len, BufferKind::Plain)
     }
 
+    /// Makes the caller's own `words` a buffer at `address`, which must be a multiple of 32. The
+    /// other buffers get addresses from 2⁴⁴ up, 64 GiB apart, so leave room for them.
+    pub fn map(&mut self, name: impl Into<String>, address: u64, words: &'static [AtomicU32]) {
+        let (name, len, kind) = (name.into(), size_of_val(words) as u64, BufferKind::Plain);
+        self.buffers
+            .insert(address, Buffer { name, address, len, words: Words::Mapped(words), kind });
+    }
+
     /// The bytes of the buffer that starts at `address`.
     pub fn contents(&self, address: u64) -> Option<Vec<u8>> {
         let buffer = self.buffers.get(&address)?;
@@ -67,16 +94,16 @@ impl Device {
     pub(crate) fn add(&mut self, name: String, len: u64, kind: BufferKind) -> u64 {
         let address = FIRST_BUFFER.wrapping_add(self.given_out);
         self.given_out = self.given_out.wrapping_add(len.next_multiple_of(GAP) + GAP);
-        let words = (0..len.div_ceil(4)).map(|_| AtomicU32::new(0)).collect();
+        let words = Words::Owned((0..len.div_ceil(4)).map(|_| AtomicU32::new(0)).collect());
         self.buffers.insert(address, Buffer { name, address, len, words, kind });
         address
     }
 
     /// Puts as much of `bytes` as fits at the start of the buffer at `address`.
     pub(crate) fn fill(&mut self, address: u64, bytes: &[u8]) {
-        let words = self.buffers.get_mut(&address).into_iter().flat_map(|it| &mut it.words);
+        let words = self.buffers.get(&address).into_iter().flat_map(|it| it.words.iter());
         for (word, bytes) in words.zip(bytes.chunks(4)) {
-            *word.get_mut() = word_of(bytes);
+            word.store(word_of(bytes), Relaxed);
         }
     }
 

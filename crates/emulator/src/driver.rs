@@ -13,8 +13,6 @@ use crate::{
 
 /// As on a GPU, a stack grows down from near the end of the local window.
 pub(crate) const TOP_OF_STACK: u32 = 0xff_fdc0;
-/// What recursion may take beyond the stack that a kernel declares. A GPU's default is 1 KiB.
-const SPARE_STACK: u32 = 8 << 10;
 const LARGEST_STACK: u32 = 512 << 10;
 /// More than any GPU gives a block.
 const MOST_SHARED_MEMORY: u64 = 384 << 10;
@@ -65,7 +63,8 @@ impl Setup {
             is_unknown: vec![true; start / 4],
             shared,
             reserved,
-            stack_bytes: kernel.stack_size().unwrap_or(0).min(LARGEST_STACK) + SPARE_STACK,
+            stack_bytes: kernel.stack_size().unwrap_or(0).min(LARGEST_STACK)
+                + u32::from(launch.spare_stack),
             registers: registers(kernel),
             bank_copy: device.add(
                 "the kernel's parameters".into(),

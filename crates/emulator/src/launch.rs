@@ -10,6 +10,8 @@ use crate::{Error, Site};
 const MOST_THREADS: u32 = 1024;
 const LARGEST_BLOCK: [u32; 3] = [1024, 1024, 64];
 const LARGEST_GRID: [u32; 3] = [i32::MAX.cast_unsigned(), 65535, 65535];
+/// A GPU's default is 1 KiB.
+const SPARE_STACK: u16 = 8 << 10;
 /// The attribute that states the size of a kernel's clusters.
 const CLUSTER_SIZE: &str = "CTA_PER_CLUSTER";
 
@@ -25,6 +27,8 @@ pub struct Launch {
     pub arguments: Vec<Vec<u8>>,
     /// The bytes of dynamic shared memory.
     pub shared_memory: u32,
+    /// The bytes that recursion may take beyond the stack that the kernel declares.
+    pub spare_stack: u16,
     /// The most instructions that all warps together may run.
     pub max_steps: u64,
     /// The thread whose instructions [`Host::trace`] is told of.
@@ -55,6 +59,20 @@ pub trait Host: Sync {
 
     /// Takes each instruction that the traced thread reaches.
     fn trace(&self, _instruction: &Traced) {}
+
+    /// The heap behind a kernel's `malloc` and `free`, in place of the emulator's own.
+    fn heap(&self) -> Option<&dyn Heap> {
+        None
+    }
+}
+
+/// A heap in memory that the [`Device`](crate::Device) already has.
+pub trait Heap {
+    /// The address of a new object, or zero if there is no room.
+    fn allocate(&self, bytes: u64) -> u64;
+
+    /// Takes what a kernel frees, unless that is null.
+    fn free(&self, address: u64);
 }
 
 impl Host for () {}
@@ -79,7 +97,15 @@ impl Launch {
 
     /// A launch with no dynamic shared memory and no trace.
     pub fn new(grid: [u32; 3], block: [u32; 3], arguments: Vec<Vec<u8>>) -> Self {
-        Self { grid, block, arguments, shared_memory: 0, max_steps: Self::MAX_STEPS, traced: None }
+        Self {
+            grid,
+            block,
+            arguments,
+            shared_memory: 0,
+            spare_stack: SPARE_STACK,
+            max_steps: Self::MAX_STEPS,
+            traced: None,
+        }
     }
 
     pub(crate) fn threads(&self) -> u32 {

@@ -33,7 +33,7 @@ mod warp;
 
 pub use device::Device;
 pub use error::{BadAccess, Cause, Error, Fault, Site};
-pub use launch::{Host, Launch, Statistics, Thread, Traced};
+pub use launch::{Heap, Host, Launch, Statistics, Thread, Traced};
 pub use module::Module;
 use sass_meaning::LANES;
 

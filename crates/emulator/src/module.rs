@@ -77,6 +77,17 @@ impl<'a> Module<'a> {
         table: &'a Table,
         device: &mut Device,
     ) -> Result<Self, Error> {
+        Self::load_sharing(cubin, table, device, |_| None)
+    }
+
+    /// Like [`load`](Self::load), but a variable for whose symbol `existing` gives an address is
+    /// taken to be there already, and keeps its value.
+    pub fn load_sharing(
+        cubin: &'a Cubin<'a>,
+        table: &'a Table,
+        device: &mut Device,
+        existing: impl Fn(&str) -> Option<u64>,
+    ) -> Result<Self, Error> {
         let mut module = Self {
             cubin,
             table,
@@ -87,7 +98,7 @@ impl<'a> Module<'a> {
             contents: cubin.sections().iter().map(|_| OnceLock::new()).collect(),
         };
         module.place_shared_variables();
-        let variables = module.allocate_variables(device)?;
+        let variables = module.allocate_variables(device, existing)?;
         let bank = cubin.sections().iter().find(|it| it.constant_bank() == Some(VARIABLE_BANK));
         let len = bank.map_or(0, |bank| bank.data.len() as u64).next_multiple_of(WIDEST_LOAD);
         module.constants =
@@ -109,7 +120,11 @@ impl<'a> Module<'a> {
     }
 
     /// Gives each variable a buffer of its own, so that an access past it is noticed.
-    fn allocate_variables(&mut self, device: &mut Device) -> Result<Vec<Initial<'a>>, Error> {
+    fn allocate_variables(
+        &mut self,
+        device: &mut Device,
+        existing: impl Fn(&str) -> Option<u64>,
+    ) -> Result<Vec<Initial<'a>>, Error> {
         let in_global_memory = |symbol: &'a Symbol<'a>| {
             let section = self.section(symbol.section?).filter(|it| it.is_global_memory())?;
             (symbol.size > 0).then_some((section, symbol))
@@ -123,12 +138,16 @@ impl<'a> Module<'a> {
             return Err(Error::Refused(format!("its variables take more than {most} GiB")));
         }
         let allocate = |(section, symbol): (&'a Section<'a>, &Symbol<'_>)| {
+            if let Some(address) = existing(symbol.name) {
+                self.variables.push(((section.index, symbol.value), address));
+                return None;
+            }
             let name = format!("the variable {}", printable(symbol.name));
             let address = device.allocate_zeroed(name, symbol.size.next_multiple_of(WIDEST_LOAD));
             self.variables.push(((section.index, symbol.value), address));
-            (section, symbol.value..symbol.value.saturating_add(symbol.size), address)
+            Some((section, symbol.value..symbol.value.saturating_add(symbol.size), address))
         };
-        Ok(symbols.into_iter().map(allocate).collect())
+        Ok(symbols.into_iter().filter_map(allocate).collect())
     }
 
     /// Does what a linker would, but for all kernels at once. The dynamic array comes last.

@@ -2,6 +2,8 @@
 
 mod printf;
 
+use std::ops::Range;
+
 use sass_isa::{Register, RegisterFile};
 
 use crate::{
@@ -15,6 +17,9 @@ use crate::{
 /// The calling convention has arguments and results from R4 on, and the return address in R20.
 const FIRST_ARGUMENT: u8 = 4;
 const RETURN_ADDRESS: u8 = 20;
+const STACK_POINTER: u8 = 1;
+const CALLER_SAVED: [Range<u8>; 2] = [0..1, 3..16];
+const CLOBBERED: u32 = 0xdead_beef;
 /// CUDA's default.
 const HEAP_BYTES: u64 = 8 << 20;
 /// Each object takes a multiple of this from the heap.
@@ -87,7 +92,12 @@ pub(crate) fn request(
     }
 }
 
+/// Also overwrites all that a callee need not preserve, so that code which relies on it fails here too.
 pub(crate) fn answer(warp: &mut Warp, lane: usize, result: u64) {
+    for index in CALLER_SAVED.into_iter().flatten() {
+        warp.set_register(register(index), lane, CLOBBERED);
+    }
+    warp.clobber_stack_below(warp.register(register(STACK_POINTER), lane), lane, CLOBBERED);
     warp.set_register(register(FIRST_ARGUMENT), lane, result as u32);
     warp.set_register(register(FIRST_ARGUMENT + 1), lane, (result >> 32) as u32);
 }
@@ -111,12 +121,17 @@ impl Request {
                 host.print(&text);
                 Ok(arguments)
             }
+            Self::Allocate(bytes) if let Some(heap) = host.heap() => Ok(heap.allocate(bytes)),
             Self::Allocate(bytes) if device.heap_bytes + taken(bytes) > HEAP_BYTES => Ok(0),
             Self::Allocate(bytes) => {
                 device.heap_bytes += taken(bytes);
                 Ok(device.add("an object of the heap".into(), bytes, BufferKind::HeapObject))
             }
             Self::Free(0) => Ok(0),
+            Self::Free(address) if let Some(heap) = host.heap() => {
+                heap.free(address);
+                Ok(0)
+            }
             Self::Free(address) => {
                 let bytes =
                     device.remove(address, BufferKind::HeapObject).ok_or(Cause::Free(address))?;

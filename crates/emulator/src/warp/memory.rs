@@ -124,6 +124,12 @@ impl Warp {
         Ok(())
     }
 
+    /// Puts `word` in all that one lane has written below `address` on its stack.
+    pub fn clobber_stack_below(&mut self, address: u32, lane: usize, word: u32) {
+        let above = TOP_OF_STACK.saturating_sub(address) as usize / 4;
+        self.stack.iter_mut().skip(above).for_each(|words| words[lane] = word);
+    }
+
     /// Up to eight bytes at a generic address, as one lane sees them.
     pub fn peek(
         &self,

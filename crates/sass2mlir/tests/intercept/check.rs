@@ -1,7 +1,7 @@
-//! `check`, from the program's calls to the report. The stand-in driver holds the memory, and a
-//! small interpreter runs the kernels as the driver was given them.
+//! `check`, from the program's calls to the report. The stand-in driver holds the memory, and the
+//! emulator runs the kernels as the driver was given them.
 
-mod machine;
+mod gpu;
 
 use std::{
     fs::{self, File},
@@ -15,7 +15,7 @@ use sass_cubin::Cubin;
 use sass_pass_sdk::ledger;
 use serde_json::Value;
 
-use self::machine::{Machine, address_of};
+use self::gpu::{Gpu, MEMORY, address_of};
 use crate::rig::{EXECUTABLE, Rig, Run};
 
 const INVALID_VALUE: u64 = 1;
@@ -26,7 +26,7 @@ struct Session {
     rig: Rig,
     child: Child,
     answers: BufReader<ChildStdout>,
-    machine: Machine,
+    gpu: Gpu,
     image: Vec<u8>,
     out: u64,
 }
@@ -40,8 +40,8 @@ impl Session {
         command.args(["--", "./allocator"]).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         let answers = BufReader::new(child.stdout.take().unwrap());
-        let machine = Machine::new(File::options().read(true).write(true).open(memory).unwrap());
-        let mut this = Self { rig, child, answers, machine, image: Vec::new(), out: 0 };
+        let gpu = Gpu::new(&File::options().read(true).write(true).open(memory).unwrap());
+        let mut this = Self { rig, child, answers, gpu, image: Vec::new(), out: 0 };
         assert_eq!(this.call("load", accesses().display()), 0);
         let trace = fs::read_to_string(this.rig.path("record/trace")).unwrap();
         let loaded = trace.trim().strip_prefix("load ").unwrap();
@@ -57,17 +57,18 @@ impl Session {
         answer.trim().parse().unwrap_or(u64::MAX)
     }
 
-    fn launch(&mut self, kernel: &str, object: u64, index: i64) {
+    /// Returns how many instructions it took.
+    fn launch(&mut self, kernel: &str, object: u64, index: i64) -> u64 {
         assert_eq!(self.call("launch", kernel), 0);
         let cubin = Cubin::parse(&self.image).unwrap();
         let kernel = cubin.functions().find(|it| it.name() == kernel).unwrap();
-        self.machine.run(kernel, [object, index.cast_unsigned(), self.out]);
+        self.gpu.run(kernel, [object, index.cast_unsigned(), self.out])
     }
 
     fn heap_object(&mut self, bytes: i64) -> u64 {
         let cell = self.call("device", 8);
         self.launch("reserve", cell, bytes);
-        u64::from(self.machine.read(cell)) | u64::from(self.machine.read(cell + 4)) << 32
+        u64::from(self.gpu.read(cell)) | u64::from(self.gpu.read(cell + 4)) << 32
     }
 
     fn end(self) -> Run {
@@ -108,15 +109,13 @@ fn correct_accesses_run_and_soon_take_the_short_way() {
         let object = it.call(allocator, 400);
         it.launch("fill", object, 100);
         it.launch("load", object, 99);
-        assert_eq!(it.machine.read(it.out), 7);
+        assert_eq!(it.gpu.read(it.out), 7);
         it.launch("store_at_distance", object, 1);
         // A pointer may lie just past its object, or in no allocation.
         it.launch("store", object + 400, -1);
         it.launch("store", object + 408, -3);
-        it.launch("store", object, 0);
-        let cold = it.machine.steps;
-        it.launch("store", object, 1);
-        assert!(it.machine.steps < 50 && it.machine.steps <= cold, "{}", it.machine.steps);
+        let [cold, warm] = [0, 1].map(|index| it.launch("store", object, index));
+        assert!(warm < 50 && warm <= cold, "{warm}");
     }
     // Each level of the table finds what lies at either end of an allocation.
     for size in [4, 256, 260, 8192, 8196, 300_000, 9_000_000] {
@@ -136,8 +135,8 @@ fn an_access_is_held_to_the_allocation_of_its_root_and_is_skipped() {
     for allocator in ALLOCATORS {
         let mut it = json();
         let [object, victim, cell] = [512, 512, 8].map(|size| it.call(allocator, size));
-        it.machine.write(cell, object as u32);
-        it.machine.write(cell + 4, (object >> 32) as u32);
+        it.gpu.write(cell, object as u32);
+        it.gpu.write(cell + 4, (object >> 32) as u32);
         // The victim's own bounds are in the cache by then.
         it.launch("store", victim, 1);
         it.launch("store", object, reach(object, victim));
@@ -145,7 +144,7 @@ fn an_access_is_held_to_the_allocation_of_its_root_and_is_skipped() {
         it.launch("store_through_pointer", cell, reach(object, victim));
         it.launch("fill", object, 130);
         it.launch("load", victim, -1);
-        assert_eq!([victim, object + 512].map(|at| it.machine.read(at)), [0, 0]);
+        assert_eq!([victim, object + 512].map(|at| it.gpu.read(at)), [0, 0]);
         let kernels = ["store", "store_at_byte", "store_through_pointer", "fill", "load"];
         assert_eq!(
             it.errors(),
@@ -241,15 +240,17 @@ fn the_heap_of_kernels_is_followed() {
     it.launch("fill", small, 16);
     it.launch("store", large, 1249);
     it.launch("overflow_own_object", 0, 0x800);
-    [0, small + 4, large, small].into_iter().for_each(|address| it.launch("release", address, 0));
+    [0, small + 4, large, small]
+        .into_iter()
+        .for_each(|address| _ = it.launch("release", address, 0));
     it.launch("load", small, 0);
-    assert_eq!(it.machine.freed, [large]);
+    assert_eq!(it.gpu.freed(), [large]);
     // A site records one fault, and the later ones are still skipped.
     it.launch("release", small, 0);
-    it.machine.write(0x2000_0000_0000 + u64::from(ledger::HEAP_FREES), ledger::QUARANTINED_OBJECTS);
+    it.gpu.write(MEMORY + u64::from(ledger::HEAP_FREES), ledger::QUARANTINED_OBJECTS);
     let next = it.heap_object(0);
     it.launch("release", next, 0);
-    assert_eq!(it.machine.freed, [large, small]);
+    assert_eq!(it.gpu.freed(), [large, small]);
     let expected =
         ["out-of-bounds, overflow_own_object", "invalid-free, release", "use-after-free, load"];
     assert_eq!(it.errors(), expected.map(|it| format!("{it}, in-kernel allocation")));

@@ -1,5 +1,6 @@
 //! The dialect, the passes and the commands around them.
 
+mod bounds;
 mod filetests;
 mod lowering;
 mod roundtrip;
