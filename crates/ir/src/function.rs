@@ -110,9 +110,9 @@ impl<'c> Function<'c> {
     /// Records `code` as the bytes that the function should encode to. No encoder reads them.
     pub fn set_reference(&mut self, code: &[u8]) {
         let digit = |nibble: u8| b"0123456789abcdef"[usize::from(nibble)];
-        let digits: Vec<u8> =
-            code.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect();
-        let reference = self.context.string(&String::from_utf8_lossy(&digits));
+        let pairs: Vec<_> = code.iter().map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect();
+        let digits = str::from_utf8(pairs.as_flattened()).expect("digits are ASCII");
+        let reference = self.context.string(digits);
         self.operation.set_inherent_attribute("reference", reference);
     }
 

@@ -275,9 +275,15 @@ fn summarize(
             let instruction = view.code.instruction(index, &mut scratch);
             candidates.extend(Places::is_candidate(instruction).then_some(index));
             let Some(instruction) = instruction else { continue };
-            let kept = instruction.defs().filter(|_| !instruction.guard.is_always());
-            reads.extend(instruction.uses().chain(kept).filter(|&it| !kills.contains(it)));
-            kills.extend(instruction.defs());
+            let mut writes = SmallVec::<[Register; 8]>::new();
+            for effect in instruction.effects() {
+                reads.extend(effect.reads().filter(|&it| !kills.contains(it)));
+                writes.extend(effect.writes());
+            }
+            if !instruction.guard.is_always() {
+                reads.extend(writes.iter().copied().filter(|&it| !kills.contains(it)));
+            }
+            kills.extend(writes);
         }
         (Transfer { reads, kills }, kills)
     };
