@@ -4,13 +4,16 @@
 //! travelled. Each other instruction has one value, which is its first result if it has any.
 
 mod builder;
+mod computation;
 mod operands;
 mod phis;
 mod translate;
 
 use std::ops::Range;
 
+pub(crate) use computation::{Computation, Traits};
 use sass_isa::semantics::Semantics;
+use translate::results;
 pub(crate) use translate::{hash, special_register};
 
 use crate::{Body, Budget, Node, control::Control, graph::Lists};
@@ -89,6 +92,7 @@ pub(crate) struct Value {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Site {
     pub semantics: Semantics,
+    pub traits: Traits,
     /// Its value, unless it is a copy.
     pub value: Option<ValueId>,
     pub guard: Option<Input>,
@@ -146,6 +150,12 @@ impl Values {
     /// What the instruction does whose value this is.
     pub fn semantics(&self, value: ValueId) -> Option<&Semantics> {
         Some(&self.site(self.values[value].node?)?.semantics)
+    }
+
+    /// The traits of the instruction whose value this is. Any other value has none set.
+    pub fn traits(&self, value: ValueId) -> Traits {
+        let site = self.values[value].node.and_then(|node| self.site(node));
+        site.map_or_else(Traits::default, |site| site.traits)
     }
 
     /// The address that the instruction with this value accesses.

@@ -12,9 +12,10 @@ use sass_analysis::{Budget, Code, JumpTable};
 use sass_common::ByteOffset;
 use sass_cubin::{Function, IndirectBranch, Relocation, Section, SectionIndex, TableSite};
 use sass_isa::{
-    Constant, Instruction, OperandKind, Register, Value,
+    Constant, Instruction, OperandKind, Value,
     semantics::{Kind, Semantics},
 };
+use sass_meaning::{Meaning, Term};
 
 /// The table of each indirect branch that `source` lists, sorted by branch.
 pub(crate) fn jump_tables(source: Function<'_>, code: &dyn Code) -> Vec<JumpTable> {
@@ -82,19 +83,21 @@ impl<'a> Reader<'a> {
             Value::Integer(distance) => distance.checked_add(offset.next().0.into())?,
             _ => branch.target()?,
         };
-        let mut held = source_register(branch).filter(|_| base == 0)?;
+        let mut held = branch.uses().find(|it| !it.file.is_predicate()).filter(|_| base == 0)?;
         for index in (0..offset.index()).rev() {
             self.budget.spend(4)?;
             let instruction = self.code.instruction(index, &mut scratch)?;
             if instruction.defs().all(|register| register != held) {
                 continue;
             }
-            Semantics::of(instruction).filter(|it| it.is(Kind::Constant) || it.is(Kind::Move))?;
-            match instruction.operands().last()?.kind() {
-                OperandKind::Constant(constant) => {
+            match *Meaning::of(instruction).ok()?.sum(held)?.only()? {
+                Term::Register(copied) => held = copied,
+                Term::Constant { bank, index: register, offset } => {
+                    let (bank, offset) = (Value::Integer(bank.into()), offset.cast_signed().into());
+                    let constant = Constant { bank, index: register, offset };
                     return Some((ByteOffset::of_index(index), constant));
                 }
-                _ => held = source_register(instruction)?,
+                _ => return None,
             }
         }
         None
@@ -160,9 +163,4 @@ impl<'a> Reader<'a> {
 /// What stands for `bank` in an operand.
 fn number(bank: &Section) -> Option<Value> {
     bank.constant_bank().map(|number| Value::Integer(number.into()))
-}
-
-/// The first register that `instruction` reads, predicates aside.
-fn source_register(instruction: &Instruction) -> Option<Register> {
-    instruction.uses().find(|register| !register.file.is_predicate())
 }

@@ -5,6 +5,7 @@ use sass_isa::{
     Instruction, Value,
     semantics::{Kind, Semantics},
 };
+use sass_meaning::{Meaning, Node, Term};
 
 use super::outline::{Outline, Outlines};
 use crate::{Callee, Ending, Function};
@@ -86,13 +87,21 @@ fn never_returns(function: &Function<'_>, index: usize, target: usize) -> bool {
     let back = i64::from(ByteOffset::of_index(index).next().0);
     let mut scratch = Instruction::default();
     let loads_return_address = |before: usize| {
-        function.code.instruction(before, &mut scratch).is_some_and(|it| {
-            let last = it.terms.last().map(|term| term.value);
-            matches!(it.mnemonic(), "MOV" | "UMOV" | "IMAD" | "LEPC" | "ULEPC")
-                && matches!(last, Some(Value::Integer(to) | Value::Target(to)) if to == back)
-        })
+        function.code.instruction(before, &mut scratch).is_some_and(|it| loads_offset(it, back))
     };
     !is_named
         && target != 0
         && !(index.saturating_sub(RETURN_ADDRESS_REACH)..index).rev().any(loads_return_address)
+}
+
+/// Whether `instruction` puts this offset of its section in a register, as a number or as an address.
+fn loads_offset(instruction: &Instruction, offset: i64) -> bool {
+    // Few instructions name the offset, and expanding a meaning is slow.
+    let last = instruction.terms.last().map(|term| term.value);
+    let names_it = matches!(last, Some(Value::Integer(it) | Value::Target(it)) if it == offset);
+    let Some(Ok(meaning)) = names_it.then(|| Meaning::of(instruction)) else { return false };
+    instruction.defs().filter_map(|result| meaning.sum(result)).any(|sum| match sum.only() {
+        Some(&Term::Other(node)) => meaning[node] == Node::CodeAddress(offset),
+        _ => sum.as_number().map(i64::from) == Some(offset),
+    })
 }

@@ -2,10 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use sass_isa::{
-    Instruction,
-    semantics::{Kind, Space},
-};
+use sass_isa::semantics::{Kind, Space};
 
 use crate::{
     Dataflow, Node,
@@ -16,8 +13,6 @@ use crate::{
 const LINE: i64 = 128;
 /// Before Hopper, the driver puts the generic address of shared memory at these words of bank 0.
 const SHARED_WINDOW: [u32; 2] = [0x18, 0x1c];
-/// The byte selector by which `mapa` puts another block's rank into a shared address.
-const REPLACES_RANK: i64 = 0x654;
 
 /// For each value, whether it is surely made from the stack pointer, from the window of shared
 /// memory, and perhaps from another block's rank.
@@ -152,22 +147,15 @@ impl Dataflow<'_> {
     }
 
     fn find_origins(&self) -> Origins {
-        let mut scratch = Instruction::default();
         let (mut stack, mut shared, mut remote) = (Vec::new(), Vec::new(), Vec::new());
         for value in self.values.all() {
-            let it = self.values.get(value);
-            match (it.op, it.node) {
-                (Op::StackPointer, _) => stack.push(value),
-                (Op::Constant { bank: 0, offset }, _) if SHARED_WINDOW.contains(&offset) => {
+            match self.values.get(value).op {
+                Op::StackPointer => stack.push(value),
+                Op::Constant { bank: 0, offset } if SHARED_WINDOW.contains(&offset) => {
                     shared.push(value)
                 }
-                (Op::Pure(label), _) if label == hash(Some("SR_SWINHI")) => shared.push(value),
-                (Op::Pure(_), Some(node)) if self.may_permute(node) => {
-                    let terms =
-                        self.body.instruction(node, &mut scratch).map_or(&[][..], |it| &it.terms);
-                    let selector = sass_isa::Value::Integer(REPLACES_RANK);
-                    remote.extend(terms.iter().any(|term| term.value == selector).then_some(value));
-                }
+                Op::Pure(label) if label == hash(Some("SR_SWINHI")) => shared.push(value),
+                _ if self.values.traits(value).replaces_top_byte => remote.push(value),
                 _ => {}
             }
         }
@@ -177,10 +165,6 @@ impl Dataflow<'_> {
             shared: self.surely_made_from(shared),
             remote,
         }
-    }
-
-    fn may_permute(&self, node: Node) -> bool {
-        self.body.mnemonic(node).is_some_and(|it| it.name().ends_with("PRMT"))
     }
 
     fn carries_pointer(&self, user: ValueId, input: Input) -> bool {
@@ -197,13 +181,9 @@ impl Dataflow<'_> {
         let mixes = |&value: &ValueId| {
             let mut choices =
                 self.values.inputs(value).iter().filter(|input| input.role == Role::Data);
-            let selects = || {
-                let node = self.values.get(value).node;
-                node.and_then(|node| self.body.mnemonic(node))
-                    .is_some_and(|it| it.name().ends_with("SEL"))
-            };
             perhaps[value]
-                && (matches!(self.values.get(value).op, Op::Phi | Op::Choice) || selects())
+                && (matches!(self.values.get(value).op, Op::Phi | Op::Choice)
+                    || self.values.traits(value).selects)
                 && choices.any(|it| !perhaps[it.value] && !self.is_undefined_or_predicate(it.value))
         };
         let mixed = self.values.forward(self.values.all().filter(mixes), carries);

@@ -1,10 +1,10 @@
 //! Which threads run an instruction.
 
-use sass_isa::{Instruction, OperandKind};
+use sass_isa::Instruction;
 
 use crate::{
     Dataflow, Node, Variance,
-    values::{Op, ValueId},
+    values::{Computation, Op, ValueId},
 };
 
 /// How many predicates are looked at behind one condition.
@@ -84,87 +84,26 @@ impl Dataflow<'_> {
         let (mut pending, mut found, mut scratch) =
             (vec![fact], Vec::new(), Instruction::default());
         for _ in 0..MOST_CLAUSES {
-            let Some((mut value, holds)) = pending.pop() else { break };
-            let inputs = self.values.inputs(value);
-            if let (Op::Part(_), [whole]) = (self.values.get(value).op, inputs) {
-                value = whole.value;
-            }
-            let node = self.values.get(value).node;
-            let Some(instruction) = node.and_then(|node| self.body.instruction(node, &mut scratch))
-            else {
-                continue;
+            let Some((value, holds)) = pending.pop() else { break };
+            let (value, result) = match (self.values.get(value).op, self.values.inputs(value)) {
+                (Op::Part(nth), [whole]) => (whole.value, nth.into()),
+                _ => (value, 0),
             };
-            let (predicates, operands): (Vec<_>, Vec<_>) = self
-                .values
-                .inputs(value)
-                .iter()
-                .copied()
-                .partition(|it| self.values.get(it.value).is_predicate);
-            let (is_equality, implied) = read(instruction, holds);
-            let pairs = predicates.iter().zip(implied).filter_map(|(it, known)| Some((it, known?)));
-            pending.extend(pairs.map(|(input, known)| (input.value, known == (input.weight > 0))));
-            if is_equality {
+            let Some(node) = self.values.get(value).node else { continue };
+            let Some(instruction) = self.body.instruction(node, &mut scratch) else { continue };
+            let computation = Computation::of(instruction, self.body.link(node).is_some());
+            let Some(implication) = computation.implication(result, holds) else { continue };
+            let inputs = self.values.inputs(value).iter().map(|input| input.value);
+            let (predicates, operands): (Vec<_>, Vec<_>) =
+                inputs.partition(|&it| self.values.get(it).is_predicate);
+            let known = implication.predicates.iter();
+            pending.extend(known.filter_map(|&(nth, holds)| Some((*predicates.get(nth)?, holds))));
+            if implication.is_equality {
                 let own =
                     if operands.is_empty() { self.variance(value) } else { Variance::default() };
-                found.push(operands.iter().fold(own, |sum, it| sum.union(self.variance(it.value))));
+                found.push(operands.iter().fold(own, |sum, &it| sum.union(self.variance(it))));
             }
         }
         found
     }
-}
-
-/// What follows where the predicate that `instruction` sets is `holds`: whether its operands are
-/// pinned to one value, and what each of its variable predicate operands is.
-fn read(instruction: &Instruction, holds: bool) -> (bool, Vec<Option<bool>>) {
-    let has = |name| instruction.has_modifier(name);
-    let numbers: Vec<_> = instruction
-        .operands()
-        .filter_map(|operand| match operand.kind() {
-            OperandKind::Integer(number) => Some(number),
-            _ => None,
-        })
-        .collect();
-    match (instruction.mnemonic(), &numbers[..]) {
-        ("ISETP" | "UISETP", _) => {
-            let combines = instruction
-                .uses()
-                .any(|it| it.file.is_predicate() && it != instruction.guard.predicate);
-            let is_decided = !combines || has("EX") || has(if holds { "AND" } else { "OR" });
-            let right_is_zero = instruction
-                .terms
-                .get(3)
-                .and_then(|it| it.register())
-                .is_some_and(|it| it.is_constant());
-            let pins = |equal, below, up_to| {
-                has(equal) || (has(below) && numbers == [1]) || (has(up_to) && right_is_zero)
-            };
-            let is_equality = if holds { pins("EQ", "LT", "LE") } else { pins("NE", "GE", "GT") };
-            // The upper half of a wide comparison passes on the lower half's.
-            let implied = (is_decided && (is_equality || !has("EX"))).then_some(holds);
-            (is_decided && is_equality, vec![implied; 2])
-        }
-        // With no mask, `LOP3 P0, RZ, x, y, z, 0xfe` asks whether all three indices are zero.
-        ("LOP3" | "ULOP3", [0xfc | 0xfe]) => (!holds, Vec::new()),
-        ("PLOP3" | "UPLOP3", &[table, _]) => (false, read_truth_table(instruction, table, holds)),
-        ("ELECT", _) => (holds, Vec::new()),
-        _ => (false, Vec::new()),
-    }
-}
-
-/// For each variable operand of a `PLOP3`, its value if all rows that give `holds` agree on it.
-fn read_truth_table(instruction: &Instruction, table: i64, holds: bool) -> Vec<Option<bool>> {
-    let operands: Vec<_> = instruction.operands().skip(2).take(3).zip([4, 2, 1]).collect();
-    let is_constant =
-        |it: &sass_isa::Operand<'_>| it.terms[0].register().is_some_and(|it| it.is_constant());
-    let is_possible = |row: &i64| {
-        (table >> row & 1 == 1) == holds
-            && operands
-                .iter()
-                .all(|(it, bit)| !is_constant(it) || (row & bit != 0) != it.is_negated())
-    };
-    let agreed = |bit: i64| {
-        let mut values = (0..8).filter(is_possible).map(|row| row & bit != 0);
-        values.next().filter(|&first| values.all(|other| other == first))
-    };
-    operands.iter().filter(|(it, _)| !is_constant(it)).map(|&(_, bit)| agreed(bit)).collect()
 }

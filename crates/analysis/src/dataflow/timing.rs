@@ -115,9 +115,9 @@ impl Dataflow<'_> {
 
     /// Whether `value` is more than a truth value, so that it can still hold a time.
     fn is_number(&self, value: ValueId) -> bool {
-        let compares = self.values.semantics(value).is_some_and(|it| it.is(Kind::Compare));
+        let only_decides = self.values.traits(value).only_decides;
         let value = self.values.get(value);
-        !compares && !value.is_predicate && value.op != Op::Path
+        !only_decides && !value.is_predicate && value.op != Op::Path
     }
 
     /// The values from which `stores` take their data or their address, by way of values that `pass`.
@@ -189,7 +189,7 @@ impl Dataflow<'_> {
             for (user, _) in self.as_term(at) {
                 self.budget.spend(1)?;
                 let adds = matches!(self.values.get(user).op, Op::Sum(_))
-                    || self.values.semantics(user).is_some_and(|it| it.is(Kind::Add));
+                    || self.values.traits(user).may_add;
                 pending.extend(
                     seen.insert((user, has_added || adds)).then_some((user, has_added || adds)),
                 );

@@ -1,23 +1,16 @@
 //! The values that an instruction's operands stand for.
 
 use sass_isa::{Address, Constant, Instruction, Operand, OperandKind, Register, Term, Value};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
-use super::{Input, Op, Role, ValueId, builder::Builder, hash};
+use super::{Input, Op, Role, ValueId, builder::Builder, computation::is_immediate, hash};
 use crate::registers;
 
 pub(super) type Inputs = SmallVec<[Input; 6]>;
 
-/// An operand that is read.
-#[derive(Clone, Debug)]
-pub(super) enum Source {
-    /// An integer in the instruction, or `RZ`.
-    Number(i64),
-    /// The words of a register, a constant or an address, from the lowest up.
-    Words(Inputs),
-    /// A float, a name or a place in the code.
-    Other,
-}
+/// The values of the words of an operand that are read, from the lowest up. A number, a name and a
+/// result have none.
+pub(super) type Words = SmallVec<[Input; 2]>;
 
 impl Builder<'_> {
     /// What `register` holds for an instruction under `guard`.
@@ -33,55 +26,31 @@ impl Builder<'_> {
         })
     }
 
-    /// The operands that are read, predicates aside, and then the predicates.
-    pub fn sources(
+    pub fn operands(
         &mut self,
         instruction: &Instruction,
         guard: Option<Input>,
-    ) -> (SmallVec<[Source; 4]>, Inputs) {
-        let (mut sources, mut predicates) = (SmallVec::new(), Inputs::new());
-        let width = instruction.defs().filter(|it| !it.file.is_predicate()).count().clamp(1, 8);
-        for (nth, operand) in instruction.operands().enumerate() {
-            let term = &operand.terms[0];
+    ) -> SmallVec<[Words; 8]> {
+        let read = |operand: Operand<'_>| {
             let weight = if operand.is_negated() { -1 } else { 1 };
             match operand.kind() {
-                OperandKind::Register(register) if register.file.is_predicate() => {
-                    predicates.extend(self.words(term, weight, guard));
-                }
-                OperandKind::Register(zero) if zero.is_constant() => {
-                    sources.extend(
-                        (!is_result(instruction, nth, operand)).then_some(Source::Number(0)),
-                    );
-                }
-                OperandKind::Register(_) if term.access.reads == 0 => {}
-                OperandKind::Register(_) => {
-                    sources.push(Source::Words(self.words(term, weight, guard)))
-                }
-                OperandKind::Integer(_) if self.link.is_some() => {
-                    sources.push(Source::Words(as_words(self.link.into_iter(), 1)));
-                }
-                OperandKind::Integer(number) => sources.push(Source::Number(number)),
+                OperandKind::Register(_) => self.words(&operand.terms[0], weight, guard),
                 OperandKind::Constant(constant) => {
-                    sources
-                        .push(Source::Words(self.constant_words(constant, width, weight, guard)));
+                    let written = instruction.defs().filter(|it| !it.file.is_predicate());
+                    self.constant_words(constant, written.count().clamp(1, 8), weight, guard)
                 }
                 OperandKind::Address(address) => {
-                    let input = Input::new(self.address(address, guard), Role::Address);
-                    sources.push(Source::Words([input].into_iter().collect()));
+                    smallvec![Input::new(self.address(address, guard), Role::Address)]
                 }
-                _ => sources.push(Source::Other),
+                kind if is_immediate(kind) => as_words(self.link.into_iter(), 1),
+                _ => Words::new(),
             }
-        }
-        let implicit = instruction.implicit.iter().flat_map(|effect| effect.reads());
-        for register in implicit.filter(|register| register.file.is_predicate()) {
-            predicates
-                .extend(self.read_register(register, guard).map(|it| Input::new(it, Role::Data)));
-        }
-        (sources, predicates)
+        };
+        instruction.operands().map(read).collect()
     }
 
-    fn words(&mut self, term: &Term, weight: i32, guard: Option<Input>) -> Inputs {
-        let Some(Register { file, index }) = term.register() else { return Inputs::new() };
+    fn words(&mut self, term: &Term, weight: i32, guard: Option<Input>) -> Words {
+        let Some(Register { file, index }) = term.register() else { return Words::new() };
         let registers =
             (index..index.saturating_add(term.access.reads)).map(|it| Register::new(file, it));
         as_words(registers.filter_map(|register| self.read_register(register, guard)), weight)
@@ -93,7 +62,7 @@ impl Builder<'_> {
         width: usize,
         weight: i32,
         guard: Option<Input>,
-    ) -> Inputs {
+    ) -> Words {
         let index = constant.index.and_then(|register| self.read_register(register, guard));
         let offset = constant.offset as u32;
         match (constant.bank, index.map_or(Some(0), |index| self.as_number(index))) {
@@ -120,12 +89,8 @@ impl Builder<'_> {
 
     fn address(&mut self, address: Address<'_>, guard: Option<Input>) -> ValueId {
         let mut inputs = Inputs::new();
-        for term in [address.base, address.uniform].into_iter().flatten() {
-            let scale = term
-                .suffix
-                .split_once(".X")
-                .and_then(|(_, it)| it.trim_end_matches(']').parse().ok());
-            inputs.extend(self.words(term, scale.unwrap_or(1), guard));
+        for (term, scale) in [(address.base, address.scale()), (address.uniform, 1)] {
+            inputs.extend(term.into_iter().flat_map(|it| self.words(it, scale as i32, guard)));
         }
         inputs.extend(as_words(self.link.into_iter(), 1));
         self.add(Op::Sum(address.offset as i32), &inputs)
@@ -140,15 +105,7 @@ impl Builder<'_> {
     }
 }
 
-fn as_words(values: impl Iterator<Item = ValueId>, weight: i32) -> Inputs {
+fn as_words(values: impl Iterator<Item = ValueId>, weight: i32) -> Words {
     let role = |nth| if nth == 0 { Role::Data } else { Role::Upper };
     values.enumerate().map(|(nth, value)| Input { value, role: role(nth), weight }).collect()
-}
-
-/// Whether an `RZ` stands where a result would, which its access does not show.
-fn is_result(instruction: &Instruction, nth: usize, operand: Operand<'_>) -> bool {
-    let is_predicate = |term: &Term| term.register().is_some_and(|it| it.file.is_predicate());
-    let before = &instruction.terms[..operand.start];
-    let is_compare = before.len() == 2;
-    nth == 0 || (before.iter().all(is_predicate) && !is_compare)
 }
