@@ -1,6 +1,6 @@
 //! One routine with its callees spliced in, so that loops and values can be followed through calls.
 
-mod polls;
+mod shortcuts;
 mod splice;
 mod walk;
 

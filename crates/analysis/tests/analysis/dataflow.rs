@@ -102,3 +102,23 @@ fn an_equality_of_the_thread_index_picks_one_thread() {
         assert_eq!(runners, Some(expected), "{condition}");
     }
 }
+
+#[test]
+fn a_result_that_is_plainly_used_is_used() {
+    for (after, is_plain, is_used) in [
+        ("SHFL.IDX PT, R4, R0, RZ, 0x1f", true, true),
+        ("ISETP.NE.AND P0, PT, R0, RZ, PT", true, true),
+        ("POPC R4, R0", false, true),
+        ("IADD3 R4, R0, RZ, RZ", false, false),
+        ("MOV R0, RZ\nSHFL.IDX PT, R4, R0, RZ, 0x1f", false, false),
+        ("@!PT STS [RZ], R0", false, false),
+    ] {
+        let atomic = "ATOMG.E.ADD.STRONG.GPU PT, R0, desc[UR4][R2.64], R5";
+        let code = format!("kernel k\n{atomic}\n{after}\nSTS [RZ], RZ\nEXIT");
+        let found = ask(&code, |body, dataflow, _| {
+            let atomic = body.nodes().next().unwrap();
+            (body.is_plainly_used(atomic), dataflow.is_used(atomic))
+        });
+        assert_eq!(found, (is_plain, is_used), "{after}");
+    }
+}

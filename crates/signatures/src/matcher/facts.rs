@@ -35,7 +35,7 @@ impl Matcher<'_> {
                 }
                 window.is_some()
             }
-            Fact::Used => self.dataflow()?.is_used(node),
+            Fact::Used => self.body.is_plainly_used(node) || self.dataflow()?.is_used(node),
             Fact::Address(address) => self.has_address(node, address)?,
             Fact::Stores(agreement) => {
                 let stores = self.subject(node)?.semantics?.is(Kind::Store);

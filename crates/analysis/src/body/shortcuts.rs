@@ -1,0 +1,79 @@
+//! Answers the plainest cases of two questions without following the values of the whole body.
+//!
+//! They settle most fence loops of real libraries, whose def-use would take ten times as long as
+//! their scan.
+
+use sass_isa::{
+    Instruction, Origin, RegisterFile,
+    semantics::{Kind, Semantics},
+};
+
+use crate::{Body, Node, RegisterSet};
+
+/// The most instructions that are looked at. Longer loops mostly move data.
+const LONGEST: usize = 64;
+
+impl Body<'_> {
+    /// Whether `node` is an atomic whose result is read soon after, in the same block, by an
+    /// instruction that cannot be a copy.
+    ///
+    /// Where this holds, so does [`Dataflow::is_used`](crate::Dataflow::is_used).
+    pub fn is_plainly_used(&self, node: Node) -> bool {
+        let (mut scratch, mut held) = (Instruction::default(), RegisterSet::default());
+        for at in (node.0..self.starts[self.block(node) + 1]).take(LONGEST).map(Node) {
+            let instruction = self.instruction(at, &mut scratch).filter(|it| !it.guard.is_never());
+            let Some((it, semantics)) = instruction.and_then(|it| Some((it, Semantics::of(it)?)))
+            else {
+                return false;
+            };
+            if at == node {
+                if !semantics.is(Kind::Atomic) {
+                    return false;
+                }
+                held = it.defs().filter(|result| result.file == RegisterFile::General).collect();
+                continue;
+            }
+            let may_copy = match semantics.is_pure() {
+                true => it.defs().all(|result| !result.file.is_predicate()),
+                false => semantics.is(Kind::Load),
+            };
+            let operands = it.effects().filter(|effect| matches!(effect.origin, Origin::Term(_)));
+            if !may_copy && operands.flat_map(|it| it.reads()).any(|it| held.contains(it)) {
+                return true;
+            }
+            held = held - it.defs().collect();
+        }
+        false
+    }
+
+    /// Whether the code straight after `node` tests its result, and leaves a short loop by that test.
+    ///
+    /// Where this holds, so does [`Dataflow::decides_exit`](crate::Dataflow::decides_exit).
+    pub fn plainly_decides_exit(&self, node: Node) -> bool {
+        let (mut scratch, mut derived) = (Instruction::default(), RegisterSet::default());
+        let is_short = |&id: &_| self.nodes_in(id).nth(LONGEST).is_none();
+        let Some(id) = self.loops.innermost(self.block(node)).filter(is_short) else {
+            return false;
+        };
+        for at in (node.0..self.blocks.len()).map(Node) {
+            let Some(instruction) = self.instruction(at, &mut scratch) else { return false };
+            let depends = at == node || instruction.uses().any(|it| derived.contains(it));
+            let results: RegisterSet = instruction.defs().collect();
+            derived = if depends { derived | results } else { derived - results };
+            let block = self.block(at);
+            if at.0 + 1 < self.starts[block + 1] {
+                continue;
+            }
+            let successors = self.graph.successors(block);
+            let leaves = successors.iter().any(|&to| !self.loops.contains(id, to));
+            if depends && at != node && leaves && self.skipped(block).is_some() {
+                return true;
+            }
+            let goes_on = successors.contains(&(block + 1)) && self.loops.contains(id, block + 1);
+            if !goes_on || self.call(at).is_some() {
+                return false;
+            }
+        }
+        false
+    }
+}
