@@ -334,12 +334,22 @@ def check_exact_counts() -> str:
     return f"{seen}; neutralized, infer_kernel executes {neutralized['infer_kernel']}"
 
 
+def check_meaning() -> str:
+    """The table of meaning on each form, and the results that the emulator's tests expect."""
+    records = [path.with_suffix(".cubin") for path in sorted(HERE.glob("*.json"))]
+    run(sys.executable, "programs.py", *records)
+    lines = list(run("./sass-judge", "try", "judge.cubin", codes=(0, 1)).printed)
+    require(lines and " and 0 differ" in lines[-1], "\n".join(lines[-200:]))
+    return "\n    ".join(lines)
+
+
 TIMED_CHECKS = {
     "neutralize": check_neutralize,
     "patched-copy": check_patched_copy,
     "overhead": check_overhead,
 }
 CHECKS = TIMED_CHECKS | {
+    "meaning": check_meaning,
     "errors": check_errors,
     "cuda-11": check_cuda_11,
     "load-calls": check_load_calls,

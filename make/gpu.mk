@@ -11,7 +11,8 @@ GPU_CUDA_11 := .tools/cuda-11/nvidia/cuda_runtime
 GPU_NVCC := $(GPU_CUDA)/bin/nvcc -L$(GPU_CUDA)/lib
 GPU_SCRIPTS := $(patsubst gpu-tests/%,%,$(wildcard gpu-tests/*.py)) Makefile
 GPU_PROGRAMS := $(addprefix kernels-,static-13 shared-13 static-12 shared-12 rdc rdc-ptx debug) launch_cost libcudart.so.11.0
-GPU_IMAGES := infer.cubin infer.fatbin infer.ptx infer-ptx.fatbin jump_table.cubin called_jump_table.cubin crowded.cubin accesses.cubin
+GPU_IMAGES := infer.cubin infer.fatbin infer.ptx infer-ptx.fatbin jump_table.cubin called_jump_table.cubin crowded.cubin accesses.cubin judge.cubin
+GPU_RECORDS := $(notdir $(wildcard kernels/programs/*.json))
 GPU_SOURCES := gpu-tests/kernels.cu kernels/infer.cu kernels/shapes.cu
 GPU_VIOLATIONS := $(patsubst gpu-tests/violations/%.cu,target/violations-sm_$(GPU_SM)/%.o,$(wildcard gpu-tests/violations/*.cu))
 
@@ -21,10 +22,10 @@ gpu-test check-suite check-cost: gpu-bundle
 	$(MAKE) -C $(GPU_BUNDLE) $@
 
 gpu-bundle: gpu-files
-	cargo build --profile $(GPU_PROFILE) --locked -p sass2mlir
-	install --strip target/$(GPU_PROFILE)/sass2mlir $(GPU_BUNDLE)
+	cargo build --profile $(GPU_PROFILE) --locked -p sass2mlir -p sass-judge
+	install --strip target/$(GPU_PROFILE)/sass2mlir target/$(GPU_PROFILE)/sass-judge $(GPU_BUNDLE)
 
-gpu-files: gpu-check-files $(addprefix $(GPU_BUNDLE)/,$(GPU_PROGRAMS) $(GPU_IMAGES))
+gpu-files: gpu-check-files $(addprefix $(GPU_BUNDLE)/,$(GPU_PROGRAMS) $(GPU_IMAGES) $(GPU_RECORDS))
 
 gpu-check-files: $(addprefix $(GPU_BUNDLE)/,$(GPU_SCRIPTS) violations timed_kernels memory_uses)
 
@@ -88,3 +89,8 @@ $(GPU_BUNDLE)/%.cubin: kernels/%.ptx | $(GPU_BUNDLE)
 
 $(GPU_BUNDLE)/%.cubin: kernels/%.cu | $(GPU_BUNDLE)
 	$(GPU_NVCC) -arch=sm_$(GPU_SM) -cubin $< -o $@
+
+# Each record of results, with the cubin that should give them.
+$(GPU_BUNDLE)/%.json: kernels/programs/%.json kernels/programs/%.cu | $(GPU_BUNDLE)
+	$(GPU_NVCC) -w -arch=sm_$(GPU_SM) -cubin kernels/programs/$*.cu -o $(@:.json=.cubin)
+	cp $< $@

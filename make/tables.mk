@@ -4,7 +4,7 @@
 TARGETS := 75 80 86 87 88 89 90 100 103 110 101 120 121 107
 CORPUS := .tools/corpus .tools/corpus-cu12 .tools/corpus-cu11
 
-.PHONY: tables usual-bits differential corpus corpus-files
+.PHONY: tables usual-bits differential corpus corpus-meaning corpus-files
 
 tables: build
 	sass2mlir probe $(addprefix --sm sm_,$(TARGETS))
@@ -14,6 +14,9 @@ differential: build
 
 corpus: corpus-files
 	cargo run --release --locked -p sass-probe --example corpus -- $(CORPUS)
+
+corpus-meaning: corpus-files
+	cargo run --release --locked -p sass-probe --example meaning -- $(CORPUS)
 
 usual-bits: corpus-files
 	cargo run --release --locked -p sass-probe --example usual_bits -- $(CORPUS)

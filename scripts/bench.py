@@ -5,8 +5,10 @@ Run it through `make bench`, on an idle machine. It exits 1 where a figure misse
 """
 
 import argparse
+import array
 import json
 import os
+import random
 import shutil
 import statistics
 import subprocess
@@ -216,11 +218,36 @@ def bench_memory(scratch: Path) -> Iterator[Row]:
             yield within_memory(f"{name} {path.name}", cost)
 
 
+def bench_run(scratch: Path) -> Iterator[Row]:
+    """A tiled 512 x 512 matrix product in the emulator, against plain C, and on two cores."""
+    side, program, cubin = 512, scratch / "product", scratch / "product.cubin"
+    a, b, native, emulated = (scratch / name for name in ("a", "b", "native", "emulated"))
+    subprocess.run(["cc", "-O2", ROOT / "scripts/product.c", "-o", program], check=True)
+    source = ROOT / "kernels/tiled_product.cu"
+    subprocess.run(["nvcc", "-cubin", "-arch=sm_90", source, "-o", cubin], check=True)
+    # Small whole numbers, so that it makes no difference whether a product is rounded.
+    for path in (a, b):
+        path.write_bytes(array.array("f", random.choices(range(-8, 9), k=side * side)).tobytes())
+    arguments = (f"in:{a}", f"in:{b}", f"out:{4 * side * side}:{emulated}", f"i32:{side}")
+    launch = ["--grid", f"{side // 16},{side // 16}", "--block", "16,16"]
+    launch += [word for argument in arguments for word in ("--arg", argument)]
+    on = [partial(ours, "run", cubin, *launch, cores=count, runs=1) for count in (1, 2)]
+    plain = partial(measure, program, a, b, native, side, runs=1)
+    cost, ratio = in_turns(on[0], plain)
+    if native.read_bytes() != emulated.read_bytes():
+        sys.exit("the two products differ")
+    yield Row("plain C", cost)
+    yield Row("run", on[0](), f"{ratio:.2f} times as long (at most 10)", ratio <= 10)
+    cost, ratio = in_turns(*on)
+    yield Row("run, two cores", cost, f"{ratio:.2f}x (at least 1.7)", ratio >= 1.7)
+
+
 PARTS: dict[str, Callable[[Path], Iterator[Row]]] = {
     "cubin": bench_cubin,
     "startup": bench_startup,
     "cores": bench_cores,
     "scaling": bench_scaling,
+    "run": bench_run,
     "memory": bench_memory,
     "library": bench_library,
 }

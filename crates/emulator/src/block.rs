@@ -89,11 +89,10 @@ impl Block {
         let total = grid.steps.fetch_add(self.steps - before, Relaxed) + (self.steps - before);
         match round {
             Ok(_) if total > most => {
-                Err(self
-                    .fault(grid, Box::new((Cause::Steps(most), self.warps[self.next].latest.1))))
+                Err(self.fault(grid, (Cause::Steps(most), self.warps[self.next].latest.1)))
             }
             Ok(round) => Ok(round),
-            Err(stop) => Err(self.fault(grid, stop)),
+            Err(stop) => Err(self.fault(grid, *stop)),
         }
     }
 
@@ -187,7 +186,7 @@ impl Block {
             }
             self.warps[self.next].return_to(runtime::return_address(), grid.program)
         };
-        call().map_err(|stop| self.fault(grid, stop))
+        call().map_err(|stop| self.fault(grid, *stop))
     }
 
     fn parts<'c, 'a>(
@@ -210,8 +209,8 @@ impl Block {
     }
 
     /// Names the current warp's latest instruction.
-    fn fault(&self, grid: &Grid<'_, '_>, stop: Stop) -> Box<Fault> {
-        let ((cause, lane), warp) = (*stop, &self.warps[self.next]);
+    fn fault(&self, grid: &Grid<'_, '_>, (cause, lane): (Cause, usize)) -> Box<Fault> {
+        let warp = &self.warps[self.next];
         let (at, _) = warp.latest;
         Box::new(Fault {
             cause,

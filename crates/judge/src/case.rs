@@ -94,10 +94,14 @@ impl Case {
             Some("it steers, waits or computes nothing")
         } else if self.meaning.nodes().any(is_hidden) {
             Some("its result depends on where and when it runs")
-        } else if accesses.iter().any(is_far) && !self.instruction.has_modifier("E") {
+        } else if accesses.iter().any(is_far) && !self.instruction.has_modifier("E")
+            || self.instruction.addresses().any(|it| is_narrow(it) && it.uniform.is_none())
+        {
             Some("its address has 32 bits, which reach no buffer")
         } else if self.is_collective() && self.shares_address() {
             Some("a warp's lanes would share its address")
+        } else if self.is_gone_from_hopper() {
+            Some("only other GPUs run it")
         } else if accesses.iter().any(is_fixed) {
             Some("its address is a number, which reaches no buffer")
         } else {
@@ -123,6 +127,17 @@ impl Case {
             || shares_sources
             || self.instruction.has_modifier("SPIN");
         if is_alone && !self.is_collective() { 1 } else { 32 }
+    }
+
+    /// The disassembler prints these for sm_90, and an H100 refuses them.
+    fn is_gone_from_hopper(&self) -> bool {
+        let (instruction, mnemonic) = (&self.instruction, self.instruction.mnemonic());
+        instruction.operands().flat_map(Operand::selectors).any(|selector| selector == "F32")
+            || mnemonic == "ARRIVES" && instruction.modifiers.len() == 2
+            || mnemonic == "UF2FP"
+            || instruction
+                .uses()
+                .any(|it| it == Register::new(RegisterFile::Uniform, DESCRIPTOR - 1))
     }
 
     fn shares_address(&self) -> bool {
@@ -280,8 +295,9 @@ impl Case {
             None => "NOP".into(),
         };
         // The uniform register has the halves that the general one lacks.
-        let general_words =
-            register_of(address.base).and(address.base).map_or(0, |base| base.access.reads);
+        let general_words = register_of(address.base)
+            .and(address.base)
+            .map_or(0, |base| if is_narrow(address) { 1 } else { base.access.reads });
         let halves = address.uniform.iter().flat_map(|term| {
             (0..term.access.reads).zip(term.register().map_or(0, |it| it.index)..)
         });
@@ -291,6 +307,10 @@ impl Case {
         }));
         format!("{whole}\n{zeros}\n{shares}SHF.R.U32.HI R{at}, RZ, {scale:#x}, R{at}")
     }
+}
+
+fn is_narrow(address: Address<'_>) -> bool {
+    address.base.is_some_and(|base| base.suffix.contains("U32"))
 }
 
 fn is_number(address: Address<'_>) -> bool {

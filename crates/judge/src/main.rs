@@ -125,14 +125,12 @@ fn try_forms(bench: &Bench<'_>, forms: &[Form], count: usize, keep: Option<&Path
         report(case, &verdict);
         Ok(verdict)
     };
-    // A refusal costs the GPU half a second, so a form is given up where it starts with one or has two in a row.
+    // A refusal costs the GPU half a second, so a form is given up after two in a row.
     let try_form = |form: &Form| {
         let mut verdicts = Vec::new();
         for case in &form.cases {
             verdicts.push(try_case(case)?);
-            if let [Verdict::Refused(_)] | [.., Verdict::Refused(_), Verdict::Refused(_)] =
-                verdicts[..]
-            {
+            if let [.., Verdict::Refused(_), Verdict::Refused(_)] = verdicts[..] {
                 break;
             }
         }

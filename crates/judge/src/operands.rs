@@ -90,8 +90,8 @@ fn float(format: Format, range: usize, random: &mut Rng) -> u64 {
         2 => random.u64(..) << random.u32(..fraction_bits),
         _ => random.u64(..),
     };
-    random.u64(..2) * format.sign()
-        | exponent.cast_unsigned() << fraction_bits
+    (random.u64(..2) * format.sign())
+        | (exponent.cast_unsigned() << fraction_bits)
         | fraction & ((1 << fraction_bits) - 1)
 }
 

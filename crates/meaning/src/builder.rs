@@ -35,7 +35,10 @@ impl Builder {
         let (_, result) = primitive.signature(width);
         let numbers =
             [0, 1, 2].map(|nth| inputs.get(nth).map_or(Some(0), |&it| self.as_number(it)));
-        if let [Some(a), Some(b), Some(c)] = numbers {
+        // Only the hardware knows the very bits of an approximation.
+        if let [Some(a), Some(b), Some(c)] = numbers
+            && !matches!(primitive, Primitive::Approximate(..))
+        {
             return self.number(primitive.evaluate(width, [a, b, c]), result);
         }
         self.simplify(primitive, inputs, width)

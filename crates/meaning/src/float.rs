@@ -208,8 +208,8 @@ mod tests {
         let (exponent_bits, fraction_bits) = format.fields();
         let top = (1 << exponent_bits) - 1;
         let near = [0, top / 2, top - 3][random.usize(..3)];
-        let fraction = random.u64(..1 << fraction_bits) >> random.u32(..2) * random.u32(..64);
-        random.u64(..2) * format.sign() | (near + random.u64(..4)) << fraction_bits | fraction
+        let fraction = random.u64(..1 << fraction_bits) >> (random.u32(..2) * random.u32(..64));
+        (random.u64(..2) * format.sign()) | ((near + random.u64(..4)) << fraction_bits) | fraction
     }
 
     #[test]

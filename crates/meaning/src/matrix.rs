@@ -160,6 +160,15 @@ impl Term {
         }
         let unit = terms.iter().filter_map(|term| term.exponent).max().unwrap_or(0) - KEPT_BITS;
         let sum = Exact::scaled(values.map(|value| value.truncated(unit)).sum(), unit);
-        sum.round(format, if format == Format::F32 { Rounding::Zero } else { Rounding::Nearest })
+        let bits = sum
+            .round(format, if format == Format::F32 { Rounding::Zero } else { Rounding::Nearest });
+        // Though a single is cut short, one past the greatest is infinite. No zero is negative.
+        match sum.round(Format::F64, Rounding::Zero) {
+            _ if bits == format.sign() => 0,
+            wide if f64::from_bits(wide).abs() >= 2_f64.powi(128) => {
+                bits & format.sign() | format.infinity()
+            }
+            _ => bits,
+        }
     }
 }

@@ -53,12 +53,12 @@ impl Warp {
         let a = self.halves(inputs[0], widths[0]);
         let b = self.halves(inputs[1], widths[1]);
         let c = self.halves(inputs[2], widths[2]);
-        let mut results = [[0; LANES]; 2];
+        let (mut low, mut high) = ([0; LANES], [0; LANES]);
         for lane in 0..LANES {
             let value = primitive.evaluate(width, [join(&a, lane), join(&b, lane), join(&c, lane)]);
-            (results[0][lane], results[1][lane]) = (value as u32, (value >> 32) as u32);
+            (low[lane], high[lane]) = (value as u32, (value >> 32) as u32);
         }
-        self.keep(&results, result, to);
+        self.keep(&[low, high], result, to);
     }
 
     /// For what takes long enough to be worth skipping. No collective reads such a result.

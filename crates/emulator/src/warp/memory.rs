@@ -233,7 +233,7 @@ impl<'m> Request<'m> {
                 })
             }
             Memory::Shared => is_within(setup.shared.start, setup.shared.end)
-                .then(|| Spot::Shared(address as usize / 4)),
+                .then_some(Spot::Shared(address as usize / 4)),
             Memory::Local => is_within(TOP_OF_STACK - setup.stack_bytes, TOP_OF_STACK)
                 .then(|| Spot::Local((TOP_OF_STACK as usize - 1 - address as usize) / 4)),
             Memory::Constant(_) => {

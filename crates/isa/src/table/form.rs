@@ -41,11 +41,11 @@ pub(super) struct Form {
 }
 
 impl Form {
-    /// The bits of the first predicate that it prints and writes.
-    pub fn first_predicate_result(&self) -> Option<u128> {
-        self.terms.iter().find_map(|term| match &term.value {
+    /// The bits of each predicate that it prints and only writes.
+    pub fn predicate_results(&self) -> impl Iterator<Item = u128> {
+        self.terms.iter().filter_map(|term| match &term.value {
             Source::Field(Field { meaning: Meaning::Register(file), bits, .. })
-                if file.is_predicate() && term.access.entries().iter().all(|it| it.writes > 0) =>
+                if file.is_predicate() && term.access.entries().iter().all(|it| it.reads == 0) =>
             {
                 Some(bits.mask())
             }

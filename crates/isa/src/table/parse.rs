@@ -61,9 +61,9 @@ pub(super) fn parse_forms<'a>(
         }
     }
     forms.iter_mut().for_each(derive);
-    let earliest = forms.iter().filter_map(Form::first_predicate_result).min();
+    let second = forms.iter().find_map(|form| form.predicate_results().nth(1));
     for form in &mut forms {
-        form.skips_result = form.first_predicate_result() > earliest;
+        form.skips_result = second.is_some() && form.predicate_results().next() == second;
     }
     // Forms with the same fields may print alike in words too rare for probing to have met.
     for at in 1..forms.len() {

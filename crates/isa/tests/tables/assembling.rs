@@ -59,3 +59,29 @@ fn words_that_print_alike_differ_in_a_named_bit() {
     assert_eq!(first_carry.unprinted, []);
     assert_eq!(second_carry.unprinted, [Unprinted { first_bit: 81, value: 1 }]);
 }
+
+#[test]
+fn a_lone_carry_is_assembled_as_the_first() {
+    for text in ["IADD3 R2, P0, R2, c[0x0][0x8], R3", "IADD3.X R2, P0, R2, 0x5, R3, P1, !PT"] {
+        let instruction = table(90).assemble(text, Control::default(), HERE).unwrap();
+        assert_eq!(table(90).encode(&instruction, HERE).unwrap().0 >> 81 & 0x3f, 0o70, "{text}");
+    }
+}
+
+/// A Hopper GPU refuses these with zeros there.
+#[test]
+fn rows_that_no_compiler_emits_get_the_spare_bits_of_their_siblings() {
+    for text in ["IMAD R2, R2, R3, c[0x0][0x8]", "LEA R2, R2, c[0x0][0x8], 0x2"] {
+        let instruction = table(90).assemble(text, Control::default(), HERE).unwrap();
+        assert_eq!(table(90).encode(&instruction, HERE).unwrap().0 >> 87 & 0xf, 0xf, "{text}");
+    }
+}
+
+#[test]
+fn an_arrival_at_a_bare_uniform_address_decodes() {
+    for sm in [80, 86, 89] {
+        let instruction =
+            table(sm).decode(Word(0x000fe2000c800404_00000000ffff7f8c), HERE).unwrap();
+        assert_eq!(instruction.to_string(), "ATOMS.ARRIVE.64 RZ, [UR4]");
+    }
+}

@@ -3,6 +3,7 @@
 mod assembling;
 mod damaged;
 mod dataflow;
+mod memory;
 mod vectors;
 
 use sass_common::Sm;

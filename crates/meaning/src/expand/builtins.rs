@@ -80,13 +80,10 @@ impl Expansion<'_> {
                 let halves = self.read_words(index, 2)?;
                 self.apply(Primitive::Pair, &Vec::from_iter(halves.into_iter().map(Value::Node)))?
             }
-            // A double in the word itself is read whole, and one elsewhere by its upper half.
-            ("upper_word", []) => {
-                let is_float = matches!(self.operands.get(index).kind(), OperandKind::Float(_));
-                Value::Node(
-                    self.read_words(index, 1 + usize::from(is_float))?[usize::from(is_float)],
-                )
-            }
+            ("is_immediate", []) => truth(matches!(
+                self.operands.get(index).kind(),
+                OperandKind::Integer(_) | OperandKind::Float(_)
+            )),
             ("words", [count]) => {
                 let count = self.number(count)? as usize;
                 list(self.read_words(index, count)?)
@@ -215,7 +212,7 @@ fn on_literals(name: &str, arguments: &[Value]) -> Option<i64> {
         },
         [Value::Literal(a), Value::Literal(b)] => match name {
             "==" => (a == b).into(),
-            "<" => (a < b).into(),
+            "<" | "less_signed" => (a < b).into(),
             "+" | "-" | "*" | "&" | "|" | "^" | "<<" | ">>" => {
                 let (primitive, _) = primitive(name, arguments).ok()??;
                 let inputs = [a.cast_unsigned(), b.cast_unsigned(), 0];

@@ -26,16 +26,19 @@ impl<'a> Expansion<'a> {
                 let is_short = self.described(index).is_ok_and(|access| {
                     matches!(access.location, Location::Memory(Space::Shared | Space::Local, _))
                 });
-                let known = ["64", "U32", "X4", "X8", "X16"];
+                let is_narrow = self.operands.marks(index).ask(&["U32"]);
+                let known = ["64", "X4", "X8", "X16"];
                 self.operands.marks(index).excuse(|mark| known.contains(&mark));
-                self.sum(address, if is_short { Width::Word } else { Width::Long })
+                self.sum(address, if is_short { Width::Word } else { Width::Long }, is_narrow)
             }
             _ => Err(Unknown::Form),
         }
     }
 
-    fn sum(&mut self, address: Address<'_>, width: Width) -> Result<NodeId> {
-        let [base, uniform] = [address.base, address.uniform].map(|term| self.addend(term, width));
+    /// `is_narrow` says that the general register is one word, whatever probing found.
+    fn sum(&mut self, address: Address<'_>, width: Width, is_narrow: bool) -> Result<NodeId> {
+        let base = self.addend(address.base, width, if is_narrow { 1 } else { 2 });
+        let uniform = self.addend(address.uniform, width, 2);
         let [scale, offset] = [address.scale().into(), address.offset.cast_unsigned()]
             .map(|number| self.builder.number(number, width));
         let scaled = self.builder.apply(Primitive::Multiply, &[base?, scale]);
@@ -44,9 +47,9 @@ impl<'a> Expansion<'a> {
     }
 
     /// The one or two registers of a term of an address.
-    fn addend(&mut self, term: Option<&Term>, width: Width) -> Result<NodeId> {
+    fn addend(&mut self, term: Option<&Term>, width: Width, most: u8) -> Result<NodeId> {
         let zero = self.builder.number(0, Width::Word);
-        let count = |term: &Term| term.access.reads.into();
+        let count = |term: &Term| term.access.reads.min(most).into();
         let words = term.map_or(Ok(Vec::new()), |term| self.read_registers(term, count(term)))?;
         let [low, high] = [0, 1].map(|nth| words.get(nth).copied().unwrap_or(zero));
         Ok(if width == Width::Long {
