@@ -15,8 +15,8 @@ pub use json::inert_json;
 pub use names::{closest, counted, demangle, printable};
 pub use offset::ByteOffset;
 pub use output::{
-    AtomicFile, ensure_replaceable, folder_of, is_stream, protect_file, protect_folder,
-    scratch_for, write_atomically, write_sealed,
+    AtomicFile, Protection, ensure_replaceable, folder_of, is_stream, scratch_for,
+    write_atomically, write_sealed,
 };
 pub use sm::{ParseSmError, Sm, Variant};
 pub use source::{Diagnostic, OneOrMany, Source, decode_text};

@@ -22,7 +22,7 @@ use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use tempfile::NamedTempFile;
 
 pub use self::{
-    guard::{ensure_replaceable, protect_file, protect_folder},
+    guard::{Protection, ensure_replaceable},
     seal::write_sealed,
 };
 

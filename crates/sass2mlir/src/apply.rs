@@ -1,49 +1,62 @@
-//! `sass2mlir apply`: passes over the cubins of a file, and a patched copy of it.
+//! Runs passes over the cubins of a file, and writes a patched copy of it.
 
 mod spool;
 mod uncompiled;
 
 use std::{
+    io,
     path::{Path, PathBuf},
     slice,
 };
 
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
-use sass_common::{AtomicFile, counted, protect_file};
-use sass_container::{Found, Image, ImageKind, Problem};
+use sass_common::{AtomicFile, counted};
+use sass_container::{Found, Image, ImageKind, Problem, Removed, Walk};
 use sass_cubin::Cubin;
 use sass_rewrite::{Environment, Event, EventKind, Kept, Outcome, Pipeline};
 use sass_scan::Scanner;
 
 use self::{spool::Spool, uncompiled::Uncompiled};
-use super::{harvest::files::Files, scan::ScannerArgs};
 use crate::{
-    inputs::{InputArgs, LimitArgs},
-    session::{self, Session, Status, Stdout},
+    Error, Inputs, Result, Session, Status, error::At, harvest::files::Files, scan::Criteria,
+    session,
 };
 
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    /// A cubin, or a fatbin, executable, library or wheel
-    #[arg(value_name = "FILE")]
-    input: PathBuf,
-    /// The passes to run, and on which functions
-    #[arg(long, value_name = "TOML")]
-    config: PathBuf,
-    /// Load pass plugins from this folder; they take the place of built-in passes of their name
-    #[arg(long, value_name = "DIR")]
-    passes: Option<PathBuf>,
-    /// Write each selected function to this folder, as NAME.before.mlir and NAME.after.mlir
-    #[arg(long, value_name = "DIR")]
-    keep_mlir: Option<PathBuf>,
-    /// Write the patched copy here
-    #[arg(short, long, value_name = "OUT")]
-    output: Option<PathBuf>,
-    #[command(flatten)]
-    scanner: ScannerArgs,
-    #[command(flatten)]
-    limits: LimitArgs,
+/// Passes hold a cubin, its new code and the new cubin at once.
+const REWRITING_GROWTH: u64 = 4;
+
+/// Which passes run on what.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// A cubin, or a fatbin, executable, library or wheel.
+    pub input: PathBuf,
+    /// The TOML file that names the passes.
+    pub config: PathBuf,
+    /// A folder of pass plugins.
+    pub passes: Option<PathBuf>,
+    /// The folder that gets each selected function as it was before and after.
+    pub keep_mlir: Option<PathBuf>,
+    /// The patched copy. Without it, passes only report.
+    pub output: Option<PathBuf>,
+    /// What passes are told is a finding.
+    pub criteria: Criteria,
+    /// How many bytes the input may unpack to, in place of the default.
+    pub max_unpacked: Option<u64>,
 }
+
+/// One thing that [`apply`] has done.
+#[derive(Clone, Copy, Debug)]
+pub enum Step<'a> {
+    /// What a pass did, and the nested path of its cubin, unless that is the input itself.
+    Event(&'a Event, Option<&'a str>),
+    /// A line that a pass ends with.
+    Summary(&'a str),
+    /// An image is left out of the copy, since it would bring a changed function back.
+    Removed(&'a Removed),
+    /// No function has changed, and the output is a plain copy.
+    PlainCopy,
+}
+
+type Each<'a> = dyn FnMut(Step) -> io::Result<()> + 'a;
 
 /// What became of one thing in the input.
 enum Visit {
@@ -54,7 +67,7 @@ enum Visit {
         has_functions: bool,
     },
     /// Code that the config is meant for, and that no pass could be run on.
-    Gap(anyhow::Error),
+    Gap(Error),
     /// PTX or other IR, with its nested path and why a pass might have had to change it.
     Uncompiled(String, Option<String>),
 }
@@ -67,77 +80,97 @@ struct Visits {
 }
 
 struct Run<'a> {
-    args: &'a Args,
+    options: &'a Options,
     session: &'a Session,
     pipeline: Pipeline,
     scanner: Scanner<'static>,
     spool: Option<Spool>,
+    walk: Walk,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Status> {
-    let pipeline = load_pipeline(&args.config, args.passes.as_deref())?;
-    let scanner = args.scanner.load(session)?;
+/// Runs the passes, tells `each` of every step in order, and writes the copy whole or not at all.
+pub fn apply(
+    session: &Session,
+    options: &Options,
+    mut each: impl FnMut(Step) -> io::Result<()>,
+) -> Result<Status> {
+    let pipeline = load_pipeline(&options.config, options.passes.as_deref(), session)?;
+    let scanner = options.criteria.load(session)?;
     let pipeline = pipeline.allowing(scanner.allowed().clone());
-    let prepare = |output: &Path| prepare(output, &args).context(output.display().to_string());
-    let spool = args.output.as_deref().map(prepare).transpose()?;
-    let run = Run { args: &args, session, pipeline, scanner, spool };
-    let Visits { mut status, has_functions, uncompiled } = run.visit_all()?;
+    let prepare = |output: &Path| prepare(output, options, session).at(output.display());
+    let spool = options.output.as_deref().map(prepare).transpose()?;
+    let mut walk = Walk::default();
+    (walk.window, walk.limits.unpacked) = (walk.window / REWRITING_GROWTH, options.max_unpacked);
+    let run = Run { options, session, pipeline, scanner, spool, walk };
+    let Visits { mut status, has_functions, uncompiled } = run.visit_all(&mut each)?;
     let summaries = run.pipeline.summaries()?;
-    summaries.iter().try_for_each(Stdout::line)?;
+    summaries.iter().try_for_each(|line| each(Step::Summary(line)))?;
     for pass in run.pipeline.idle_passes() {
-        let (config, input) = (args.config.display(), args.input.display());
-        session::warn(format_args!(
+        let (config, input) = (options.config.display(), options.input.display());
+        session.warn(format_args!(
             "{config}: the `sm` and `fn` of {pass} select no function of {input}"
         ));
     }
-    match (&args.output, &run.spool) {
+    match (&options.output, &run.spool) {
         (Some(output), Some(spool)) => {
-            status = status.max(run.write(output, spool, uncompiled)?);
+            status = status.max(run.write(output, spool, uncompiled, &mut each)?);
             if has_functions && run.pipeline.has_missed() {
                 status = status.max(Status::Incomplete);
             }
         }
-        _ if run.pipeline.applies() => session::warn("nothing is written without -o"),
+        _ if run.pipeline.applies() => session.warn("nothing is written without -o"),
         _ => {}
     }
     Ok(status)
 }
 
-pub fn load_pipeline(config: &Path, plugins: Option<&Path>) -> Result<Pipeline> {
+pub(crate) fn load_pipeline(
+    config: &Path,
+    plugins: Option<&Path>,
+    session: &Session,
+) -> Result<Pipeline> {
     if let Some(folder) = plugins {
         let files = session::files_in(folder, "so")?;
-        files.iter().for_each(|file| protect_file(file));
+        files.iter().for_each(|file| session.protect(file));
         if files.is_empty() {
             let at = folder.display();
-            session::warn(format_args!("{at}: no .so file is here, so only built-in passes run"));
+            session.warn(format_args!("{at}: no .so file is here, so only built-in passes run"));
         }
     }
-    Ok(Pipeline::new(&session::read_source(config)?, plugins)?)
+    Ok(Pipeline::new(&session.read_source(config)?, plugins)?)
 }
 
 /// Finds out whether `output` can be written, before the passes take their time.
-fn prepare(output: &Path, args: &Args) -> Result<Spool> {
-    let input = &args.input;
-    ensure!(input.is_file() || !input.exists(), "{} is no regular file to copy", input.display());
+fn prepare(output: &Path, options: &Options, session: &Session) -> Result<Spool> {
+    let input = &options.input;
+    if input.exists() && !input.is_file() {
+        return Err(Error::NotRegular(input.clone()));
+    }
+    session.protect(input);
     AtomicFile::create(output)?;
     Ok(Spool::beside(output)?)
 }
 
 impl Run<'_> {
-    fn visit_all(&self) -> Result<Visits> {
+    fn visit_all(&self, each: &mut Each) -> Result<Visits> {
         let (mut has_functions, mut uncompiled) = (false, Uncompiled::default());
         let (mut status, mut cubins, mut gaps) = (Status::Fine, 0, Vec::new());
-        let inputs = InputArgs::for_rewriting(&self.args.limits);
-        inputs.run(
-            slice::from_ref(&self.args.input),
+        Inputs::new([&self.options.input]).run(
+            &self.walk,
+            Vec::new(),
             self.session,
             |found| self.visit(found),
-            |visit, progress| {
+            |visit| {
                 match visit? {
                     Visit::Cubin { place, events, has_functions: has_some } => {
                         has_functions |= has_some;
                         cubins += 1;
-                        status = status.max(progress.hidden(|| self.print(place, &events))?);
+                        for event in &events {
+                            if matches!(event.kind, EventKind::Refused | EventKind::Incomplete) {
+                                status = Status::Incomplete;
+                            }
+                            each(Step::Event(event, place.as_deref()))?;
+                        }
                     }
                     Visit::Gap(gap) => gaps.push(gap),
                     Visit::Uncompiled(path, doubt) => uncompiled.add(path, doubt),
@@ -149,12 +182,12 @@ impl Run<'_> {
         match (cubins, gaps.into_iter().next()) {
             (0, Some(gap)) => return Err(gap),
             (0, None) => {
-                bail!("{}: not a cubin, and no cubin is inside", self.args.input.display())
+                return Err(Error::NoCubin.at(self.options.input.display()));
             }
             (_, Some(gap)) => {
                 let more =
                     if more > 0 { format!(", nor {more} more like it") } else { String::new() };
-                session::warn(format_args!("{gap:#}; no pass has seen it{more}"));
+                self.session.warn(format_args!("{gap}; no pass has seen it{more}"));
                 status = Status::Incomplete;
             }
             (_, None) => {}
@@ -167,7 +200,7 @@ impl Run<'_> {
             Ok(image) if image.kind == ImageKind::Cubin => image,
             Ok(image) => {
                 let doubt = |_| uncompiled::doubt(&image, &self.pipeline, self.scanner.rules());
-                let doubt = self.args.output.as_ref().and_then(doubt);
+                let doubt = self.options.output.as_ref().and_then(doubt);
                 return Ok(Visit::Uncompiled(image.location.to_string(), doubt));
             }
             Err(unread) if matches!(unread.problem, Problem::Unsupported(_)) => {
@@ -178,7 +211,7 @@ impl Run<'_> {
         let (name, is_nested) = (image.location.to_string(), !image.location.steps().is_empty());
         if is_nested && image.sm.is_some_and(|sm| !self.pipeline.covers(sm)) {
             // A fatbin's label may be wrong, so the cubin itself decides wherever a copy is written.
-            let bytes = self.args.output.as_ref().and_then(|_| image.load().ok());
+            let bytes = self.options.output.as_ref().and_then(|_| image.load().ok());
             let cubin = bytes.as_deref().and_then(|bytes| Cubin::parse(bytes).ok());
             if cubin.as_ref().is_none_or(|cubin| !self.pipeline.covers(cubin.sm())) {
                 let has_functions = cubin.is_none_or(|cubin| cubin.functions().len() > 0);
@@ -187,9 +220,9 @@ impl Run<'_> {
         }
         let bytes = match image.load() {
             Err(problem @ Problem::Unsupported(_)) => {
-                return Ok(Visit::Gap(anyhow!(problem).context(name)));
+                return Ok(Visit::Gap(Error::from(problem).at(name)));
             }
-            loaded => loaded.context(name.clone())?,
+            loaded => loaded.at(&name)?,
         };
         match self.rewrite(&image, &bytes) {
             Ok(Outcome { events, functions, .. }) => {
@@ -199,17 +232,17 @@ impl Run<'_> {
             Err(
                 error @ (sass_rewrite::Error::Table(_)
                 | sass_rewrite::Error::Cubin(sass_cubin::Error::Elf32(_))),
-            ) => Ok(Visit::Gap(anyhow!(error).context(name))),
-            Err(error) => Err(anyhow!(error).context(name)),
+            ) => Ok(Visit::Gap(Error::from(error).at(name))),
+            Err(error) => Err(Error::from(error).at(name)),
         }
     }
 
     fn rewrite(&self, image: &Image, bytes: &[u8]) -> Result<Outcome, sass_rewrite::Error> {
-        let inputs = slice::from_ref(&self.args.input);
+        let inputs = slice::from_ref(&self.options.input);
         let files = |folder: &PathBuf| {
             Cubin::parse(bytes).map(|cubin| Files::new(folder, inputs, image, &cubin))
         };
-        let keep = self.args.keep_mlir.as_ref().map(files).transpose()?.map(|files| {
+        let keep = self.options.keep_mlir.as_ref().map(files).transpose()?.map(|files| {
             move |kept: Kept| {
                 files.write(
                     kept.index,
@@ -232,34 +265,18 @@ impl Run<'_> {
         Ok(outcome)
     }
 
-    fn print(&self, place: Option<String>, events: &[Event]) -> Result<Status> {
-        let place = place.map(|place| format!(" [{place}]")).unwrap_or_default();
-        let mut status = Status::Fine;
-        for event in events {
-            match event.kind {
-                EventKind::Patched if self.session.quiet || self.args.output.is_none() => {}
-                EventKind::Refused | EventKind::Incomplete => {
-                    session::warn(format_args!("{event}{place}"));
-                    status = Status::Incomplete;
-                }
-                _ => Stdout::line(format!("{event}{place}"))?,
-            }
-        }
-        Ok(status)
-    }
-
-    fn write(&self, output: &Path, spool: &Spool, uncompiled: Uncompiled) -> Result<Status> {
-        let edit = |_: &Image, old: &[u8]| spool.get(old).context(output.display().to_string());
-        let patched =
-            sass_container::patch(&self.args.input, output, self.args.limits.limits(), edit)?;
-        for removed in &patched.removed {
-            Stdout::line(format!(
-                "patch: {} removed, since it would bring {} back",
-                removed.location, removed.function
-            ))?;
-        }
-        if patched.replaced.is_empty() && !self.session.quiet {
-            Stdout::line("patch: no function has changed, and the output is a plain copy")?;
+    fn write(
+        &self,
+        output: &Path,
+        spool: &Spool,
+        uncompiled: Uncompiled,
+        each: &mut Each,
+    ) -> Result<Status> {
+        let edit = |_: &Image, old: &[u8]| spool.get(old).at(output.display());
+        let patched = sass_container::patch(&self.options.input, output, self.walk.limits, edit)?;
+        patched.removed.iter().try_for_each(|removed| each(Step::Removed(removed)))?;
+        if patched.replaced.is_empty() {
+            each(Step::PlainCopy)?;
         }
         let unread = patched.unread.first().filter(|_| !patched.replaced.is_empty()).map(|first| {
             let parts = counted(patched.unread.len(), "part");
@@ -267,7 +284,7 @@ impl Run<'_> {
         });
         let warnings: Vec<_> =
             unread.into_iter().chain(uncompiled.warning(&patched.removed)).collect();
-        warnings.iter().for_each(session::warn);
+        warnings.iter().for_each(|warning| self.session.warn(warning));
         Ok(if warnings.is_empty() { Status::Fine } else { Status::Incomplete })
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
 use sass_common::Source;
 use sass_cubin::Cubin;
 use sass_intercept::{Checks, Memory, Rewritten, Scan};
@@ -10,14 +9,16 @@ use sass_isa::Catalog;
 use sass_rewrite::Pipeline;
 use sass_signatures::Rules;
 
-use crate::commands::intercept::passes;
+use crate::{Result, intercept::passes};
 
+/// Adds the checks to each cubin.
 pub struct Engine {
     catalog: &'static Catalog,
     pipeline: Pipeline,
 }
 
 impl Engine {
+    /// One that adds these `checks`.
     pub fn new(checks: Checks, catalog: &'static Catalog) -> Result<Self> {
         let uninitialized = checks == Checks::AlsoUninitialized;
         let config =

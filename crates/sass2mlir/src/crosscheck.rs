@@ -1,36 +1,28 @@
-//! `sass2mlir crosscheck`: does the IR encode to the bytes that it came from?
+//! Checks that the IR encodes to the bytes that it came from.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, ensure};
 use rayon::prelude::*;
 use sass_common::ByteOffset;
 use sass_ir::{Context, Function, Module};
 use sass_isa::{Table, Word};
 
-use crate::{
-    inputs::{InputArgs, OpenCubin},
-    session::{self, Session, Status, Stdout},
-};
+use crate::{Error, Inputs, Result, Session, Status, inputs::OpenCubin, session};
 
 /// How many mismatches are shown one by one.
 const MOST_SHOWN: usize = 20;
 
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    /// .mlir files or folders of them, to compare with their references; or cubins and what holds them
-    #[arg(required = true, value_name = "PATH")]
-    paths: Vec<PathBuf>,
-    #[command(flatten)]
-    inputs: InputArgs,
-}
-
-#[derive(Default)]
-struct Tally {
-    instructions: usize,
-    mismatches: usize,
-    unknown: usize,
-    shown: Vec<String>,
+/// What was compared.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// The instructions.
+    pub instructions: usize,
+    /// Those that encode to other bytes.
+    pub mismatches: usize,
+    /// Those that are in no table, and only kept their bits.
+    pub unknown: usize,
+    /// A line for each of the first mismatches.
+    pub shown: Vec<String>,
 }
 
 impl Tally {
@@ -73,32 +65,27 @@ fn describe(table: &Table, word: Option<Word>, offset: ByteOffset) -> String {
     }
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Status> {
-    let (texts, binaries) = sort_out(args.paths)?;
+/// Compares `.mlir` files with their references, and all other inputs with what they lift to.
+pub fn crosscheck(session: &Session, inputs: &Inputs) -> Result<(Tally, Status)> {
+    let (texts, binaries) = sort_out(inputs.paths.clone())?;
     let tallies: Vec<_> = texts.par_iter().map(|path| check_text(path, session)).collect();
     let mut total =
         tallies.into_iter().try_fold(Tally::default(), |sum, it| it.map(|it| sum.plus(it)))?;
     let mut status = Status::Fine;
     if !binaries.is_empty() {
-        status = args.inputs.map_cubins(&binaries, session, check_cubin, |tally| {
+        let binaries = Inputs { paths: binaries, ..inputs.clone() };
+        status = binaries.map_cubins(session, check_cubin, |tally| {
             total = std::mem::take(&mut total).plus(tally);
             Ok(())
         })?;
     }
-    let Tally { instructions, mismatches, unknown, shown } = total;
-    if instructions == 0 && status == Status::Failed {
-        return Ok(status);
-    }
-    shown.iter().try_for_each(|line| Stdout::line(format!("crosscheck: {line}")))?;
-    let same = instructions - mismatches;
-    Stdout::line(format!(
-        "crosscheck: {same}/{instructions} instructions re-encode byte-identical ({mismatches} mismatches)"
-    ))?;
-    if unknown > 0 {
-        session::warn(format_args!("{unknown} of these are in no table, and only kept their bits"));
+    if total.unknown > 0 {
         status = status.max(Status::Incomplete);
     }
-    Ok(if mismatches > 0 { Status::Found } else { status })
+    if total.mismatches > 0 {
+        status = Status::Found;
+    }
+    Ok((total, status))
 }
 
 /// The `.mlir` files, with those of folders, and then all else.
@@ -118,7 +105,7 @@ fn sort_out(paths: Vec<PathBuf>) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
 }
 
 fn check_text(path: &Path, session: &Session) -> Result<Tally> {
-    let (source, context) = (session::read_source(path)?, Context::current());
+    let (source, context) = (session.read_source(path)?, Context::current());
     let module = Module::parse(&context, session.catalog, &source)?;
     let mut total = Tally::default();
     for (index, function) in module.functions().iter().enumerate() {
@@ -126,11 +113,9 @@ fn check_text(path: &Path, session: &Session) -> Result<Tally> {
         let (encoded, reference) =
             (function.encode().map_err(explain)?, function.reference().map_err(explain)?);
         let name = || format!("{}: {}", source.name, function.name());
-        ensure!(
-            !reference.is_empty() || encoded.is_empty(),
-            "{} has no reference to compare with",
-            name()
-        );
+        if reference.is_empty() && !encoded.is_empty() {
+            return Err(Error::NoReference(name()));
+        }
         total = total.plus(Tally::of(
             session.catalog.table(function.sm())?,
             &encoded,
@@ -145,7 +130,8 @@ fn check_cubin(open: OpenCubin) -> Result<Tally> {
     let check = |source: sass_cubin::Function| {
         let context = Context::current();
         let name = || format!("{}: {}", open.image.location, source.name());
-        let function = Function::lift(&context, open.table, source).with_context(name)?;
+        let function = Function::lift(&context, open.table, source)
+            .map_err(|it| Error::from(it).at(name()))?;
         Ok(match function.encode() {
             Ok(encoded) => Tally::of(open.table, &encoded, source.code(), name),
             // No instruction of a function that does not verify has been shown to survive.

@@ -1,102 +1,76 @@
-//! `sass2mlir extract`.
+//! Writes out the cubins and other images that files hold.
 
-use std::{collections::BTreeSet, fs, io::Write, path::PathBuf};
+use std::{
+    collections::BTreeSet,
+    fs, io,
+    path::{Path, PathBuf},
+};
 
-use anyhow::{Context, Result, bail};
 use sass_common::{printable, write_atomically};
 use sass_container::{Bytes, Found, Image, Problem, Unread};
 
-use crate::{
-    inputs::{self, InputArgs},
-    session::{self, Session, Status, Stdout},
-};
+use crate::{Error, Inputs, Result, Session, Status, error::At, inputs};
 
 /// Leaves room for a number, a target and an extension within a file system's 255 bytes.
 const LONGEST_STEM: usize = 160;
 
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    /// Files or folders: wheels, archives, libraries, executables, fatbins
-    #[arg(required = true, value_name = "PATH")]
-    paths: Vec<PathBuf>,
-    /// Write the images to this folder
-    #[arg(short, long, value_name = "DIR", required_unless_present = "list")]
-    output: Option<PathBuf>,
-    /// Only list the images: kind, target, size and nested path
-    #[arg(short, long, conflicts_with = "output")]
-    list: bool,
-    #[command(flatten)]
-    inputs: InputArgs,
-}
-
-pub fn run(args: Args, session: &Session) -> Result<Status> {
-    let mut folder = args.output.clone().map(|path| Folder { path, count: 0 });
+/// Tells `each` of every image in `inputs`. With a `folder`, it writes the image there first, and
+/// also tells under which path.
+pub fn extract(
+    session: &Session,
+    inputs: &Inputs,
+    folder: Option<&Path>,
+    mut each: impl FnMut(&Image, Option<&Path>) -> io::Result<()>,
+) -> Result<Status> {
     let (mut status, mut count, mut unselected) = (Status::Fine, 0, BTreeSet::new());
     let unpack = |found: Found| {
         let mut image = found?;
         image.sm = image.target();
-        match if args.list && image.size().is_some() { Ok(Bytes::new([])) } else { image.load() } {
+        match if folder.is_none() && image.size().is_some() {
+            Ok(Bytes::new([]))
+        } else {
+            image.load()
+        } {
             Ok(bytes) => Ok((image, bytes)),
             Err(problem) => Err(Unread { location: image.location, problem }),
         }
     };
-    args.inputs.run(&args.paths, session, unpack, |unpacked, progress| {
-        let line = match (unpacked, &mut folder) {
-            (Ok((image, bytes)), Some(folder)) => folder.write(&image, &bytes)?,
-            (Ok((image, _)), None) => describe(&image),
-            (Err(Unread { location, problem: Problem::Unselected }), _) => {
+    inputs.run(&inputs.walk()?, Vec::new(), session, unpack, |unpacked| {
+        match unpacked {
+            Ok((image, bytes)) => {
+                count += 1;
+                let path = folder.map(|folder| write(folder, count, &image, &bytes)).transpose()?;
+                each(&image, path.as_deref())?;
+            }
+            Err(Unread { location, problem: Problem::Unselected }) => {
                 unselected.insert(location.file().to_owned());
-                return Ok(());
             }
-            (Err(unread), _) => {
-                status = status.max(progress.hidden(|| report(unread)));
-                return Ok(());
+            Err(unread @ Unread { problem: Problem::Unsupported(_), .. }) => {
+                session.warn(unread);
+                status = status.max(Status::Incomplete);
             }
-        };
-        count += 1;
-        Ok(progress.hidden(|| writeln!(Stdout, "{line}"))?)
+            Err(unread) => {
+                session.observer.error(&unread.into());
+                status = Status::Failed;
+            }
+        }
+        Ok(())
     })?;
-    status = status.max(args.inputs.report_unselected(unselected));
+    status = status.max(inputs.report_unselected(unselected, session));
     if count == 0 && status == Status::Fine {
-        bail!("{}: no GPU code is inside", inputs::describe(&args.paths));
+        return Err(Error::NoCode.at(inputs::describe(&inputs.paths)));
     }
     Ok(status)
 }
 
-fn report(unread: Unread) -> Status {
-    if matches!(unread.problem, Problem::Unsupported(_)) {
-        session::warn(unread);
-        Status::Incomplete
-    } else {
-        session::report_error(&unread.into());
-        Status::Failed
+/// Gives the image with this `number`, from 1, a file of its own.
+fn write(folder: &Path, number: usize, image: &Image, bytes: &[u8]) -> Result<PathBuf> {
+    if number == 1 {
+        fs::create_dir_all(folder).at(folder.display())?;
     }
-}
-
-fn describe(image: &Image) -> String {
-    let target = image.sm.map_or("-".into(), |sm| sm.to_string());
-    let (kind, size) = (image.kind.extension(), image.size().unwrap_or(0));
-    format!("{kind}\t{target}\t{size}\t{}", printable(&image.location.to_string()))
-}
-
-/// Gives each image a file of its own.
-struct Folder {
-    path: PathBuf,
-    count: usize,
-}
-
-impl Folder {
-    /// Writes one image, and returns a line that says which went where.
-    fn write(&mut self, image: &Image, bytes: &[u8]) -> Result<String> {
-        if self.count == 0 {
-            fs::create_dir_all(&self.path).with_context(|| self.path.display().to_string())?;
-        }
-        self.count += 1;
-        let path = self.path.join(file_name(image, self.count));
-        let name = printable(&path.to_string_lossy()).into_owned();
-        write_atomically(&path, bytes).with_context(|| name.clone())?;
-        Ok(format!("{name}\t{}", printable(&image.location.to_string())))
-    }
+    let path = folder.join(file_name(image, number));
+    write_atomically(&path, bytes).at(printable(&path.to_string_lossy()))?;
+    Ok(path)
 }
 
 /// A name such as `libcurand.so.10.7.sm_90.cubin`. Of the input's own names only letters, digits

@@ -1,41 +1,30 @@
-//! `sass2mlir harvest`: one `.mlir` file for each function.
+//! Lifts each function to a `.mlir` file.
 
-pub mod files;
+pub(crate) mod files;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, ensure};
 use rayon::prelude::*;
-use sass_common::{NameGlobs, counted};
+use sass_common::NameGlobs;
 use sass_ir::{Context, Function};
 use sass_isa::Word;
 
 use self::files::Files;
 use crate::{
-    inputs::{self, InputArgs, OpenCubin},
-    session::{self, Session, Status, Stdout},
+    Inputs, Result, Session, Status,
+    error::At,
+    inputs::{self, OpenCubin},
 };
 
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    /// Cubins, or files and folders that hold some
-    #[arg(required = true, value_name = "PATH")]
-    paths: Vec<PathBuf>,
-    /// Write to this folder; each cubin of several gets a folder in it
-    #[arg(short, long, value_name = "DIR")]
-    output: PathBuf,
-    /// Lift only functions whose mangled or demangled name matches
-    #[arg(long = "fn", value_name = "GLOB")]
-    functions: Vec<String>,
-    #[command(flatten)]
-    inputs: InputArgs,
-}
-
-#[derive(Default)]
-struct Tally {
-    functions: usize,
-    instructions: usize,
-    unknown: usize,
+/// What was lifted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// The functions, each of which has a file.
+    pub functions: usize,
+    /// Their instructions.
+    pub instructions: usize,
+    /// Those of the instructions that are in no table.
+    pub unknown: usize,
 }
 
 impl Tally {
@@ -48,39 +37,27 @@ impl Tally {
     }
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Status> {
-    let selection = match &args.functions[..] {
-        [] => NameGlobs::ALL,
-        globs => NameGlobs::new(globs).context("--fn")?,
-    };
-    let mut total = Tally::default();
-    let work = |open: OpenCubin| harvest(open, &selection, &args.paths, &args.output);
-    let status = args.inputs.map_cubins(&args.paths, session, work, |tally| {
-        total = std::mem::take(&mut total).plus(tally);
+/// Lifts the functions that match one of the globs `functions`, or all if there is none. Each cubin
+/// of several gets a folder in `output`.
+pub fn harvest(
+    session: &Session,
+    inputs: &Inputs,
+    functions: &[String],
+    output: &Path,
+) -> Result<(Tally, Status)> {
+    let (selection, mut total) = (inputs::function_globs(functions)?, Tally::default());
+    let work = |open: OpenCubin| harvest_cubin(open, &selection, &inputs.paths, output);
+    let status = inputs.map_cubins(session, work, |tally| {
+        total = total.plus(tally);
         Ok(())
     })?;
-    let Tally { functions, instructions, unknown } = total;
-    ensure!(
-        functions > 0 || args.functions.is_empty() || status == Status::Failed,
-        "{}: no function matches --fn {}",
-        inputs::describe(&args.paths),
-        args.functions.join(" or "),
-    );
-    if !session.quiet && (functions > 0 || status != Status::Failed) {
-        let [functions, instructions] =
-            [counted(functions, "function"), counted(instructions, "instruction")];
-        let folder = args.output.display();
-        Stdout::line(format!("harvest: {functions}, {instructions}, in {folder}"))?;
+    if total.functions == 0 && !functions.is_empty() && status != Status::Failed {
+        return Err(inputs.no_function(functions));
     }
-    if unknown > 0 {
-        let words = counted(unknown, "word");
-        session::warn(format_args!("{words} in no table, lifted as sass.unknown"));
-        return Ok(status.max(Status::Incomplete));
-    }
-    Ok(status)
+    Ok((total, if total.unknown > 0 { status.max(Status::Incomplete) } else { status }))
 }
 
-fn harvest(
+fn harvest_cubin(
     open: OpenCubin,
     selection: &NameGlobs,
     inputs: &[PathBuf],
@@ -91,8 +68,11 @@ fn harvest(
         open.cubin.functions().filter(|it| selection.matches(it.name())).collect();
     let write = |source: sass_cubin::Function| {
         let context = Context::current();
-        let mut function = Function::lift(&context, open.table, source)
-            .with_context(|| format!("{}: {}", open.image.location, source.name()))?;
+        let mut function = Function::lift(&context, open.table, source).at(format_args!(
+            "{}: {}",
+            open.image.location,
+            source.name()
+        ))?;
         function.set_reference(source.code());
         files.write(source.index(), "mlir", &function.to_text())?;
         let words = Word::all(source.code());

@@ -2,107 +2,91 @@
 
 mod cubins;
 mod omissions;
-mod progress;
 
-use std::{
-    collections::BTreeSet,
-    fs::File,
-    io::Read,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeSet, fs::File, io::Read, path::PathBuf};
 
-use anyhow::{Context, Result};
-use sass_common::{Sm, SmGlobs, printable};
+use sass_common::{NameGlobs, Sm, SmGlobs, printable};
 use sass_container::{Bytes, Found, Input, Limits, Location, Selection, Walk};
 use sass_cubin::Header;
 
+pub use self::cubins::OpenCubin;
 use self::omissions::{Omissions, Origin};
-pub use self::{cubins::OpenCubin, progress::Progress};
-use crate::session::{self, Session, Status};
+use crate::{Error, Result, Session, Status, error::At, session::resolve};
 
-/// Passes hold a cubin, its new code and the new cubin at once.
-const REWRITING_GROWTH: u64 = 4;
-
-/// Which images of the inputs a command takes.
-#[derive(Debug, Default, clap::Args)]
-pub struct InputArgs {
-    /// Take only code for these architectures, such as sm_90 or 'sm_1*'
-    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
-    sm: Vec<String>,
-    /// Take only the code that this GPU would load, such as sm_90
-    #[arg(long, value_name = "SM", conflicts_with = "sm")]
-    gpu: Option<Sm>,
-    #[command(flatten)]
-    limits: LimitArgs,
-    #[arg(skip)]
-    is_for_rewriting: bool,
+/// Where to look for GPU code, and which of it to take.
+#[derive(Clone, Debug, Default)]
+pub struct Inputs {
+    /// Files and folders. `-` is standard input.
+    pub paths: Vec<PathBuf>,
+    /// Globs of the architectures to take. With none, all are taken.
+    pub sm: Vec<String>,
+    /// Takes only the code that this GPU would load, whatever `sm` says.
+    pub gpu: Option<Sm>,
+    /// How many bytes one file may unpack to, in place of the default.
+    pub max_unpacked: Option<u64>,
 }
 
-/// How much one file may cost.
-#[derive(Debug, Default, clap::Args)]
-pub struct LimitArgs {
-    /// Let a file unpack to this much, such as 200G [default: 1 GiB plus 64 times its size]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
-    max_unpacked: Option<u64>,
-}
-
-impl LimitArgs {
-    pub fn limits(&self) -> Limits {
-        let mut limits = Limits::default();
-        limits.unpacked = self.max_unpacked;
-        limits
-    }
-}
-
-fn parse_size(text: &str) -> Result<u64, String> {
-    let upper = text.to_ascii_uppercase();
-    let digits = upper.trim_end_matches(|c: char| !c.is_ascii_digit());
-    let unit = upper[digits.len()..].trim().trim_end_matches("IB").trim_end_matches('B');
-    let power = ["", "K", "M", "G", "T"].iter().position(|known| *known == unit);
-    let size = digits.parse::<u64>().ok().zip(power);
-    size.and_then(|(count, power)| count.checked_mul(1 << (10 * power)))
-        .ok_or_else(|| "write a size such as 4096, 512M or 200G".into())
-}
-
-impl InputArgs {
-    /// Every image, within `limits`, and few large ones at a time.
-    pub fn for_rewriting(limits: &LimitArgs) -> Self {
-        Self { limits: LimitArgs { ..*limits }, is_for_rewriting: true, ..Self::default() }
+impl Inputs {
+    /// All the code in `paths`.
+    pub fn new(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        Self { paths: paths.into_iter().map(Into::into).collect(), ..Self::default() }
     }
 
-    pub fn walk(&self) -> Result<Walk> {
+    pub(crate) fn walk(&self) -> Result<Walk> {
         let selection = match (self.gpu, &self.sm[..]) {
             (Some(gpu), _) => Selection::Gpu(gpu),
             (None, []) => Selection::All,
-            (None, globs) => Selection::Targets(SmGlobs::new(globs).context("--sm")?),
+            (None, globs) => Selection::Targets(SmGlobs::new(globs).at("--sm")?),
         };
-        let growth = if self.is_for_rewriting { REWRITING_GROWTH } else { 1 };
-        let window = Walk::default().window / growth;
-        Ok(Walk { selection, limits: self.limits.limits(), window })
+        let mut walk = Walk { selection, ..Walk::default() };
+        walk.limits.unpacked = self.max_unpacked;
+        Ok(walk)
     }
 
-    /// As [`run`], for what these arguments select.
-    pub fn run<R: Send>(
+    /// Calls `work` with all that `walk` finds, on all cores, and `consume` with its results, in
+    /// order and on this thread.
+    ///
+    /// Of the images that are not selected, `consume` hears only what [`Omissions`] passes for `gpus`.
+    pub(crate) fn run<R: Send>(
         &self,
-        paths: &[PathBuf],
+        walk: &Walk,
+        gpus: Vec<Sm>,
         session: &Session,
         work: impl Fn(Found) -> R + Sync,
-        consume: impl FnMut(R, &Progress) -> Result<()>,
+        mut consume: impl FnMut(R) -> Result<()>,
     ) -> Result<()> {
-        run(&self.walk()?, Vec::new(), paths, session, work, consume)
+        let mut omissions = Omissions::new(gpus);
+        let work = |found| (Origin::of(&found), work(found));
+        walk.run(self.open(session), work, |(origin, result), done| {
+            pass_on(omissions.add(origin, result), done, session, &mut consume)
+        })?;
+        pass_on(omissions.finish(), 1.0, session, consume)
+    }
+
+    fn open(&self, session: &Session) -> Vec<Input> {
+        self.paths.iter().for_each(|path| session.protect_searched(path));
+        match lone_cubin(&self.paths).as_ref().and_then(map) {
+            Some(bytes) => vec![Input::Bytes(Location::of_file(&self.paths[0]), bytes)],
+            None => self.paths.iter().map(|path| Input::Path(resolve(path).into())).collect(),
+        }
+    }
+
+    /// The error for `patterns` that match no function of these inputs.
+    pub(crate) fn no_function(&self, patterns: &[String]) -> Error {
+        Error::NoFunction(printable(&patterns.join(" or ")).into()).at(describe(&self.paths))
     }
 
     /// What a message calls the selected architectures.
-    pub fn selected(&self) -> String {
+    pub(crate) fn selected(&self) -> String {
         self.gpu.map_or_else(|| self.sm.join(" or "), |gpu| gpu.to_string())
     }
 
     /// Warns of the `files` of whose GPU code nothing is selected.
-    pub fn report_unselected(&self, files: BTreeSet<PathBuf>) -> Status {
+    pub(crate) fn report_unselected(&self, files: BTreeSet<PathBuf>, session: &Session) -> Status {
         if files.is_empty() {
             return Status::Fine;
         }
-        session::warn(format!(
+        session.warn(format!(
             "{}: none of its GPU code is for {}",
             describe(&Vec::from_iter(files)),
             self.selected()
@@ -111,38 +95,20 @@ impl InputArgs {
     }
 }
 
-/// Calls `work` with all that `paths` hold, on all cores, and `consume` with its results, in order
-/// and on this thread. A terminal shows progress meanwhile.
-///
-/// Of the images that are not selected, `consume` hears only what [`Omissions`] passes for `gpus`.
-pub fn run<R: Send>(
-    walk: &Walk,
-    gpus: Vec<Sm>,
-    paths: &[PathBuf],
+fn pass_on<R>(
+    results: Vec<R>,
+    done: f64,
     session: &Session,
-    work: impl Fn(Found) -> R + Sync,
-    mut consume: impl FnMut(R, &Progress) -> Result<()>,
+    consume: impl FnMut(R) -> Result<()>,
 ) -> Result<()> {
-    let (progress, mut omissions) = (Progress::new(session), Omissions::new(gpus));
-    let mut consume_all = |results: Vec<R>, done| {
-        results.into_iter().try_for_each(|result| consume(result, progress.at(done)))
-    };
-    let work = |found| (Origin::of(&found), work(found));
-    walk.run(inputs(paths), work, |(origin, result), done| {
-        consume_all(omissions.add(origin, result), done)
-    })?;
-    consume_all(omissions.finish(), 1.0)
+    results.into_iter().try_for_each(consume)?;
+    session.observer.progress(done);
+    Ok(())
 }
 
-fn inputs(paths: &[PathBuf]) -> Vec<Input> {
-    match lone_cubin(paths).as_ref().and_then(map) {
-        Some(bytes) => vec![Input::Bytes(Location::of_file(&paths[0]), bytes)],
-        None => paths.iter().map(|path| Input::Path(resolve(path).into())).collect(),
-    }
-}
-
-fn resolve(path: &Path) -> &Path {
-    if path.as_os_str() == "-" { Path::new("/dev/stdin") } else { path }
+/// Selects the functions that one of `patterns` matches, or all if there is no pattern.
+pub fn function_globs(patterns: &[String]) -> Result<NameGlobs> {
+    if patterns.is_empty() { Ok(NameGlobs::ALL) } else { NameGlobs::new(patterns).at("--fn") }
 }
 
 /// The one input, if it is a bare cubin.
@@ -170,19 +136,5 @@ pub fn describe(paths: &[PathBuf]) -> String {
             paths.iter().map(|path| printable(&path.to_string_lossy()).into_owned()).collect()
         }
         [_, more @ ..] => format!("{} and {} more", describe(&paths[..1]), more.len()),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn sizes_take_binary_units() {
-        for (text, size) in [("4096", 4096), ("2k", 2048), ("3 MiB", 3 << 20), ("200GB", 200 << 30)]
-        {
-            assert_eq!(parse_size(text), Ok(size));
-        }
-        assert!(["", "G", "1.5G", "9X", "99999999999T"].iter().all(|it| parse_size(it).is_err()));
     }
 }

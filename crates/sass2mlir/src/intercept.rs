@@ -1,32 +1,18 @@
-//! The scanner and the passes, as interception sees them.
+//! The scanner and the passes, for [`sass_intercept::run`] to judge a live process with.
 
-use std::{collections::BTreeSet, path::PathBuf};
+pub(crate) mod passes;
 
-use anyhow::Result;
+use std::{collections::BTreeSet, path::Path};
+
 use sass_cubin::Cubin;
 use sass_intercept::{Memory, Rewritten, Scan};
 use sass_isa::Catalog;
 use sass_rewrite::Pipeline;
 use sass_scan::Scanner;
 
-use super::passes;
-use crate::{
-    commands::{apply, scan::ScannerArgs},
-    session::Session,
-};
+use crate::{Result, Session, apply, scan::Criteria};
 
-#[derive(Debug, clap::Args)]
-pub struct EngineArgs {
-    /// Run the passes of this config on each image, after the policy
-    #[arg(long, value_name = "TOML")]
-    config: Option<PathBuf>,
-    /// Load pass plugins from this folder
-    #[arg(long, value_name = "DIR", requires = "config")]
-    passes: Option<PathBuf>,
-    #[command(flatten)]
-    scanner: ScannerArgs,
-}
-
+/// Applies the rules, and then the passes of a config if there is one.
 pub struct Engine {
     catalog: &'static Catalog,
     scanner: Scanner<'static>,
@@ -34,10 +20,15 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(args: &EngineArgs, session: &Session) -> Result<Self> {
-        let load = |config| apply::load_pipeline(config, args.passes.as_deref());
-        let pipeline = args.config.as_deref().map(load).transpose()?;
-        let scanner = args.scanner.load(session)?;
+    /// `passes` is a folder of plugins for `config`.
+    pub fn new(
+        session: &Session,
+        criteria: &Criteria,
+        config: Option<&Path>,
+        passes: Option<&Path>,
+    ) -> Result<Self> {
+        let pipeline = config.map(|it| apply::load_pipeline(it, passes, session)).transpose()?;
+        let scanner = criteria.load(session)?;
         let pipeline = pipeline.map(|pipeline| pipeline.allowing(scanner.allowed().clone()));
         Ok(Self { catalog: session.catalog, scanner, pipeline })
     }

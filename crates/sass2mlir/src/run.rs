@@ -1,129 +1,141 @@
-//! `sass2mlir run`.
+//! Executes a kernel on the CPU.
 
 mod argument;
 mod array;
 mod kernel;
-mod terminal;
 
-use std::{path::PathBuf, slice};
+use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, anyhow};
-use sass_common::{NameGlobs, counted, demangle, printable};
+use sass_common::{counted, demangle, printable};
 use sass_cubin::{Cubin, Parameter};
-use sass_emulator::{Cause, Device, Error, Launch, Module, Thread};
+use sass_emulator::{Device, Fault, Host, Launch, Module, Statistics};
 
-use self::{argument::Argument, kernel::Candidates, terminal::Terminal};
+use self::{argument::Output, kernel::Candidates};
+pub use self::{
+    argument::{Argument, Start},
+    array::Shape,
+};
 use crate::{
-    inputs::{InputArgs, OpenCubin},
-    session::{self, Session, Status},
+    Inputs, Result, Session,
+    error::At,
+    inputs::{self, OpenCubin},
 };
 
-#[derive(Debug, clap::Args)]
-#[command(after_help = argument::HELP)]
-pub struct Args {
-    /// A cubin, or anything that holds one
-    #[arg(value_name = "PATH")]
-    path: PathBuf,
-    /// The kernel, by mangled or demangled name [default: the only one]
-    #[arg(long = "fn", value_name = "GLOB")]
-    function: Option<String>,
-    /// The number of blocks
-    #[arg(long, value_name = "X[,Y[,Z]]", default_value = "1", value_parser = size)]
-    grid: [u32; 3],
-    /// The number of threads in a block
-    #[arg(long, value_name = "X[,Y[,Z]]", default_value = "1", value_parser = size)]
-    block: [u32; 3],
-    /// One for each parameter of the kernel, in order; see below
-    #[arg(long = "arg", value_name = "ARGUMENT")]
-    arguments: Vec<Argument>,
-    /// The bytes of dynamic shared memory
-    #[arg(long, value_name = "BYTES", default_value_t = 0)]
-    shared: u32,
-    /// Stop after all warps together have run this many instructions
-    #[arg(long, value_name = "N", default_value_t = Launch::MAX_STEPS)]
-    max_steps: u64,
-    /// Print each instruction of one thread with its values, such as 5 or 1,0:3,2 [default: the first]
-    #[arg(long, value_name = "[BLOCK:]THREAD", num_args = 0..=1, default_missing_value = "0")]
-    trace: Option<Thread>,
-    #[command(flatten)]
-    inputs: InputArgs,
+/// Which kernel runs, and how.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// A glob of its mangled or demangled name. Without one, there must be only one kernel.
+    pub function: Option<String>,
+    /// Its sizes and limits. Its `arguments` are replaced by those below.
+    pub launch: Launch,
+    /// One for each parameter, in order.
+    pub arguments: Vec<Argument>,
 }
 
-fn size(text: &str) -> Result<[u32; 3], String> {
-    Launch::triple(text, 1)
+/// Why a kernel could not be launched.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "a variant's message says what it is")]
+pub enum Error {
+    #[error("it holds no kernel")]
+    NoKernel,
+    #[error("no kernel matches --fn {}{}", printable(glob), kernel::hint(glob, kernels))]
+    NoMatch { glob: String, kernels: BTreeSet<String> },
+    #[error("name one of these kernels with --fn:{}", kernel::list(.0))]
+    SeveralMatches(BTreeSet<String>),
+    #[error("{} and {} hold different kernels of that name; `sass2mlir extract` takes them apart", printable(.0), printable(.1))]
+    Namesakes(String, String),
+    /// `given` has the bytes of each argument.
+    #[error("{kernel} takes {}", layout(parameters, given))]
+    Arguments { kernel: String, parameters: Vec<Parameter>, given: Vec<Vec<u8>> },
+    /// Why a file cannot be a buffer.
+    #[error("{0}")]
+    Buffer(String),
+    #[error("two buffers would be saved there")]
+    SameOutput,
+    #[error("a buffer is gone")]
+    BufferGone,
+    #[error(transparent)]
+    Refused(sass_emulator::Error),
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Status> {
-    let globs = args.function.as_ref().map_or(Ok(NameGlobs::ALL), |glob| NameGlobs::new(&[glob]));
-    let (globs, mut candidates) = (globs.context("--fn")?, Candidates::default());
-    let (paths, find) =
-        (slice::from_ref(&args.path), |open: OpenCubin| Ok(kernel::find(open, &globs)));
-    args.inputs.map_cubins(paths, session, find, |found| {
+/// A launch that is over.
+pub struct Outcome {
+    /// The kernel's signature and target.
+    pub kernel: String,
+    /// How it ended.
+    pub ending: Ending,
+    device: Device,
+    outputs: Vec<Output>,
+}
+
+/// How a launch ended.
+#[derive(Debug)]
+pub enum Ending {
+    /// Every thread ran to its end.
+    Completed(Statistics),
+    /// A thread could not go on.
+    Fault(Box<Fault>),
+    /// Nothing ran, since the cubin needs this, which we do not understand.
+    Unsupported(String),
+}
+
+impl Outcome {
+    /// Writes each buffer that has a file to be saved as.
+    pub fn save(&self) -> Result<()> {
+        self.outputs.iter().try_for_each(|output| output.save(&self.device))
+    }
+}
+
+/// Launches one kernel of `inputs`. `host` gets what it prints, and the trace.
+pub fn run(
+    session: &Session,
+    inputs: &Inputs,
+    options: &Options,
+    host: &dyn Host,
+) -> Result<Outcome> {
+    let globs = inputs::function_globs(options.function.as_slice())?;
+    let (find, mut candidates) =
+        (|open: OpenCubin| Ok(kernel::find(open, &globs)), Candidates::default());
+    inputs.map_cubins(session, find, |found| {
         candidates.add(found);
         Ok(())
     })?;
-    let chosen = candidates
-        .choose(args.function.as_deref())
-        .with_context(|| args.path.display().to_string())?;
+    let chosen =
+        candidates.choose(options.function.as_deref()).at(inputs::describe(&inputs.paths))?;
     let cubin = Cubin::parse(&chosen.cubin)?;
-    let kernel = cubin.function(chosen.index).context("the kernel is gone")?;
+    let function = cubin.function(chosen.index).expect("it was found in these bytes");
 
-    let mut device = Device::default();
-    let (arguments, outputs) = argument::bind(&args.arguments, &mut device)?;
-    let mut launch = Launch::new(args.grid, args.block, arguments);
-    (launch.shared_memory, launch.max_steps, launch.traced) =
-        (args.shared, args.max_steps, args.trace);
-    let (table, terminal) = (session.catalog.table(cubin.sm())?, Terminal::default());
-    let module = Module::load(&cubin, table, &mut device);
-    let outcome = module.and_then(|module| module.launch(kernel, &launch, &mut device, &terminal));
-    terminal.finish()?;
-
-    let name = format!("{} ({})", printable(&demangle(kernel.name())), cubin.sm());
-    let statistics = match outcome {
-        Ok(statistics) => statistics,
-        Err(error) => return report(&name, error, &launch),
+    let (mut device, mut launch, outputs);
+    (device, launch) = (Device::default(), options.launch.clone());
+    (launch.arguments, outputs) = argument::bind(&options.arguments, &mut device, session)?;
+    let module = Module::load(&cubin, session.catalog.table(cubin.sm())?, &mut device);
+    let kernel = format!("{} ({})", printable(&demangle(function.name())), cubin.sm());
+    let ending = match module.and_then(|it| it.launch(function, &launch, &mut device, host)) {
+        Ok(statistics) => Ending::Completed(statistics),
+        Err(sass_emulator::Error::Fault(fault)) => Ending::Fault(fault),
+        Err(sass_emulator::Error::Unsupported(why)) => Ending::Unsupported(why),
+        Err(sass_emulator::Error::Arguments(parameters)) => {
+            return Err(Error::Arguments { kernel, parameters, given: launch.arguments }.into());
+        }
+        Err(other) => return Err(Error::Refused(other)).at(kernel),
     };
-    outputs.iter().try_for_each(|output| output.save(&device))?;
-    if !session.quiet {
-        eprintln!("run: {name} ended after {}", counted(statistics.steps as usize, "step"));
-    }
-    Ok(Status::Fine)
-}
-
-fn report(name: &str, error: Error, launch: &Launch) -> Result<Status> {
-    match error {
-        Error::Fault(fault) => {
-            let is_unknown = fault.cause.is_unknown();
-            eprintln!("{} {name}: {fault}", if is_unknown { "UNKNOWN" } else { "FAULT" });
-            if matches!(fault.cause, Cause::Steps(_)) {
-                eprintln!("  If it should take longer, raise --max-steps.");
-            }
-            Ok(if is_unknown { Status::Incomplete } else { Status::Found })
-        }
-        Error::Unsupported(why) => {
-            session::warn(format!("{name}: {why}"));
-            Ok(Status::Incomplete)
-        }
-        Error::Arguments(parameters) => {
-            Err(anyhow!("{name} takes {}", layout(&parameters, launch)))
-        }
-        other => Err(anyhow!("{name}: {other}")),
-    }
+    Ok(Outcome { kernel, ending, device, outputs })
 }
 
 /// Each parameter, beside what was given for it and what would fit.
-fn layout(parameters: &[Parameter], launch: &Launch) -> String {
+fn layout(parameters: &[Parameter], given: &[Vec<u8>]) -> String {
     let mut text = format!(
         "{}, and {} given",
         counted(parameters.len(), "parameter"),
-        match launch.arguments.len() {
+        match given.len() {
             1 => "1 --arg was".into(),
             count => format!("{count} --arg were"),
         }
     );
     for (nth, parameter) in parameters.iter().enumerate() {
         let size = parameter.size as usize;
-        let given = match launch.arguments.get(nth).map(Vec::len) {
+        let given = match given.get(nth).map(Vec::len) {
             Some(len) if len == size => String::new(),
             Some(len) => format!("; the argument has {len}"),
             None => "; it has no argument".into(),

@@ -1,136 +1,86 @@
-//! `sass2mlir scan`.
+//! Finds kernels with a known attack signature.
 
 mod ptxas;
 
 use std::{
-    ffi::OsStr,
-    fs::File,
-    io::{self, BufWriter, Write},
-    os::unix::ffi::OsStrExt,
+    io,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
-use sass_common::{AtomicFile, Sm, decode_text, is_stream, scratch_for};
+use sass_common::{Sm, Source, printable};
 use sass_container::Selection;
-use sass_scan::{AllowList, Ledger, PtxCompiler, Record, Report, Scanner, Summary, Survey};
+use sass_scan::{AllowList, Ledger, PtxCompiler, Survey};
+pub use sass_scan::{Format, Record, Report, Scanner, Summary};
+use sass_signatures::Rules;
+use serde_json::Value;
 
 use self::ptxas::Ptxas;
-use super::rules::RuleArgs;
-use crate::{
-    inputs::{self, InputArgs},
-    session::{self, Named, Session, Status, Stdout},
-};
-
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    /// Files or folders: wheels, archives, libraries, executables, fatbins, cubins; - is standard input
-    #[arg(id = "scanned", required_unless_present = "files_from", value_name = "PATH")]
-    paths: Vec<PathBuf>,
-    /// Also scan the paths in this file, one a line or ended by NUL; - is standard input
-    #[arg(long, value_name = "FILE")]
-    files_from: Option<PathBuf>,
-    /// How to write the report
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
-    /// Write the report to this file, whole or not at all
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
-    /// Call LTO IR and Tile IR unanalysed even where every GPU has a cubin in its place
-    #[arg(long)]
-    strict: bool,
-    /// Compile the PTX that its text does not clear with this ptxas, and scan the result
-    #[arg(long, value_name = "PATH")]
-    ptxas: Option<PathBuf>,
-    #[command(flatten)]
-    scanner: ScannerArgs,
-    #[command(flatten)]
-    inputs: InputArgs,
-}
-
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-    #[value(alias = "json-lines")]
-    Jsonl,
-    Sarif,
-}
-
-impl From<Format> for sass_scan::Format {
-    fn from(format: Format) -> Self {
-        match format {
-            Format::Text => Self::Text,
-            Format::Json => Self::Json,
-            Format::Jsonl => Self::JsonLines,
-            Format::Sarif => Self::Sarif,
-        }
-    }
-}
+use crate::{Error, Inputs, Result, Session, Status, inputs, read_file, session::expand_folders};
 
 /// What counts as a finding.
-#[derive(Debug, clap::Args)]
-pub struct ScannerArgs {
-    #[command(flatten)]
-    rules: RuleArgs,
-    /// Accept the findings that this allow-list names
-    #[arg(long, value_name = "FILE")]
-    allow: Vec<PathBuf>,
+#[derive(Clone, Debug, Default)]
+pub struct Criteria {
+    /// Rule files and folders of them, beside the built-in rules.
+    pub rules: Vec<PathBuf>,
+    /// The sets of rules to apply, beside the default one.
+    pub rulesets: Vec<String>,
+    /// Allow-lists.
+    pub allow: Vec<PathBuf>,
 }
 
-impl ScannerArgs {
+impl Criteria {
+    /// Reads the files. The scanner can serve any number of scans.
     pub fn load(&self, session: &Session) -> Result<Scanner<'static>> {
-        let lists = self.allow.iter().map(|path| session::read_source(path));
+        let lists = self.allow.iter().map(|path| session.read_source(path));
         let allowed = AllowList::parse(&lists.collect::<Result<Vec<_>>>()?)?;
-        Ok(Scanner::new(session.catalog, self.rules.load()?, allowed))
+        let sources = read_rule_files(&self.rules, session)?;
+        let rules = Rules::load(&sources, &self.rulesets)?;
+        for Source { name, .. } in &sources {
+            if rules.rules().iter().all(|rule| rule.source != *name) {
+                session.warn(format!("{name}: its rules stay off until --ruleset names their set"));
+            }
+        }
+        Ok(Scanner::new(session.catalog, rules, allowed))
     }
 }
 
-pub fn run(mut args: Args, session: &Session) -> Result<Status> {
-    if let Some(list) = &args.files_from {
-        let listed = read_list(list).with_context(|| list.display().to_string())?;
-        // What makes such a list may have failed, and a scan of nothing must not pass for clean.
-        ensure!(!listed.is_empty(), "{}: the list of files is empty", list.display());
-        listed.iter().for_each(|path| session::protect_searched(path));
-        args.paths.extend(listed);
-    }
-    match &args.output {
-        Some(path) if path.as_os_str() != "-" => scan_into(path, &args, session),
-        _ => scan(&args, session, Stdout),
-    }
+/// Reads rule files, and the `.toml` files of folders.
+pub fn read_rule_files(paths: &[PathBuf], session: &Session) -> Result<Vec<Source>> {
+    expand_folders(paths, "toml")?.iter().map(|file| session.read_source(file)).collect()
 }
 
-fn scan_into(path: &Path, args: &Args, session: &Session) -> Result<Status> {
-    let name = || path.display().to_string();
-    if is_stream(path) {
-        let stream = File::options().append(true).open(path).with_context(name)?;
-        return scan(args, session, Named(path, stream));
-    }
-    AtomicFile::create(path).with_context(name)?;
-    // Until the scan is over the report has no name, or a folder that is scanned would hold it.
-    let mut draft = scratch_for(path).with_context(name)?;
-    let status = scan(args, session, Named(path, &mut draft))?;
-    let mut output = AtomicFile::create(path).with_context(name)?;
-    io::Seek::rewind(&mut draft)?;
-    io::copy(&mut draft, output.file()).and_then(|_| output.commit()).with_context(name)?;
-    Ok(status)
+/// What a scan does with code that is not compiled yet.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Calls LTO IR and Tile IR unanalysed even where every GPU has a cubin in its place.
+    pub strict: bool,
+    /// Compiles the PTX that its text does not clear with this program, and scans the result.
+    pub ptxas: Option<PathBuf>,
 }
 
-fn scan(args: &Args, session: &Session, output: impl Write) -> Result<Status> {
-    let scanner = args.scanner.load(session)?;
-    let mut walk = args.inputs.walk()?;
+/// Scans `inputs`, and gives `consume` the records as they come, in order. A [`Report`] writes them.
+pub fn scan(
+    session: &Session,
+    inputs: &Inputs,
+    scanner: &Scanner,
+    options: &Options,
+    mut consume: impl FnMut(Vec<Record>) -> io::Result<()>,
+) -> Result<Summary> {
+    let mut walk = inputs.walk()?;
     let selection = walk.selection.clone();
     let mut gpus = session.catalog.targets();
     // A misspelt architecture must not pass for a scan that found nothing.
     let is_named = gpus.iter().copied().chain(Sm::known()).any(|sm| selection.names(sm));
-    ensure!(is_named, "{} is no architecture that we know", args.inputs.selected());
+    if !is_named {
+        return Err(Error::UnknownArchitecture(inputs.selected()));
+    }
     gpus.retain(|&sm| selection.names(sm));
     let gpu = if let Selection::Gpu(gpu) = selection { Some(gpu) } else { None };
-    let ptxas = args.ptxas.as_deref().map(Ptxas::new).transpose()?;
+    let ptxas = options.ptxas.as_deref().map(Ptxas::new).transpose()?;
     let compile =
         ptxas.as_ref().map(|ptxas| |ptx: &[u8], sm, linkage| ptxas.compile(ptx, sm, linkage));
-    let mut survey = Survey::new(&scanner, gpu, compile.as_ref().map(|it| it as &PtxCompiler));
-    if inputs::lone_cubin(&args.paths).is_some() {
+    let mut survey = Survey::new(scanner, gpu, compile.as_ref().map(|it| it as &PtxCompiler));
+    if inputs::lone_cubin(&inputs.paths).is_some() {
         survey.expect_no_copies();
     }
     if ptxas.is_some() {
@@ -139,67 +89,51 @@ fn scan(args: &Args, session: &Session, output: impl Write) -> Result<Status> {
     }
 
     let gpus = gpu.map_or(gpus, |gpu| vec![gpu]);
-    let mut ledger = Ledger::new(gpus.clone(), args.strict);
-    let mut report = Report::new(args.format.into(), scanner.rules(), BufWriter::new(output));
+    let mut ledger = Ledger::new(gpus.clone(), options.strict);
     let examine = |found| survey.examine(found);
-    inputs::run(&walk, gpus, &args.paths, session, examine, |examined, progress| {
+    inputs.run(&walk, gpus, session, examine, |examined| {
         let records = ledger.add(examined);
-        if !records.is_empty() {
-            progress.hidden(|| {
-                records.iter().for_each(report_error);
-                report.add(records)
-            })?;
+        for record in &records {
+            if let Record::Unanalysed(location, gap) = record
+                && gap.is_error
+            {
+                let error = Error::Damaged(gap.reason.clone());
+                session.observer.error(&error.at(printable(&location.to_string())));
+            }
         }
-        Ok(())
+        if records.is_empty() { Ok(()) } else { Ok(consume(records)?) }
     })?;
     let (records, summary) = ledger.finish();
     if summary == Summary::default() && records.is_empty() {
-        session::warn(format!("{}: no GPU code was found", inputs::describe(&args.paths)));
+        session.warn(format!("{}: no GPU code was found", inputs::describe(&inputs.paths)));
     }
-    report.add(records)?;
-    report.finish(&summary)?;
-    Ok(status(&summary))
+    consume(records)?;
+    Ok(summary)
 }
 
-fn report_error(record: &Record) {
-    if let Record::Unanalysed(location, gap) = record
-        && gap.is_error
-    {
-        let name = location.to_string();
-        session::report_error(&anyhow::anyhow!(
-            "{}: {}",
-            sass_common::printable(&name),
-            gap.reason
-        ));
+impl From<&Summary> for Status {
+    fn from(summary: &Summary) -> Self {
+        match summary {
+            Summary { matches: 1.., .. } => Status::Found,
+            Summary { errors: 1.., .. } => Status::Failed,
+            Summary { unanalysed: 1.., .. } => Status::Incomplete,
+            _ => Status::Fine,
+        }
     }
 }
 
-fn status(summary: &Summary) -> Status {
-    match summary {
-        Summary { matches: 1.., .. } => Status::Found,
-        Summary { errors: 1.., .. } => Status::Failed,
-        Summary { unanalysed: 1.., .. } => Status::Incomplete,
-        _ => Status::Fine,
+/// Whether `scan` wrote this file, in any of its formats. `scan . -o report.json` must work twice.
+pub(crate) fn is_report(path: &Path) -> bool {
+    let Ok(Ok(text)) = read_file(path).map(String::from_utf8) else { return false };
+    match serde_json::Deserializer::from_str(&text).into_iter::<Value>().last() {
+        Some(Ok(last)) => {
+            let summary = last.get("summary").unwrap_or(&last);
+            ["matches", "suspects", "unanalysed"].iter().all(|count| summary[count].is_u64())
+                || last["runs"][0]["tool"]["driver"]["name"] == "sass2mlir"
+        }
+        _ => {
+            let mut ending = text.lines().rev().take_while(|line| line.starts_with("scan: "));
+            ending.any(|line| line.contains(" unanalysed"))
+        }
     }
-}
-
-fn read_list(list: &Path) -> Result<Vec<PathBuf>> {
-    let mut bytes = if list == Path::new("-") {
-        session::read_all(io::stdin(), 0)?
-    } else {
-        session::read_file(list)?
-    };
-    // Paths need not be text, so only a byte-order mark makes us decode them.
-    if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0xef, 0xbb, 0xbf, ..] = bytes[..] {
-        bytes = decode_text("the list", &bytes)?.into();
-    }
-    let separator = if bytes.contains(&0) { 0 } else { b'\n' };
-    let names = bytes.split(|&byte| byte == separator).map(|name| match name {
-        [name @ .., b'\r'] if separator == b'\n' => name,
-        name => name,
-    });
-    Ok(names
-        .filter(|name| !name.trim_ascii().is_empty())
-        .map(|name| OsStr::from_bytes(name).into())
-        .collect())
 }

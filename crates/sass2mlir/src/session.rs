@@ -1,82 +1,85 @@
-//! What all commands share: global options, tables, messages and exit codes.
+//! What all calls share: tables, protected inputs, and who hears of their progress.
 
-mod guard;
 mod reading;
-mod terminal;
 
 use std::{
-    num::NonZeroUsize,
+    fmt::Display,
     path::{Path, PathBuf},
-    thread,
+    sync::Arc,
 };
 
-use anyhow::{Result, ensure};
-use sass_common::{Source, protect_file};
+use sass_common::{Protection, Source};
 use sass_isa::Catalog;
 
-pub use self::{
-    guard::{guard_arguments, protect_searched},
-    reading::{expand_folders, files_in, read_all, read_file, read_source},
-    terminal::{Named, Stdout, about, report_error, warn},
-};
+pub use self::reading::{expand_folders, files_in, read_all, read_file, resolve};
+use crate::{Error, Result, scan};
 
-/// Idle threads look for work in each other, so thousands of them get nothing done.
-const MOST_THREADS_PER_CORE: usize = 8;
-
-/// Options that every command takes.
-#[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Global options")]
-pub struct Options {
-    /// Use the opcode tables in this folder before the built-in ones
-    #[arg(long, global = true, value_name = "DIR")]
-    tables: Option<PathBuf>,
-    /// Use this many threads [default: one for each core]
-    #[arg(short, long, global = true, value_name = "N")]
-    jobs: Option<NonZeroUsize>,
-    /// Print no progress; findings, warnings and errors stay
-    #[arg(short, long, global = true)]
-    quiet: bool,
+/// Hears what a call has to say beside its result. It may be called from any thread.
+#[allow(unused_variables)]
+pub trait Observer: Send + Sync {
+    /// This share of the inputs is done. The last call for some inputs has 1.
+    fn progress(&self, done: f64) {}
+    /// Something that the user should know.
+    fn warning(&self, message: &dyn Display) {}
+    /// Something could not be read, and the call goes on without it.
+    fn error(&self, error: &Error) {}
 }
 
-/// The state of one run.
-#[derive(Debug)]
+/// Hears nothing. A call's [`Status`] still tells whether it left something out.
+impl Observer for () {}
+
+/// What calls share. While it lives, no output can replace a file that one of them has read.
 pub struct Session {
     /// The opcode tables.
     pub catalog: &'static Catalog,
-    /// Whether progress is left out.
-    pub quiet: bool,
+    pub(crate) observer: Arc<dyn Observer>,
+    pub(crate) protection: Protection,
+}
+
+impl Default for Session {
+    fn default() -> Self {
+        Self::new(Arc::new(()))
+    }
 }
 
 impl Session {
-    /// `is_server` says that other threads will bring work, while this one waits.
-    pub fn start(options: Options, is_server: bool) -> Result<Self> {
-        start_threads(options.jobs, is_server)?;
-        let catalog = match options.tables {
-            Some(folder) => Box::leak(Box::new(read_tables(&folder)?)),
-            None => Catalog::builtin(),
-        };
-        Ok(Self { catalog, quiet: options.quiet })
+    /// One with the built-in tables.
+    pub fn new(observer: Arc<dyn Observer>) -> Self {
+        Self { catalog: Catalog::builtin(), observer, protection: Protection::default() }
     }
-}
 
-fn start_threads(jobs: Option<NonZeroUsize>, is_server: bool) -> Result<()> {
-    let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
-    let pool = rayon::ThreadPoolBuilder::new();
-    match jobs.map_or(cores, |jobs| jobs.get().min(cores * MOST_THREADS_PER_CORE)) {
-        // A pool of one other thread would cost two switches for each parallel loop.
-        1 if !is_server => pool.num_threads(1).use_current_thread().build_global()?,
-        threads if jobs.is_some() => pool.num_threads(threads).build_global()?,
-        // It starts by itself, if a command needs it.
-        _ => {}
+    /// The tables in `folder`, and after them the built-in ones.
+    pub fn read_tables(&self, folder: &Path) -> Result<Catalog> {
+        files_in(folder, "table")?.iter().for_each(|path| self.protect(path));
+        let files = table_files(folder)?;
+        if files.is_empty() {
+            return Err(Error::EmptyFolder { extension: "table" }.at(folder.display()));
+        }
+        Ok(Catalog::with_tables(files)?)
     }
-    Ok(())
-}
 
-fn read_tables(folder: &Path) -> Result<Catalog> {
-    files_in(folder, "table")?.iter().for_each(|path| protect_file(path));
-    let files = table_files(folder)?;
-    ensure!(!files.is_empty(), "{}: no .table file is in this folder", folder.display());
-    Ok(Catalog::with_tables(files)?)
+    /// Reads and protects a text file that a person may have edited.
+    pub fn read_source(&self, path: &Path) -> Result<Source> {
+        self.protect(path);
+        reading::read_replaceable(path)
+    }
+
+    /// Keeps every output from replacing this file.
+    pub fn protect(&self, path: &Path) {
+        self.protection.add_file(path);
+    }
+
+    /// Protects a file, or all of a folder, that will be searched for GPU code.
+    pub fn protect_searched(&self, path: &Path) {
+        match path.is_dir() {
+            true => self.protection.add_folder(path, scan::is_report),
+            false => self.protect(reading::resolve(path)),
+        }
+    }
+
+    pub(crate) fn warn(&self, message: impl Display) {
+        self.observer.warning(&message);
+    }
 }
 
 /// The path and the text of each table in `folder`. `probe` may still replace them.

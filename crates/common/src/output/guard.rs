@@ -1,7 +1,7 @@
 //! The files that no output of this process may replace.
 //!
-//! They are kept for the whole process, and every [`AtomicFile`](super::AtomicFile) looks here, so
-//! that no writer can forget to. A file is known by its device and inode, whatever names it has.
+//! Every [`AtomicFile`](super::AtomicFile) looks at every live [`Protection`], so that no writer can
+//! forget to. A file is known by its device and inode, whatever names it has.
 
 use std::{
     collections::BTreeSet,
@@ -9,7 +9,8 @@ use std::{
     io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    time::SystemTime,
 };
 
 use blake3::Hash;
@@ -17,13 +18,22 @@ use blake3::Hash;
 use super::seal;
 use crate::printable;
 
-type Identity = (u64, u64);
+/// The time of birth tells a file from a deleted one whose inode it has taken.
+type Identity = (u64, u64, Option<SystemTime>);
 
+/// Keeps some files from being replaced by any output of any thread, until it is dropped.
+#[derive(Debug)]
+pub struct Protection(Arc<Mutex<Inputs>>);
+
+static PROTECTIONS: Mutex<Vec<Weak<Mutex<Inputs>>>> = Mutex::new(Vec::new());
+
+#[derive(Debug, Default)]
 struct Inputs {
     files: BTreeSet<Identity>,
     folders: Vec<Folder>,
 }
 
+#[derive(Debug)]
 struct Folder {
     path: PathBuf,
     is_own_output: fn(&Path) -> bool,
@@ -31,28 +41,40 @@ struct Folder {
     files: Option<BTreeSet<Identity>>,
 }
 
-fn inputs() -> MutexGuard<'static, Inputs> {
-    static INPUTS: Mutex<Inputs> =
-        Mutex::new(Inputs { files: BTreeSet::new(), folders: Vec::new() });
-    INPUTS.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn identity(file: &Metadata) -> Identity {
-    (file.dev(), file.ino())
+    (file.dev(), file.ino(), file.created().ok())
 }
 
-/// Keeps every later output from replacing `path`, if that is a regular file.
-pub fn protect_file(path: &Path) {
-    let file = fs::metadata(path).ok().filter(Metadata::is_file);
-    inputs().files.extend(file.as_ref().map(identity));
+impl Default for Protection {
+    fn default() -> Self {
+        let (inputs, mut all) = (Arc::default(), lock(&PROTECTIONS));
+        all.retain(|it| it.strong_count() > 0);
+        all.push(Arc::downgrade(&inputs));
+        Self(inputs)
+    }
 }
 
-/// Keeps every later output from replacing a file that `folder` holds or links to, at any depth.
-///
-/// A command that writes into the folder that it reads must work a second time. So a file stays
-/// replaceable if it is empty, is sealed and unedited, or passes `is_own_output`.
-pub fn protect_folder(folder: &Path, is_own_output: fn(&Path) -> bool) {
-    inputs().folders.push(Folder { path: folder.to_owned(), is_own_output, files: None });
+impl Protection {
+    /// Protects `path`, if that is a regular file.
+    pub fn add_file(&self, path: &Path) {
+        let file = fs::metadata(path).ok().filter(Metadata::is_file);
+        lock(&self.0).files.extend(file.as_ref().map(identity));
+    }
+
+    /// Protects each file that `folder` holds or links to, at any depth.
+    ///
+    /// A command that writes into the folder that it reads must work a second time. So a file stays
+    /// replaceable if it is empty, is sealed and unedited, or passes `is_own_output`.
+    pub fn add_folder(&self, folder: &Path, is_own_output: fn(&Path) -> bool) {
+        let folders = &mut lock(&self.0).folders;
+        if folders.iter().all(|known| known.path != folder) {
+            folders.push(Folder { path: folder.to_owned(), is_own_output, files: None });
+        }
+    }
 }
 
 /// Fails if `path` is a file that must not be written to.
@@ -64,7 +86,8 @@ pub fn ensure_replaceable(path: &Path) -> io::Result<()> {
 pub(super) fn ensure_replaceable_given(path: &Path, unedited: Option<Hash>) -> io::Result<()> {
     let Some(file) = fs::metadata(path).ok().filter(Metadata::is_file) else { return Ok(()) };
     let refuse = |why: &str| Err(io::Error::other(why));
-    if inputs().files.contains(&identity(&file)) {
+    let live: Vec<_> = lock(&PROTECTIONS).iter().filter_map(Weak::upgrade).collect();
+    if live.iter().any(|inputs| lock(inputs).files.contains(&identity(&file))) {
         return refuse("the output would replace an input");
     }
     if file.len() == 0 {
@@ -77,11 +100,13 @@ pub(super) fn ensure_replaceable_given(path: &Path, unedited: Option<Hash>) -> i
             false => refuse("this file may hold edits; move it away, or write somewhere else"),
         };
     }
-    for folder in &mut inputs().folders {
-        let files = folder.files.get_or_insert_with(|| files_under(&folder.path));
-        if files.contains(&identity(&file)) && !(folder.is_own_output)(path) {
-            let folder = printable(&folder.path.to_string_lossy()).into_owned();
-            return refuse(&format!("the output would replace an input, found in {folder}"));
+    for inputs in &live {
+        for folder in &mut lock(inputs).folders {
+            let files = folder.files.get_or_insert_with(|| files_under(&folder.path));
+            if files.contains(&identity(&file)) && !(folder.is_own_output)(path) {
+                let folder = printable(&folder.path.to_string_lossy()).into_owned();
+                return refuse(&format!("the output would replace an input, found in {folder}"));
+            }
         }
     }
     Ok(())

@@ -18,7 +18,7 @@ use std::{
     path::Path,
 };
 
-use sass_common::{AtomicFile, printable, protect_file};
+use sass_common::{AtomicFile, Protection, printable};
 
 use self::{changes::Edits, rebuild::Rebuilder};
 use crate::{Image, Limits, Location, Unread, Walk, blob::Blob, node::Node};
@@ -72,7 +72,8 @@ pub fn patch<E: From<PatchError>>(
     limits: Limits,
     mut edit: impl FnMut(&Image, &[u8]) -> Result<Option<Vec<u8>>, E>,
 ) -> Result<Patched, E> {
-    let location = Location::of_file(input);
+    let (location, protection) = (Location::of_file(input), Protection::default());
+    protection.add_file(input);
     let (blob, permissions) = open(input).map_err(|error| refuse(&location, error))?;
     let unwritable = |error| refuse(&Location::of_file(output), error);
     let mut draft = AtomicFile::create(output).map_err(unwritable)?;
@@ -110,7 +111,6 @@ fn open(input: &Path) -> io::Result<(Blob, Permissions)> {
     if !metadata.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    protect_file(input);
     // The copy may get another owner, so it must not keep a set-user-ID bit.
     Ok((Blob::from_file(File::open(input)?)?, Permissions::from_mode(metadata.mode() & 0o777)))
 }

@@ -9,7 +9,7 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use crate::session::about;
+use crate::about;
 
 /// New cubins by the old ones that they replace, in a file that has no name.
 pub struct Spool {

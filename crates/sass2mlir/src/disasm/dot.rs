@@ -7,13 +7,13 @@ use sass_common::{demangle, printable};
 use sass_isa::Control;
 
 use super::{
-    Details,
+    Options,
     layout::{Layout, Line, Listing},
 };
 
-pub struct Dot(pub Details);
+pub struct Dot<'a>(pub &'a Options);
 
-impl Layout for Dot {
+impl Layout for Dot<'_> {
     fn start_function(&self, listing: &Listing, out: &mut String) -> fmt::Result {
         let function = listing.function;
         let name = if self.0.demangle { demangle(function.name()) } else { function.name().into() };

@@ -7,7 +7,7 @@ use sass_common::demangle;
 use sass_isa::{Control, Instruction, Origin, RegisterFile};
 
 use super::{
-    Details,
+    Options,
     layout::{Layout, Line, Listing},
 };
 
@@ -17,9 +17,9 @@ const VERSION: u32 = 1;
 /// starts, and Blackwell has higher ones.
 const FOLLOWED_UNIFORM: std::ops::Range<u8> = 4..63;
 
-pub struct Json(pub Details);
+pub struct Json<'a>(pub &'a Options);
 
-impl Layout for Json {
+impl Layout for Json<'_> {
     const NEEDS_STRUCTURE: bool = true;
 
     fn start_function(&self, listing: &Listing, out: &mut String) -> fmt::Result {

@@ -7,7 +7,7 @@ use sass_cubin::FunctionKind;
 use sass_isa::Control;
 
 use super::{
-    Details,
+    Options,
     layout::{Layout, Line, Listing},
 };
 use crate::inputs::OpenCubin;
@@ -19,9 +19,9 @@ const SPACES: &str = match str::from_utf8(&[b' '; COMMENT_COLUMN]) {
     Err(_) => unreachable!(),
 };
 
-pub struct Text(pub Details);
+pub struct Text<'a>(pub &'a Options);
 
-impl Text {
+impl Text<'_> {
     fn describe(&self, kind: FunctionKind, name: &str, out: &mut String) -> fmt::Result {
         out.push_str(match kind {
             FunctionKind::Kernel => "\t// kernel",
@@ -50,7 +50,7 @@ impl Text {
     }
 }
 
-impl Layout for Text {
+impl Layout for Text<'_> {
     fn start_cubin(&self, open: OpenCubin, out: &mut String) -> fmt::Result {
         let path = open.image.location.to_string();
         writeln!(out, "\n\t// {}\n\tcode for {}", printable(&path), open.cubin.sm())

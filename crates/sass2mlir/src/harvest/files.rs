@@ -12,7 +12,7 @@ use sass_cubin::Cubin;
 use sass_ir::{Context, Module};
 use sass_isa::{Catalog, Word};
 
-use crate::session::about;
+use crate::about;
 
 /// With a hash and the longest extension, this stays well within any file system's 255 bytes.
 const LONGEST_STEM: usize = 160;

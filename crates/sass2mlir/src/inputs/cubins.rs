@@ -2,15 +2,14 @@
 
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
-use anyhow::{Context, Result, bail};
 use sass_common::printable;
 use sass_container::{Bytes, Found, Image, ImageKind, Problem, Unread};
 use sass_cubin::Cubin;
 use sass_isa::Table;
 use self_cell::self_cell;
 
-use super::{InputArgs, Omissions, Origin, Progress, describe, inputs};
-use crate::session::{self, Session, Status};
+use super::{Inputs, Omissions, Origin, describe, pass_on};
+use crate::{Error, Result, Session, Status};
 
 /// A cubin of the inputs, read and checked, for an architecture that has a table.
 #[derive(Clone, Copy)]
@@ -57,14 +56,14 @@ impl Loaded {
             Err(problem) => return Err(Skip::of(Unread { location: image.location, problem })),
         };
         let name = || printable(&image.location.to_string()).into_owned();
-        let cubin = match Parsed::try_new(bytes, |bytes| Cubin::parse(bytes)) {
-            Err(error @ sass_cubin::Error::Elf32(_)) => {
-                Err(error).with_context(name).map_err(Skip::Gap)
-            }
-            parsed => parsed.with_context(name).map_err(Skip::Fault),
-        }?;
+        let cubin =
+            Parsed::try_new(bytes, |bytes| Cubin::parse(bytes)).map_err(|error| match error {
+                sass_cubin::Error::Elf32(_) => Skip::Gap(Error::from(error).at(name())),
+                _ => Skip::Fault(Error::from(error).at(name())),
+            })?;
         let sm = cubin.borrow_dependent().sm();
-        let table = session.catalog.table(sm).with_context(name).map_err(Skip::Gap)?;
+        let table =
+            session.catalog.table(sm).map_err(|it| Skip::Gap(Error::from(it).at(name())))?;
         Ok(Self { image, cubin, table })
     }
 
@@ -76,8 +75,8 @@ impl Loaded {
 /// Why a command went past something in its inputs.
 enum Skip {
     /// It may hold code that the command would have covered.
-    Gap(anyhow::Error),
-    Fault(anyhow::Error),
+    Gap(Error),
+    Fault(Error),
     NotCubin(ImageKind),
     /// Nothing of the GPU code in this file is selected.
     Unselected(PathBuf),
@@ -92,32 +91,30 @@ impl Skip {
     }
 }
 
-impl InputArgs {
-    /// Calls `work` with each cubin in `paths`, several at once, and `consume` with its results in
+impl Inputs {
+    /// Calls `work` with each cubin of these, several at once, and `consume` with its results in
     /// order. The first error of either ends the command.
     ///
     /// What cannot be read is reported and passed over, and shows in the status. It is an error
     /// if that leaves no cubin at all, unless the selection is why.
-    pub fn map_cubins<R: Send>(
+    pub(crate) fn map_cubins<R: Send>(
         &self,
-        paths: &[PathBuf],
         session: &Session,
         work: impl Fn(OpenCubin) -> Result<R> + Sync,
         mut consume: impl FnMut(R) -> Result<()>,
     ) -> Result<Status> {
         let mut tally = Tally::default();
         let work = |found| Loaded::new(found, session).map(|cubin| work(cubin.open()));
-        self.run(paths, session, work, |outcome, progress| {
-            tally.pass_on(outcome, progress, &mut consume)
+        self.run(&self.walk()?, Vec::new(), session, work, |it| {
+            tally.add(it, session, &mut consume)
         })?;
-        tally.finish(paths, self)
+        tally.finish(self, session)
     }
 
     /// As [`map_cubins`](Self::map_cubins), for output that is far larger than its cubin. `split`
     /// cuts the work on one into pieces, of which there must be at least one.
-    pub fn map_pieces<P: Send, R: Send>(
+    pub(crate) fn map_pieces<P: Send, R: Send>(
         &self,
-        paths: &[PathBuf],
         session: &Session,
         split: impl Fn(OpenCubin) -> Vec<P> + Sync,
         work: impl Fn(OpenCubin, P) -> Result<R> + Sync,
@@ -136,19 +133,18 @@ impl InputArgs {
         let work = |(origin, piece): (_, Result<(Arc<Loaded>, P), Skip>)| {
             (origin, piece.map(|(cubin, piece)| work(cubin.open(), piece)))
         };
-        let (mut tally, progress) = (Tally::default(), Progress::new(session));
-        let mut pass_on = |outcomes: Vec<_>, done| {
-            outcomes
-                .into_iter()
-                .try_for_each(|it| tally.pass_on(it, progress.at(done), &mut consume))
-        };
-        let mut omissions = Omissions::new(Vec::new());
-        self.walk()?.run_in_pieces(inputs(paths), split, work, |(origin, outcome), done| {
-            pass_on(omissions.add(origin, outcome), done)
-        })?;
-        pass_on(omissions.finish(), 1.0)?;
-        drop(progress);
-        tally.finish(paths, self)
+        let (mut tally, mut omissions) = (Tally::default(), Omissions::new(Vec::new()));
+        let mut add = |outcome| tally.add(outcome, session, &mut consume);
+        self.walk()?.run_in_pieces(
+            self.open(session),
+            split,
+            work,
+            |(origin, outcome), done| {
+                pass_on(omissions.add(origin, outcome), done, session, &mut add)
+            },
+        )?;
+        pass_on(omissions.finish(), 1.0, session, add)?;
+        tally.finish(self, session)
     }
 }
 
@@ -158,7 +154,7 @@ struct Tally {
     has_cubin: bool,
     gaps: usize,
     /// Kept back, since with no cubin at all it is the error.
-    first_gap: Option<anyhow::Error>,
+    first_gap: Option<Error>,
     faults: usize,
     other_kind: Option<ImageKind>,
     unselected: BTreeSet<PathBuf>,
@@ -166,16 +162,16 @@ struct Tally {
 
 impl Tally {
     /// Counts what was skipped, and hands all else to `consume`.
-    fn pass_on<R>(
+    fn add<R>(
         &mut self,
         outcome: Result<Result<R>, Skip>,
-        progress: &Progress,
+        session: &Session,
         consume: impl FnOnce(R) -> Result<()>,
     ) -> Result<()> {
         match outcome {
             Ok(result) => {
                 self.has_cubin = true;
-                return progress.hidden(|| consume(result?));
+                return consume(result?);
             }
             Err(Skip::Gap(error)) => {
                 self.gaps += 1;
@@ -183,7 +179,7 @@ impl Tally {
             }
             Err(Skip::Fault(error)) => {
                 self.faults += 1;
-                progress.hidden(|| session::report_error(&error));
+                session.observer.error(&error);
             }
             Err(Skip::NotCubin(kind)) => self.other_kind = Some(kind),
             Err(Skip::Unselected(file)) => _ = self.unselected.insert(file),
@@ -191,26 +187,23 @@ impl Tally {
         Ok(())
     }
 
-    fn finish(self, paths: &[PathBuf], args: &InputArgs) -> Result<Status> {
+    fn finish(self, inputs: &Inputs, session: &Session) -> Result<Status> {
         let is_all_unselected = !self.unselected.is_empty() && self.other_kind.is_none();
-        let mut status = args.report_unselected(self.unselected);
+        let mut status = inputs.report_unselected(self.unselected, session);
         if let Some(error) = self.first_gap {
-            let message = match self.gaps - 1 {
-                0 => format!("{error:#}"),
-                more => format!("{error:#}; `sass2mlir scan` lists {more} more that were skipped"),
+            let error = match self.gaps - 1 {
+                0 => error,
+                more => Error::Skipped { first: error.into(), more },
             };
             if !self.has_cubin {
-                bail!(message);
+                return Err(error);
             }
-            session::warn(message);
+            session.warn(error);
             status = Status::Incomplete;
         }
         if !self.has_cubin && self.faults == 0 && !is_all_unselected {
-            let why = match self.other_kind {
-                Some(kind) => format!("no cubin, only {kind}, which is not machine code yet"),
-                None => "not a cubin, and no cubin is inside".into(),
-            };
-            bail!("{}: {why}", describe(paths));
+            let why = self.other_kind.map_or(Error::NoCubin, Error::Uncompiled);
+            return Err(why.at(describe(&inputs.paths)));
         }
         Ok(if self.faults > 0 { Status::Failed } else { status })
     }

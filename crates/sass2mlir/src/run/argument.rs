@@ -5,36 +5,33 @@ use std::{
     str::FromStr,
 };
 
-use anyhow::{Context, Result, ensure};
-use sass_common::{ensure_replaceable, printable, protect_file, write_atomically};
+use sass_common::{ensure_replaceable, printable, write_atomically};
 use sass_emulator::Device;
 
-use super::array::{self, Scalar, Shape};
+use super::{
+    Error,
+    array::{self, Scalar, Shape},
+};
+use crate::{Result, Session, error::At};
 
-pub const HELP: &str = "\
-Values of --arg:
-  in:FILE            a buffer with the file's bytes, or with its array if it is a .npy file
-  out:SIZE:FILE      a buffer of zeros, saved afterwards. SIZE is bytes, or such as f32[16x32]
-  inout:FILE:COPY    a buffer with the file's bytes, saved afterwards as COPY
-  zeros:SIZE         a buffer of zeros that is not saved
-  null               a null pointer
-  i32:-7, f32:0.5    a number: bool, i8 to i64, u8 to u64, f16, bf16, f32 or f64
-  bytes:01ff         these bytes, in hexadecimal
-  {in:a.bin,i32:5}   a structure, with each field aligned as in C
-
-Exit codes: 0 it ran to its end, 1 it faulted, 2 an error, 3 it reached something that is not understood.";
-
+/// What is passed for one parameter. It parses from the text that `--arg` takes.
 #[derive(Clone, Debug)]
+#[allow(missing_docs, reason = "the fields' names say it")]
 pub enum Argument {
+    /// A value.
     Bytes { bytes: Vec<u8>, alignment: usize },
+    /// The address of a new buffer.
     Buffer { start: Start, saved_as: Option<PathBuf> },
+    /// Fields, each aligned as in C.
     Structure(Vec<Argument>),
 }
 
 /// What a buffer starts out with.
 #[derive(Clone, Debug)]
 pub enum Start {
+    /// The bytes of a file, or its array if it is a `.npy` file.
     File(PathBuf),
+    /// Zeros.
     Zeros(Shape),
 }
 
@@ -96,19 +93,21 @@ pub fn that_fit(size: usize) -> String {
 }
 
 /// Puts the buffers in `device`. Returns the bytes of each argument, and what to save afterwards.
-pub fn bind(arguments: &[Argument], device: &mut Device) -> Result<(Vec<Vec<u8>>, Vec<Output>)> {
+pub fn bind(
+    arguments: &[Argument],
+    device: &mut Device,
+    session: &Session,
+) -> Result<(Vec<Vec<u8>>, Vec<Output>)> {
     let (mut bound, mut outputs) = (Vec::new(), Vec::<Output>::new());
     for (nth, argument) in arguments.iter().enumerate() {
-        bound.push(argument.bind(nth + 1, device, &mut outputs)?.0);
+        bound.push(argument.bind(nth + 1, device, &mut outputs, session)?.0);
     }
     for (nth, Output { path, .. }) in outputs.iter().enumerate() {
-        ensure_replaceable(path).with_context(|| named(path))?;
+        ensure_replaceable(path).at(named(path))?;
         let is_repeated = outputs[..nth].iter().any(|earlier| earlier.path == *path);
-        ensure!(
-            !is_repeated || sass_common::is_stream(path),
-            "{}: two buffers would be saved there",
-            named(path)
-        );
+        if is_repeated && !sass_common::is_stream(path) {
+            return Err(Error::SameOutput).at(named(path));
+        }
     }
     Ok((bound, outputs))
 }
@@ -120,6 +119,7 @@ impl Argument {
         number: usize,
         device: &mut Device,
         outputs: &mut Vec<Output>,
+        session: &Session,
     ) -> Result<(Vec<u8>, usize)> {
         match self {
             Self::Bytes { bytes, alignment } => Ok((bytes.clone(), *alignment)),
@@ -134,8 +134,8 @@ impl Argument {
                         shape.npy_header(),
                     ),
                     Start::File(path) => {
-                        protect_file(path);
-                        let (bytes, header) = array::read(path).with_context(|| named(path))?;
+                        session.protect(path);
+                        let (bytes, header) = array::read(path).at(named(path))?;
                         (device.allocate(name(Some(path)), &bytes), header)
                     }
                 };
@@ -145,7 +145,7 @@ impl Argument {
             Self::Structure(fields) => {
                 let (mut whole, mut strictest) = (Vec::new(), 1);
                 for field in fields {
-                    let (bytes, alignment) = field.bind(number, device, outputs)?;
+                    let (bytes, alignment) = field.bind(number, device, outputs, session)?;
                     whole.resize(whole.len().next_multiple_of(alignment), 0);
                     whole.extend(bytes);
                     strictest = alignment.max(strictest);
@@ -159,11 +159,11 @@ impl Argument {
 
 impl Output {
     pub fn save(&self, device: &Device) -> Result<()> {
-        let mut bytes = device.contents(self.address).context("a buffer is gone")?;
+        let mut bytes = device.contents(self.address).ok_or(Error::BufferGone)?;
         if array::is_npy(&self.path) {
             bytes.splice(..0, self.npy_header.iter().copied());
         }
-        write_atomically(&self.path, &bytes).with_context(|| named(&self.path))
+        write_atomically(&self.path, &bytes).at(named(&self.path))
     }
 }
 

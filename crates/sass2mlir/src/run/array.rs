@@ -2,9 +2,11 @@
 
 use std::{fs, path::Path, str::FromStr};
 
-use anyhow::{Context, Result, ensure};
 use npyz::{DType, Endianness, NpyHeader, TypeChar};
 use sass_meaning::float::Format;
+
+use super::Error;
+use crate::Result;
 
 /// The most that one buffer may have.
 const LARGEST: u64 = 16 << 30;
@@ -91,7 +93,7 @@ impl Scalar {
 pub struct Shape {
     element: Scalar,
     lengths: Vec<u64>,
-    pub bytes: u64,
+    pub(super) bytes: u64,
 }
 
 impl FromStr for Shape {
@@ -118,7 +120,7 @@ impl FromStr for Shape {
 
 impl Shape {
     /// What stands before the elements in a `.npy` file, padded as NumPy pads it.
-    pub fn npy_header(&self) -> Vec<u8> {
+    pub(super) fn npy_header(&self) -> Vec<u8> {
         let (kind, size) = (self.element.numpy_kind(), self.element.size());
         let lengths = String::from_iter(self.lengths.iter().map(|length| format!("{length},")));
         let text =
@@ -140,10 +142,12 @@ pub fn is_npy(path: &Path) -> bool {
 /// The bytes of a buffer's file, and the `.npy` header that describes them.
 pub fn read(path: &Path) -> Result<(Vec<u8>, Vec<u8>)> {
     let metadata = fs::metadata(path)?;
-    ensure!(metadata.len() <= LARGEST, too_large());
+    let refuse = |why: String| Err(Error::Buffer(why).into());
+    if metadata.len() > LARGEST {
+        return refuse(too_large());
+    }
     // A pipe or a device may never end, so it is read within the limit of other inputs.
-    let mut bytes =
-        if metadata.is_file() { fs::read(path)? } else { crate::session::read_file(path)? };
+    let mut bytes = if metadata.is_file() { fs::read(path)? } else { crate::read_file(path)? };
     if !is_npy(path) {
         let len = bytes.len() as u64;
         return Ok((
@@ -152,25 +156,26 @@ pub fn read(path: &Path) -> Result<(Vec<u8>, Vec<u8>)> {
         ));
     }
     let mut data = &bytes[..];
-    let header = NpyHeader::from_reader(&mut data).context("it is no .npy file")?;
+    let header = NpyHeader::from_reader(&mut data)
+        .map_err(|error| Error::Buffer(format!("it is no .npy file: {error}")))?;
     if let DType::Plain(element) = header.dtype() {
-        ensure!(
-            element.endianness() != Endianness::Big,
-            "its numbers are big-endian; save it after `astype` to a native type"
-        );
-        ensure!(
-            element.type_char() != TypeChar::Object,
-            "it holds Python objects, and not numbers"
-        );
+        if element.endianness() == Endianness::Big {
+            return refuse(
+                "its numbers are big-endian; save it after `astype` to a native type".into(),
+            );
+        }
+        if element.type_char() == TypeChar::Object {
+            return refuse("it holds Python objects, and not numbers".into());
+        }
     }
-    let element = header.dtype().num_bytes().context("its elements have no fixed size")? as u64;
+    let Some(element) = header.dtype().num_bytes().map(|size| size as u64) else {
+        return refuse("its elements have no fixed size".into());
+    };
     let expected =
         header.shape().iter().fold(element, |bytes, &length| bytes.saturating_mul(length));
-    ensure!(
-        data.len() as u64 == expected,
-        "its shape takes {expected} bytes, and it has {}",
-        data.len()
-    );
+    if data.len() as u64 != expected {
+        return refuse(format!("its shape takes {expected} bytes, and it has {}", data.len()));
+    }
     let header = bytes.drain(..bytes.len() - data.len()).collect();
     Ok((bytes, header))
 }

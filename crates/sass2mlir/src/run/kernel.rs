@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, bail};
 use sass_common::{NameGlobs, Sm, closest, demangle, printable};
 use sass_cubin::FunctionKind;
 
+use super::Error;
 use crate::inputs::OpenCubin;
 
 /// The architecture for which a GPU has confirmed the table of meaning.
@@ -69,38 +69,32 @@ impl Candidates {
         }
     }
 
-    pub fn choose(self, glob: Option<&str>) -> Result<Kernel> {
+    pub fn choose(self, glob: Option<&str>) -> Result<Kernel, Error> {
         let Some(best) = self.best else {
             let Some(glob) = glob.filter(|_| !self.others.is_empty()) else {
-                bail!("it holds no kernel")
+                return Err(Error::NoKernel);
             };
-            match closest(glob, self.others.iter().map(String::as_str)) {
-                Some(name) => bail!(
-                    "no kernel matches --fn {}; did you mean {}?",
-                    printable(glob),
-                    printable(name)
-                ),
-                None => bail!(
-                    "no kernel matches --fn {}. It has:{}",
-                    printable(glob),
-                    list(&self.others)
-                ),
-            }
+            return Err(Error::NoMatch { glob: glob.into(), kernels: self.others });
         };
         if self.matching.len() > 1 {
-            bail!("name one of these kernels with --fn:{}", list(&self.matching));
+            return Err(Error::SeveralMatches(self.matching));
         }
         if let Some(rival) = self.rival {
-            let [first, second] = [&best.location, &rival].map(|location| printable(location));
-            bail!(
-                "{first} and {second} hold different kernels of that name; `sass2mlir extract` takes them apart"
-            );
+            return Err(Error::Namesakes(best.location, rival));
         }
         Ok(best)
     }
 }
 
-fn list(names: &BTreeSet<String>) -> String {
+/// What follows the news that `glob` matches none of `kernels`.
+pub fn hint(glob: &str, kernels: &BTreeSet<String>) -> String {
+    match closest(glob, kernels.iter().map(String::as_str)) {
+        Some(name) => format!("; did you mean {}?", printable(name)),
+        None => format!(". It has:{}", list(kernels)),
+    }
+}
+
+pub fn list(names: &BTreeSet<String>) -> String {
     let line = |name: &String| match demangle(name) {
         signature if signature == *name => format!("\n  {}", printable(name)),
         signature => format!("\n  {}  {}", printable(name), printable(&signature)),

@@ -9,9 +9,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
 use sass_common::Sm;
 use sass_scan::Linkage;
+
+use crate::{Error, Result, error::At};
 
 /// PTX from a stranger must not hold up a scan for ever.
 const TIME_LIMIT: Duration = Duration::from_secs(600);
@@ -23,12 +24,14 @@ pub struct Ptxas {
 impl Ptxas {
     /// Checks that `program` runs.
     pub fn new(program: &Path) -> Result<Self> {
-        let name = || format!("--ptxas {}", program.display());
+        let name = format!("--ptxas {}", program.display());
         // It will run in another folder, and a bare name is left for the search of PATH.
         let is_bare = program.components().count() == 1;
         let program = if is_bare { program.into() } else { std::path::absolute(program)? };
-        let version = Command::new(&program).arg("--version").output().with_context(name)?;
-        ensure!(version.status.success(), "{}: `--version` ended with {}", name(), version.status);
+        let version = Command::new(&program).arg("--version").output().at(&name)?;
+        if !version.status.success() {
+            return Err(Error::Ptxas(version.status).at(name));
+        }
         Ok(Self { program })
     }
 

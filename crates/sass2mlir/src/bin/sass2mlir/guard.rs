@@ -13,10 +13,10 @@ use std::{
 
 use anyhow::{Context, Result};
 use clap::{ArgMatches, Command};
-use sass_common::{ensure_replaceable, protect_file, protect_folder};
-use serde_json::Value;
+use sass_common::ensure_replaceable;
+use sass2mlir::Session;
 
-use super::{Stdout, read_file};
+use crate::terminal::Stdout;
 
 /// The arguments that name something to write, by their fields' names.
 const OUTPUTS: [&str; 3] = ["output", "out", "log"];
@@ -24,7 +24,7 @@ const OUTPUTS: [&str; 3] = ["output", "out", "log"];
 const SEARCHED: &str = "PATH";
 
 /// Protects all that `arguments` name, and fails if an output is among that.
-pub fn guard_arguments(syntax: &Command, arguments: &ArgMatches) -> Result<()> {
+pub fn guard_arguments(syntax: &Command, arguments: &ArgMatches, session: &Session) -> Result<()> {
     let mut outputs = Vec::new();
     for argument in syntax.get_arguments() {
         let id = argument.get_id().as_str();
@@ -33,12 +33,14 @@ pub fn guard_arguments(syntax: &Command, arguments: &ArgMatches) -> Result<()> {
         if OUTPUTS.contains(&id) {
             outputs.extend(paths);
         } else if argument.is_positional() && names == [SEARCHED] {
-            paths.for_each(|path| protect_searched(path));
+            paths.for_each(|path| session.protect_searched(path));
         } else {
-            paths.for_each(|path| protect_named(path));
+            paths.for_each(|path| {
+                session.protect(if path == "-" { Path::new("/dev/stdin") } else { path })
+            });
         }
         if let Ok(Some(words)) = arguments.try_get_many::<OsString>(id) {
-            protect_program(&words.map(Path::new).collect::<Vec<_>>());
+            protect_program(&words.map(Path::new).collect::<Vec<_>>(), session);
         }
     }
     for output in outputs {
@@ -48,25 +50,16 @@ pub fn guard_arguments(syntax: &Command, arguments: &ArgMatches) -> Result<()> {
         }
     }
     match arguments.subcommand().and_then(|(name, it)| Some((syntax.find_subcommand(name)?, it))) {
-        Some((syntax, arguments)) => guard_arguments(syntax, arguments),
+        Some((syntax, arguments)) => guard_arguments(syntax, arguments, session),
         None => Ok(()),
     }
 }
 
-/// Protects a file, or all of a folder, that will be searched for GPU code.
-pub fn protect_searched(path: &Path) {
-    if path.is_dir() { protect_folder(path, is_scan_report) } else { protect_named(path) }
-}
-
-fn protect_named(path: &Path) {
-    protect_file(if path == "-" { Path::new("/dev/stdin") } else { path });
-}
-
 /// Protects a program and any file among its arguments, such as the script of an interpreter.
-fn protect_program(words: &[&Path]) {
-    words.iter().for_each(|word| protect_file(word));
+fn protect_program(words: &[&Path], session: &Session) {
+    words.iter().for_each(|word| session.protect(word));
     if let (Some(program), Some(folders)) = (words.first(), env::var_os("PATH")) {
-        env::split_paths(&folders).for_each(|folder| protect_file(&folder.join(program)));
+        env::split_paths(&folders).for_each(|folder| session.protect(&folder.join(program)));
     }
 }
 
@@ -77,20 +70,4 @@ fn is_standard_output(path: &Path) -> bool {
     };
     (output.dev(), output.ino()) == (stdout.dev(), stdout.ino())
         && !output.file_type().is_char_device()
-}
-
-/// Whether `scan` wrote this file, in any of its formats. `scan . -o report.json` must work twice.
-fn is_scan_report(path: &Path) -> bool {
-    let Ok(Ok(text)) = read_file(path).map(String::from_utf8) else { return false };
-    match serde_json::Deserializer::from_str(&text).into_iter::<Value>().last() {
-        Some(Ok(last)) => {
-            let summary = last.get("summary").unwrap_or(&last);
-            ["matches", "suspects", "unanalysed"].iter().all(|count| summary[count].is_u64())
-                || last["runs"][0]["tool"]["driver"]["name"] == "sass2mlir"
-        }
-        _ => {
-            let mut ending = text.lines().rev().take_while(|line| line.starts_with("scan: "));
-            ending.any(|line| line.contains(" unanalysed"))
-        }
-    }
 }

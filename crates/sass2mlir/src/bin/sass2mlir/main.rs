@@ -1,17 +1,27 @@
-//! The `sass2mlir` command: files, threads and the terminal around the libraries.
+//! The `sass2mlir` command: parses arguments, calls the library, and prints.
 
+mod arguments;
 mod commands;
-mod inputs;
-mod session;
+mod guard;
+mod progress;
+mod terminal;
 
-use std::io::{self, Write};
-
-use clap::{CommandFactory, FromArgMatches, Parser};
-
-use crate::{
-    commands::Command,
-    session::{Session, Status},
+use std::{
+    io::{self, Write},
+    num::NonZeroUsize,
+    path::PathBuf,
+    sync::Arc,
+    thread,
 };
+
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches, Parser};
+use sass2mlir::{Error, Session, Status};
+
+use crate::commands::Command;
+
+/// Idle threads look for work in each other, so thousands of them get nothing done.
+const MOST_THREADS_PER_CORE: usize = 8;
 
 // With the C library's allocator, page faults and `malloc` take a third of a short scan.
 #[global_allocator]
@@ -28,7 +38,22 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    options: session::Options,
+    options: Options,
+}
+
+/// Options that every command takes.
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Global options")]
+struct Options {
+    /// Use the opcode tables in this folder before the built-in ones
+    #[arg(long, global = true, value_name = "DIR")]
+    tables: Option<PathBuf>,
+    /// Use this many threads [default: one for each core]
+    #[arg(short, long, global = true, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Print no progress; findings, warnings and errors stay
+    #[arg(short, long, global = true)]
+    quiet: bool,
 }
 
 fn main() -> ! {
@@ -36,24 +61,45 @@ fn main() -> ! {
         Ok(status) => status,
         Err(error) if is_closed_pipe(&error) => Status::Fine,
         Err(error) => {
-            session::report_error(&error);
+            terminal::report_error(&error);
             Status::Failed
         }
     })
 }
 
-fn run() -> anyhow::Result<Status> {
+fn run() -> Result<Status> {
     let mut syntax = Cli::command();
     let arguments = syntax.get_matches_mut();
     let Cli { command, options } = Cli::from_arg_matches(&arguments).unwrap_or_else(|it| it.exit());
-    session::guard_arguments(&syntax, &arguments)?;
-    let session = Session::start(options, command.is_server())?;
+    terminal::set_quiet(options.quiet);
+    progress::start();
+    let mut session = Session::new(Arc::new(terminal::Stderr));
+    guard::guard_arguments(&syntax, &arguments, &session)?;
+    start_threads(options.jobs, command.is_server())?;
+    if let Some(folder) = options.tables {
+        session.catalog = Box::leak(Box::new(session.read_tables(&folder)?));
+    }
     command.run(&session)
+}
+
+/// `is_server` says that other threads will bring work, while this one waits.
+fn start_threads(jobs: Option<NonZeroUsize>, is_server: bool) -> Result<()> {
+    let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    let pool = rayon::ThreadPoolBuilder::new();
+    match jobs.map_or(cores, |jobs| jobs.get().min(cores * MOST_THREADS_PER_CORE)) {
+        // A pool of one other thread would cost two switches for each parallel loop.
+        1 if !is_server => pool.num_threads(1).use_current_thread().build_global()?,
+        threads if jobs.is_some() => pool.num_threads(threads).build_global()?,
+        // It starts by itself, if a command needs it.
+        _ => {}
+    }
+    Ok(())
 }
 
 /// Skips the exit handlers. The allocator's gives back its pages one by one, in a tenth of the time
 /// of a short scan.
 fn exit(status: Status) -> ! {
+    progress::hide();
     // Each command has reported a failure to write by now.
     let _ = io::stdout().flush();
     // SAFETY: a null stream stands for all of C's, to which a plugin may have written. `_exit` has
@@ -65,6 +111,10 @@ fn exit(status: Status) -> ! {
 }
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
+    let mut causes =
+        error.chain().filter_map(|cause| match cause.downcast_ref().map(Error::root) {
+            Some(Error::Io(cause)) => Some(cause),
+            _ => cause.downcast_ref::<io::Error>(),
+        });
     causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
 }

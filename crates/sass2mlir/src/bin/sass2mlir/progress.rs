@@ -1,47 +1,45 @@
-//! Shows how far a command has come.
+//! A bar on standard error, where that is a terminal and the work takes a while.
 
-use std::{io::IsTerminal, time::Duration};
+use std::{
+    io::{self, IsTerminal},
+    sync::{LazyLock, Mutex, PoisonError},
+    time::{Duration, Instant},
+};
 
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::session::Session;
+use crate::terminal::is_quiet;
 
-/// A bar on standard error, where that is a terminal and the work takes a while.
-pub struct Progress(Option<ProgressBar>);
+const STEPS: u64 = 1000;
+const PATIENCE: Duration = Duration::from_millis(300);
 
-impl Progress {
-    const STEPS: u64 = 1000;
-    const PATIENCE: Duration = Duration::from_millis(300);
+static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
+/// When the work began, if anybody is looking.
+static START: LazyLock<Option<Instant>> =
+    LazyLock::new(|| (!is_quiet() && io::stderr().is_terminal()).then(Instant::now));
 
-    pub(super) fn new(session: &Session) -> Self {
-        let is_wanted = !session.quiet && std::io::stderr().is_terminal();
-        let style = ProgressStyle::with_template("{elapsed:>4} {wide_bar} {percent:>3}%");
-        let bar = || ProgressBar::with_draw_target(Some(Self::STEPS), ProgressDrawTarget::hidden());
-        Self(style.ok().filter(|_| is_wanted).map(|style| bar().with_style(style)))
-    }
-
-    /// Itself, moved to the share that is `done`.
-    pub(super) fn at(&self, done: f64) -> &Self {
-        if let Some(bar) = &self.0 {
-            if bar.is_hidden() && bar.elapsed() > Self::PATIENCE {
-                bar.set_draw_target(ProgressDrawTarget::stderr());
-            }
-            bar.set_position((done * Self::STEPS as f64) as u64);
-        }
-        self
-    }
-
-    /// Takes the bar off the terminal while `print` runs.
-    pub fn hidden<R>(&self, print: impl FnOnce() -> R) -> R {
-        match &self.0 {
-            Some(bar) => bar.suspend(print),
-            None => print(),
-        }
-    }
+/// Starts the clock.
+pub fn start() {
+    LazyLock::force(&START);
 }
 
-impl Drop for Progress {
-    fn drop(&mut self) {
-        self.0.iter().for_each(ProgressBar::finish_and_clear);
+/// Moves the bar to the share that is `done`, or takes it away if that is all.
+pub fn show(done: f64) {
+    let elapsed = START.map_or(Duration::ZERO, |start| start.elapsed());
+    if elapsed <= PATIENCE || done >= 1.0 {
+        return hide();
     }
+    let style = || ProgressStyle::with_template("{elapsed:>4} {wide_bar} {percent:>3}%");
+    let new =
+        || ProgressBar::new(STEPS).with_style(style().expect("it is valid")).with_elapsed(elapsed);
+    let mut bar = BAR.lock().unwrap_or_else(PoisonError::into_inner);
+    bar.get_or_insert_with(new).set_position((done * STEPS as f64) as u64);
+}
+
+/// Takes the bar off the terminal until the next progress, so that a line can be printed.
+pub fn hide() {
+    BAR.lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .take()
+        .inspect(ProgressBar::finish_and_clear);
 }

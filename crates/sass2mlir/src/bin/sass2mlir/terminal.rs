@@ -1,12 +1,44 @@
 //! Results and messages on their way to the user.
 
 use std::{
+    fmt::Display,
     io::{self, Write},
     path::Path,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use sass_common::printable;
+use sass2mlir::{Error, Observer, about};
+
+use crate::progress;
+
+/// Shows on standard error what the library has to say.
+pub struct Stderr;
+
+impl Observer for Stderr {
+    fn progress(&self, done: f64) {
+        progress::show(done);
+    }
+
+    fn warning(&self, message: &dyn Display) {
+        warn(message);
+    }
+
+    fn error(&self, error: &Error) {
+        say("error", &error.to_string());
+    }
+}
+
+static IS_QUIET: AtomicBool = AtomicBool::new(false);
+
+/// Whether progress is left out.
+pub fn is_quiet() -> bool {
+    IS_QUIET.load(Relaxed)
+}
+
+pub fn set_quiet(quiet: bool) {
+    IS_QUIET.store(quiet, Relaxed);
+}
 
 /// Standard output, whose reader may leave early. The command then goes on unheard, so that its
 /// files are written and its exit code stays true.
@@ -17,7 +49,7 @@ static IS_DIVERTED: AtomicBool = AtomicBool::new(false);
 
 impl Stdout {
     /// Sends all later lines to standard error, so that they do not end up inside an output.
-    pub(super) fn divert() {
+    pub fn divert() {
         IS_DIVERTED.store(true, Relaxed);
     }
 
@@ -34,6 +66,7 @@ impl Stdout {
 impl Write for Stdout {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if IS_DIVERTED.load(Relaxed) {
+            progress::hide();
             return unless_closed(io::stderr().write(bytes), bytes.len());
         }
         unless_closed(Self::named().write(bytes), bytes.len())
@@ -57,6 +90,7 @@ pub struct Named<'a, W>(pub &'a Path, pub W);
 
 impl<W: Write> Write for Named<'_, W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        progress::hide();
         self.1.write(bytes).map_err(|error| about(self.0, &error))
     }
 
@@ -65,23 +99,19 @@ impl<W: Write> Write for Named<'_, W> {
     }
 }
 
-/// `error` with the name of the file that it is about.
-pub fn about(path: &Path, error: &io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("{}: {error}", path.display()))
-}
-
 /// Prints `error` and its causes to standard error as one message.
 pub fn report_error(error: &anyhow::Error) {
     say("error", &format!("{error:#}"));
 }
 
 /// Prints a warning to standard error.
-pub fn warn(message: impl std::fmt::Display) {
+pub fn warn(message: impl Display) {
     say("warning", &message.to_string());
 }
 
 fn say(level: &str, message: &str) {
     let lines: Vec<_> = message.lines().map(printable).collect();
+    progress::hide();
     // With standard error closed there is nowhere left to complain.
     let _ = writeln!(io::stderr(), "{level}: {}", lines.join("\n"));
 }

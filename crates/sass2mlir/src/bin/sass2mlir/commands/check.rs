@@ -1,7 +1,6 @@
 //! `sass2mlir check`.
 
 mod allocators;
-mod engine;
 
 use std::{
     collections::BTreeMap,
@@ -15,11 +14,10 @@ use std::{
 use anyhow::{Context, Result};
 use sass_common::{AtomicFile, inert_json, write_atomically};
 use sass_intercept::{Checks, Findings, Options, Outcome};
+use sass2mlir::{Session, Status, check::Engine};
 use serde::Serialize;
 
-use self::engine::Engine;
 use super::intercept::status_of;
-use crate::session::{Session, Status};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Exits 1 if it found an error, 3 if it found none but could not check \

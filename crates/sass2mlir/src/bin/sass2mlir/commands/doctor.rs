@@ -6,10 +6,11 @@ use std::{fmt, io::Write};
 
 use anyhow::Result;
 use sass_common::{Sm, inert_json, printable};
+use sass2mlir::{Session, Status};
 use serde::Serialize;
 
 use self::driver::{Attribute, Device, Driver};
-use crate::session::{Session, Status, Stdout};
+use crate::terminal::Stdout;
 
 const JSON_VERSION: u32 = 1;
 

@@ -10,8 +10,9 @@ use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 use clap_mangen::Man;
 use sass_common::{folder_of, write_atomically};
+use sass2mlir::Status;
 
-use crate::{Cli, session::Status};
+use crate::Cli;
 
 /// Where each shell looks, under a `share` folder.
 const COMPLETIONS: [(Shell, &str); 3] = [

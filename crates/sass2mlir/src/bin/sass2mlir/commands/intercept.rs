@@ -1,8 +1,5 @@
 //! `sass2mlir intercept`.
 
-mod engine;
-pub(super) mod passes;
-
 use std::{
     ffi::OsString,
     io::{self, Write},
@@ -13,9 +10,9 @@ use std::{
 
 use anyhow::{Result, bail};
 use sass_intercept::{Options, Outcome};
+use sass2mlir::{Session, Status, intercept::Engine};
 
-use self::engine::{Engine, EngineArgs};
-use crate::session::{Session, Status};
+use crate::{arguments::ScannerArgs, terminal::is_quiet};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Exits as COMMAND does, or 2 if it cannot be watched.")]
@@ -38,8 +35,14 @@ pub struct Args {
     /// Judge each image afresh, and store no verdict
     #[arg(long)]
     no_cache: bool,
+    /// Run the passes of this config on each image, after the policy
+    #[arg(long, value_name = "TOML")]
+    config: Option<PathBuf>,
+    /// Load pass plugins from this folder
+    #[arg(long, value_name = "DIR", requires = "config")]
+    passes: Option<PathBuf>,
     #[command(flatten)]
-    engine: EngineArgs,
+    scanner: ScannerArgs,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -78,13 +81,18 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     options.log = args.log;
     options.cache = args.cache;
     options.skip_cache = args.no_cache;
-    let engine = Engine::new(&args.engine, session)?;
+    let engine = Engine::new(
+        session,
+        &args.scanner.criteria(),
+        args.config.as_deref(),
+        args.passes.as_deref(),
+    )?;
     let mut program = Command::new(&args.command[0]);
     program.args(&args.command[1..]);
 
     let Outcome { status, summary, lapse, .. } =
         sass_intercept::run(program, options, Box::new(engine), say)?;
-    if !session.quiet || summary.has_blind_spots() {
+    if !is_quiet() || summary.has_blind_spots() {
         summary.to_string().lines().for_each(say);
     }
     if let Some(lapse) = lapse {

@@ -17,8 +17,7 @@ mod run;
 mod scan;
 
 use anyhow::Result;
-
-use crate::session::{Session, Status};
+use sass2mlir::{Session, Status};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -71,7 +70,7 @@ impl Command {
             Self::Crosscheck(args) => crosscheck::run(args, session),
             Self::Apply(args) => apply::run(args, session),
             Self::Run(args) => run::run(args, session),
-            Self::NewPass(args) => new_pass::run(args, session),
+            Self::NewPass(args) => new_pass::run(args),
             Self::Intercept(args) => intercept::run(args, session),
             Self::Check(args) => check::run(args, session),
             Self::Doctor(args) => doctor::run(args, session),

@@ -9,8 +9,9 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use sass_common::{folder_of, printable};
+use sass2mlir::Status;
 
-use crate::session::{Session, Status};
+use crate::terminal::is_quiet;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -33,7 +34,7 @@ const TEMPLATES: [(&str, &str); 5] = [
 
 macro_rules! sdk {
     ($($path:literal),*) => {
-        &[$((concat!("sdk/", $path), include_str!(concat!("../../../pass-sdk/", $path)))),*]
+        &[$((concat!("sdk/", $path), include_str!(concat!("../../../../../pass-sdk/", $path)))),*]
     };
 }
 
@@ -60,12 +61,12 @@ fn parse_name(name: &str) -> Result<String, &'static str> {
         .ok_or("use lower-case letters, digits and dashes, a letter first")
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Status> {
+pub fn run(args: Args) -> Result<Status> {
     let folder = args.output.unwrap_or_else(|| args.name.clone().into());
     let shown = printable(&folder.to_string_lossy()).into_owned();
     ensure!(fs::symlink_metadata(&folder).is_err(), "{shown}: it exists already");
     create(&folder, &args.name).context(shown.clone())?;
-    if !session.quiet {
+    if !is_quiet() {
         let mut out = io::stdout();
         writeln!(out, "Made the pass {} in {shown}. In that folder:", args.name)?;
         writeln!(out, "  cargo build --release")?;

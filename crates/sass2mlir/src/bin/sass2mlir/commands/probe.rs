@@ -11,8 +11,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 use sass_common::{Sm, write_atomically};
 use sass_isa::Table;
 use sass_probe::{Nvdisasm, Progress, Request};
+use sass2mlir::{Session, Status, table_files};
 
-use crate::session::{Session, Status, Stdout, table_files, warn};
+use crate::terminal::{Stdout, is_quiet, warn};
 
 /// How many of a check's disagreements are printed.
 const EXAMPLES: usize = 10;
@@ -46,7 +47,7 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     for sm in args.sm.iter().map(|sm| Sm::new(sm.number)) {
         match args.check {
             Some(words) => status = status.max(check(&nvdisasm, sm, words, args.seed, session)?),
-            None => update_folder(&nvdisasm, sm, &args, session)?,
+            None => update_folder(&nvdisasm, sm, &args)?,
         }
     }
     Ok(status)
@@ -75,7 +76,7 @@ fn check(
 }
 
 /// Gives `sm` a table in the folder: one that is there and fits, or else a new one of its own.
-fn update_folder(nvdisasm: &Nvdisasm, sm: Sm, args: &Args, session: &Session) -> Result<()> {
+fn update_folder(nvdisasm: &Nvdisasm, sm: Sm, args: &Args) -> Result<()> {
     fs::create_dir_all(&args.out).with_context(|| args.out.display().to_string())?;
     let mut tables = Vec::new();
     for (name, text) in table_files(&args.out)? {
@@ -92,7 +93,7 @@ fn update_folder(nvdisasm: &Nvdisasm, sm: Sm, args: &Args, session: &Session) ->
         }
     }
 
-    let table = learn(nvdisasm, sm, args, session)?;
+    let table = learn(nvdisasm, sm, args)?;
     let (sharers, path) = own.map_or_else(
         || (vec![sm], args.out.join(format!("{sm}.table"))),
         |(old, path)| (old.targets().to_vec(), path),
@@ -114,10 +115,10 @@ fn update_folder(nvdisasm: &Nvdisasm, sm: Sm, args: &Args, session: &Session) ->
     )?)
 }
 
-fn learn(nvdisasm: &Nvdisasm, sm: Sm, args: &Args, session: &Session) -> Result<Table> {
+fn learn(nvdisasm: &Nvdisasm, sm: Sm, args: &Args) -> Result<Table> {
     let style =
         ProgressStyle::with_template("{prefix} {bar:30} {pos}/{len} opcodes, {msg} [{elapsed}]")?;
-    let bar = if session.quiet { ProgressBar::hidden() } else { ProgressBar::new(0) };
+    let bar = if is_quiet() { ProgressBar::hidden() } else { ProgressBar::new(0) };
     let bar = bar.with_style(style).with_prefix(sm.to_string());
     let report = |Progress { words, learnt, opcodes }| {
         bar.set_length(opcodes as u64);

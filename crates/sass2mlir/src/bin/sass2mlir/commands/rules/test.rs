@@ -12,8 +12,9 @@ use anyhow::{Context, Result, bail, ensure};
 use sass_common::{Sm, printable};
 use sass_cubin::Cubin;
 use sass_signatures::{Example, Level, Rule, Rules, Verdict};
+use sass2mlir::{Session, Status, read_file, scan::read_rule_files};
 
-use crate::session::{Session, Status, Stdout, read_file, warn};
+use crate::terminal::{Stdout, warn};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -42,7 +43,7 @@ struct Tally {
 }
 
 pub fn run(args: &Args, session: &Session) -> Result<Status> {
-    let rules = Rules::parse(&super::read_rule_files(&args.paths)?)?;
+    let rules = Rules::parse(&read_rule_files(&args.paths, session)?)?;
     let (mut scans, mut tally) = (BTreeMap::new(), Tally::default());
     for rule in rules.rules() {
         if rule.examples.is_empty() {

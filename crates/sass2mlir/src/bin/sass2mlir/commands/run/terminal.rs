@@ -9,7 +9,7 @@ use sass_common::printable;
 use sass_emulator::{Host, Traced};
 use sass_isa::Register;
 
-use crate::session::Stdout;
+use crate::terminal::Stdout;
 
 #[derive(Default)]
 pub struct Terminal {

@@ -1,0 +1,78 @@
+//! The options that several commands share.
+
+use std::path::PathBuf;
+
+use sass_common::Sm;
+use sass2mlir::{Inputs, scan::Criteria};
+
+/// Which images of the inputs a command takes.
+#[derive(Debug, Default, clap::Args)]
+pub struct InputArgs {
+    /// Take only code for these architectures, such as sm_90 or 'sm_1*'
+    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
+    sm: Vec<String>,
+    /// Take only the code that this GPU would load, such as sm_90
+    #[arg(long, value_name = "SM", conflicts_with = "sm")]
+    gpu: Option<Sm>,
+    #[command(flatten)]
+    limits: LimitArgs,
+}
+
+/// How much one file may cost.
+#[derive(Debug, Default, clap::Args)]
+pub struct LimitArgs {
+    /// Let a file unpack to this much, such as 200G [default: 1 GiB plus 64 times its size]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    pub max_unpacked: Option<u64>,
+}
+
+impl InputArgs {
+    pub fn of(&self, paths: Vec<PathBuf>) -> Inputs {
+        Inputs { paths, sm: self.sm.clone(), gpu: self.gpu, max_unpacked: self.limits.max_unpacked }
+    }
+}
+
+/// What counts as a finding.
+#[derive(Clone, Debug, clap::Args)]
+pub struct ScannerArgs {
+    /// Add the rules in this file, or in the .toml files of this folder
+    #[arg(long, value_name = "PATH")]
+    rules: Vec<PathBuf>,
+    /// Also apply this set of rules, such as memory-model
+    #[arg(long = "ruleset", value_name = "NAME")]
+    rulesets: Vec<String>,
+    /// Accept the findings that this allow-list names
+    #[arg(long, value_name = "FILE")]
+    allow: Vec<PathBuf>,
+}
+
+impl ScannerArgs {
+    pub fn criteria(&self) -> Criteria {
+        let Self { rules, rulesets, allow } = self.clone();
+        Criteria { rules, rulesets, allow }
+    }
+}
+
+fn parse_size(text: &str) -> Result<u64, String> {
+    let upper = text.to_ascii_uppercase();
+    let digits = upper.trim_end_matches(|c: char| !c.is_ascii_digit());
+    let unit = upper[digits.len()..].trim().trim_end_matches("IB").trim_end_matches('B');
+    let power = ["", "K", "M", "G", "T"].iter().position(|known| *known == unit);
+    let size = digits.parse::<u64>().ok().zip(power);
+    size.and_then(|(count, power)| count.checked_mul(1 << (10 * power)))
+        .ok_or_else(|| "write a size such as 4096, 512M or 200G".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_take_binary_units() {
+        for (text, size) in [("4096", 4096), ("2k", 2048), ("3 MiB", 3 << 20), ("200GB", 200 << 30)]
+        {
+            assert_eq!(parse_size(text), Ok(size));
+        }
+        assert!(["", "G", "1.5G", "9X", "99999999999T"].iter().all(|it| parse_size(it).is_err()));
+    }
+}

@@ -1,0 +1,125 @@
+//! `sass2mlir scan`.
+
+use std::{
+    ffi::OsStr,
+    fs::File,
+    io::{self, BufWriter, Write},
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use sass_common::{AtomicFile, decode_text, is_stream, scratch_for};
+use sass2mlir::{
+    Session, Status, read_all, read_file,
+    scan::{self, Options, Report},
+};
+
+use crate::{
+    arguments::{InputArgs, ScannerArgs},
+    terminal::{Named, Stdout},
+};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Files or folders: wheels, archives, libraries, executables, fatbins, cubins; - is standard input
+    #[arg(id = "scanned", required_unless_present = "files_from", value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Also scan the paths in this file, one a line or ended by NUL; - is standard input
+    #[arg(long, value_name = "FILE")]
+    files_from: Option<PathBuf>,
+    /// How to write the report
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+    /// Write the report to this file, whole or not at all
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Call LTO IR and Tile IR unanalysed even where every GPU has a cubin in its place
+    #[arg(long)]
+    strict: bool,
+    /// Compile the PTX that its text does not clear with this ptxas, and scan the result
+    #[arg(long, value_name = "PATH")]
+    ptxas: Option<PathBuf>,
+    #[command(flatten)]
+    scanner: ScannerArgs,
+    #[command(flatten)]
+    inputs: InputArgs,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    #[value(alias = "json-lines")]
+    Jsonl,
+    Sarif,
+}
+
+impl From<Format> for scan::Format {
+    fn from(format: Format) -> Self {
+        match format {
+            Format::Text => Self::Text,
+            Format::Json => Self::Json,
+            Format::Jsonl => Self::JsonLines,
+            Format::Sarif => Self::Sarif,
+        }
+    }
+}
+
+pub fn run(mut args: Args, session: &Session) -> Result<Status> {
+    if let Some(list) = &args.files_from {
+        let listed = read_list(list).with_context(|| list.display().to_string())?;
+        // What makes such a list may have failed, and a scan of nothing must not pass for clean.
+        ensure!(!listed.is_empty(), "{}: the list of files is empty", list.display());
+        listed.iter().for_each(|path| session.protect_searched(path));
+        args.paths.extend(listed);
+    }
+    match &args.output {
+        Some(path) if path.as_os_str() != "-" => scan_into(path, &args, session),
+        _ => scan(&args, session, Stdout),
+    }
+}
+
+fn scan_into(path: &Path, args: &Args, session: &Session) -> Result<Status> {
+    let name = || path.display().to_string();
+    if is_stream(path) {
+        let stream = File::options().append(true).open(path).with_context(name)?;
+        return scan(args, session, Named(path, stream));
+    }
+    AtomicFile::create(path).with_context(name)?;
+    // Until the scan is over the report has no name, or a folder that is scanned would hold it.
+    let mut draft = scratch_for(path).with_context(name)?;
+    let status = scan(args, session, Named(path, &mut draft))?;
+    let mut output = AtomicFile::create(path).with_context(name)?;
+    io::Seek::rewind(&mut draft)?;
+    io::copy(&mut draft, output.file()).and_then(|_| output.commit()).with_context(name)?;
+    Ok(status)
+}
+
+fn scan(args: &Args, session: &Session, output: impl Write) -> Result<Status> {
+    let scanner = args.scanner.criteria().load(session)?;
+    let inputs = args.inputs.of(args.paths.clone());
+    let options = Options { strict: args.strict, ptxas: args.ptxas.clone() };
+    let mut report = Report::new(args.format.into(), scanner.rules(), BufWriter::new(output));
+    let summary = scan::scan(session, &inputs, &scanner, &options, |records| report.add(records))?;
+    report.finish(&summary)?;
+    Ok(Status::from(&summary))
+}
+
+fn read_list(list: &Path) -> Result<Vec<PathBuf>> {
+    let mut bytes =
+        if list == Path::new("-") { read_all(io::stdin(), 0)? } else { read_file(list)? };
+    // Paths need not be text, so only a byte-order mark makes us decode them.
+    if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0xef, 0xbb, 0xbf, ..] = bytes[..] {
+        bytes = decode_text("the list", &bytes)?.into();
+    }
+    let separator = if bytes.contains(&0) { 0 } else { b'\n' };
+    let names = bytes.split(|&byte| byte == separator).map(|name| match name {
+        [name @ .., b'\r'] if separator == b'\n' => name,
+        name => name,
+    });
+    Ok(names
+        .filter(|name| !name.trim_ascii().is_empty())
+        .map(|name| OsStr::from_bytes(name).into())
+        .collect())
+}
