@@ -59,6 +59,12 @@ fn first(mask: Mask) -> usize {
     mask.trailing_zeros() as usize % LANES
 }
 
+/// All ones if `lane` is in `mask`, and else zero.
+#[inline(always)]
+fn spread(mask: Mask, lane: usize) -> u32 {
+    (mask >> lane & 1).wrapping_neg()
+}
+
 /// The lanes that pass `test`.
 #[inline(always)]
 fn lanes_where(test: impl Fn(usize) -> bool) -> Mask {

@@ -48,7 +48,7 @@ pub(crate) struct Step<'a> {
     pub guard: Option<(Source, bool)>,
     pub operations: Vec<Operation<'a>>,
     pub control: Option<Control>,
-    /// How many slots it needs.
+    /// How many slots it needs, with one to spare, so that any result may be taken for a long.
     pub slots: usize,
     pub turns: Turns,
     /// Whether it is a strong access, by which a thread may be waiting for another.
@@ -198,7 +198,7 @@ pub(crate) fn translate<'a>(
         guard: is_guarded.then(|| (source_of(guard.predicate), !guard.negated)),
         operations: translator.operations,
         control,
-        slots: translator.next_slot.into(),
+        slots: usize::from(translator.next_slot) + 1,
         turns,
         is_strong: strong().next().is_some(),
         is_seen_by_grid: strong().any(|it| matches!(it.memory, Memory::Global | Memory::Generic)),

@@ -31,6 +31,8 @@ pub(crate) struct Warp {
     number: u32,
     slots: Vec<Aligned>,
     uniforms: [u32; UNIFORMS],
+    /// Room for the halves of three inputs that are not in slots.
+    spare: [[Aligned; 2]; 3],
     /// Its lanes' stacks, word by word from the top down, as far as they have been written.
     stack: Vec<Lanes>,
     /// The lanes that have not exited, in sets that run together. The last that can run does.
@@ -81,6 +83,7 @@ impl Warp {
             number,
             slots: vec![Aligned::default(); usize::from(FIRST_REGISTER) + program.setup.registers],
             uniforms: [0; _],
+            spare: Default::default(),
             stack: Vec::new(),
             groups: vec![Group::new(live, start)],
             live,
@@ -360,4 +363,20 @@ impl Warp {
     fn slot(&mut self, slot: Slot) -> &mut Lanes {
         &mut self.slots[usize::from(slot)].0
     }
+}
+
+/// As [`Warp::read`], with no copy of a slot. Any other source is spread over `spare`.
+#[inline(always)]
+fn view<'w>(
+    slots: &'w [Aligned],
+    uniforms: &[u32],
+    source: Source,
+    spare: &'w mut Aligned,
+) -> &'w Lanes {
+    spare.0 = match source {
+        Source::Slot(slot) => return &slots[usize::from(slot)].0,
+        Source::Uniform(index) => [uniforms[usize::from(index)]; _],
+        Source::Number(number) => [number; _],
+    };
+    &spare.0
 }

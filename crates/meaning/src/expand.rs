@@ -216,21 +216,9 @@ impl<'a> Expansion<'a> {
         self.condition = self.builder.apply(Primitive::And, &[outer, fails]);
         let otherwise = self.choose(rest)?;
         self.condition = outer;
-        self.select(holds, then, otherwise)
-    }
-
-    /// A list against one value is a choice for each of its elements.
-    fn select(&mut self, holds: NodeId, then: Value, otherwise: Value) -> Result<Value> {
-        match (then, otherwise) {
+        match (&then, &otherwise) {
             (Value::Nothing, _) | (_, Value::Nothing) => Ok(Value::Nothing),
-            (Value::List(list), otherwise) => {
-                let chosen =
-                    list.into_iter().map(|then| self.select(holds, then, otherwise.clone()));
-                chosen.collect::<Result<_>>().map(Value::List)
-            }
-            (then, otherwise) => {
-                self.apply(Primitive::Select, &[then, otherwise, Value::Node(holds)])
-            }
+            _ => self.apply(Primitive::Select, &[then, otherwise, Value::Node(holds)]),
         }
     }
 

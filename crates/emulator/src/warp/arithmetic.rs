@@ -5,9 +5,9 @@ use sass_meaning::{
     float::{Format, Rounding},
 };
 
-use super::Warp;
+use super::{Aligned, Warp, view};
 use crate::{
-    Lanes, Mask, members,
+    Lanes, Mask,
     step::{Slot, Value},
 };
 
@@ -30,9 +30,9 @@ impl Warp {
             ($($width:ident: $($name:ident $(($($setting:ident),*))?),*;)*) => {
                 match (primitive, width) {
                     $($(($name $(($($setting),*))?, $width) => {
-                        self.apply_to_all($name $(($($setting),*))?, $width, inputs, to)
+                        self.apply_to(None, $name $(($($setting),*))?, $width, inputs, to)
                     })*)*
-                    _ => self.apply_to_each(primitive, width, inputs, to, lanes),
+                    _ => self.apply_to_running(lanes, primitive, width, inputs, to),
                 }
             };
         }
@@ -47,59 +47,71 @@ impl Warp {
         }
     }
 
+    /// `lanes` is none for all of them.
     #[inline(always)]
-    fn apply_to_all(&mut self, primitive: Primitive, width: Width, inputs: &[Value; 3], to: Slot) {
-        let (widths, result) = primitive.signature(width);
-        let a = self.halves(inputs[0], widths[0]);
-        let b = self.halves(inputs[1], widths[1]);
-        let c = self.halves(inputs[2], widths[2]);
-        let (mut low, mut high) = ([0; LANES], [0; LANES]);
-        for lane in 0..LANES {
-            let value = primitive.evaluate(width, [join(&a, lane), join(&b, lane), join(&c, lane)]);
-            (low[lane], high[lane]) = (value as u32, (value >> 32) as u32);
-        }
-        self.keep(&[low, high], result, to);
-    }
-
-    /// For what takes long enough to be worth skipping. No collective reads such a result.
-    #[inline(never)]
-    fn apply_to_each(
+    fn apply_to(
         &mut self,
+        lanes: Option<Mask>,
         primitive: Primitive,
         width: Width,
         inputs: &[Value; 3],
         to: Slot,
-        lanes: Mask,
     ) {
         let (widths, result) = primitive.signature(width);
-        let [a, b, c] = [0, 1, 2].map(|nth| self.halves(inputs[nth], widths[nth]));
-        let mut results = [[0; LANES]; 2];
-        for lane in members(lanes) {
-            let value = primitive.evaluate(width, [join(&a, lane), join(&b, lane), join(&c, lane)]);
-            (results[0][lane], results[1][lane]) = (value as u32, (value >> 32) as u32);
+        // An input is a register or an earlier temporary, so it lies before the result.
+        let (earlier, results) = self.slots.split_at_mut(to.into());
+        let [spare_a, spare_b, spare_c] = &mut self.spare;
+        let a = halves(earlier, &self.uniforms, inputs[0], widths[0], spare_a);
+        let b = halves(earlier, &self.uniforms, inputs[1], widths[1], spare_b);
+        let c = halves(earlier, &self.uniforms, inputs[2], widths[2], spare_c);
+        let [Aligned(low), Aligned(high), ..] = results else {
+            unreachable!("a step has a slot to spare")
+        };
+        for lane in 0..LANES {
+            if lanes.is_none_or(|lanes| lanes >> lane & 1 == 1) {
+                let value =
+                    primitive.evaluate(width, [join(a, lane), join(b, lane), join(c, lane)]);
+                low[lane] = value as u32;
+                if result == Width::Long {
+                    high[lane] = (value >> 32) as u32;
+                }
+            }
         }
-        self.keep(&results, result, to);
     }
 
-    #[inline(always)]
-    fn halves(&self, [low, high]: Value, width: Option<Width>) -> [Lanes; 2] {
-        match width {
-            None => [[0; _]; 2],
-            Some(Width::Long) => [self.read(low), self.read(high)],
-            Some(_) => [self.read(low), [0; _]],
-        }
-    }
-
-    #[inline(always)]
-    fn keep(&mut self, [low, high]: &[Lanes; 2], width: Width, to: Slot) {
-        *self.slot(to) = *low;
-        if width == Width::Long {
-            *self.slot(to + 1) = *high;
-        }
+    /// For what takes long enough to be worth skipping. No collective reads such a result.
+    #[inline(never)]
+    fn apply_to_running(
+        &mut self,
+        lanes: Mask,
+        primitive: Primitive,
+        width: Width,
+        inputs: &[Value; 3],
+        to: Slot,
+    ) {
+        self.apply_to(Some(lanes), primitive, width, inputs, to);
     }
 }
 
 #[inline(always)]
-fn join([low, high]: &[Lanes; 2], lane: usize) -> u64 {
+fn halves<'w>(
+    slots: &'w [Aligned],
+    uniforms: &[u32],
+    [low, high]: Value,
+    width: Option<Width>,
+    [first, second]: &'w mut [Aligned; 2],
+) -> [&'w Lanes; 2] {
+    const ZEROS: &Lanes = &[0; _];
+    match width {
+        None => [ZEROS; 2],
+        Some(Width::Long) => {
+            [view(slots, uniforms, low, first), view(slots, uniforms, high, second)]
+        }
+        Some(_) => [view(slots, uniforms, low, first), ZEROS],
+    }
+}
+
+#[inline(always)]
+fn join([low, high]: [&Lanes; 2], lane: usize) -> u64 {
     u64::from(low[lane]) | u64::from(high[lane]) << 32
 }

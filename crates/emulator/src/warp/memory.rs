@@ -5,14 +5,15 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use sass_common::counted;
 use sass_meaning::{LANES, Memory};
 
-use super::{Context, Warp};
+use super::{Context, Warp, view};
 use crate::{
-    BadAccess, Cause, Mask,
+    BadAccess, Cause, Lanes, Mask,
     device::{Buffer, BufferKind, LOCAL_WINDOW, SHARED_WINDOW, WINDOW, word_of},
     driver::TOP_OF_STACK,
     error::Stop,
-    members,
+    first, members,
     program::Bank,
+    spread,
     step::{Access, Slot, Source},
 };
 
@@ -56,11 +57,17 @@ impl Warp {
         context: &Context<'_, '_>,
     ) -> Result<(), Stop> {
         let (lanes, count) = (lanes & self.truths(access.when), access.bytes.div_ceil(4) as Slot);
-        if let Some(indices) = self.shared_words(access, lanes, context) {
+        if let Some((buffer, indices)) = self.whole_words(access, lanes, context) {
             for nth in 0..count {
-                let (words, slot) = (&context.shared[nth.into()..], self.slot(to + nth));
-                for lane in 0..LANES {
-                    slot[lane] = words[indices[lane] as usize];
+                let slot = self.slot(to + nth);
+                match buffer {
+                    Some(buffer) => gather(slot, &buffer.words[nth.into()..], &indices, |word| {
+                        word.load(Relaxed)
+                    }),
+                    None => gather(slot, &context.shared[nth.into()..], &indices, |&word| word),
+                }
+                if lanes != Mask::MAX {
+                    members(!lanes).for_each(|lane| slot[lane] = 0);
                 }
             }
             return Ok(());
@@ -86,11 +93,19 @@ impl Warp {
         context: &mut Context<'_, '_>,
     ) -> Result<(), Stop> {
         let lanes = lanes & self.truths(access.when);
-        if let Some(indices) = self.shared_words(access, lanes, context) {
+        if let Some((buffer, indices)) = self.whole_words(access, lanes, context)
+            && buffer.is_none_or(|buffer| buffer.kind != BufferKind::ReadOnly)
+        {
             for (nth, &source) in words.iter().enumerate() {
                 let values = self.read(source);
-                members(lanes)
-                    .for_each(|lane| context.shared[indices[lane] as usize + nth] = values[lane]);
+                let stores =
+                    members(lanes).map(|lane| (indices[lane] as usize + nth, values[lane]));
+                match buffer {
+                    Some(buffer) => {
+                        stores.for_each(|(index, value)| buffer.words[index].store(value, Relaxed))
+                    }
+                    None => stores.for_each(|(index, value)| context.shared[index] = value),
+                }
             }
             return Ok(());
         }
@@ -151,28 +166,43 @@ impl Warp {
         Ok(words.rev().fold(0, |whole, word| whole << 32 | u64::from(word)))
     }
 
-    /// The index of each lane's first word, where all of the warp soundly accesses whole words of
-    /// shared memory. That is most accesses of a tuned kernel, and is checked for all lanes at once.
+    /// The buffer, or none for shared memory, and the index of each lane's first word in it, where all
+    /// `lanes` soundly access whole words of one. Most accesses do, and are checked at once. The other
+    /// lanes get index zero.
     #[inline(always)]
-    fn shared_words(
-        &self,
+    fn whole_words<'c>(
+        &mut self,
         access: &Access<'_>,
         lanes: Mask,
-        context: &Context<'_, '_>,
-    ) -> Option<crate::Lanes> {
-        if access.memory != Memory::Shared || access.bytes < 4 || lanes != Mask::MAX {
+        context: &Context<'c, '_>,
+    ) -> Option<(Option<&'c Buffer>, Lanes)> {
+        if access.bytes < 4 || lanes == 0 {
             return None;
         }
-        let (mut addresses, allowed) =
-            (self.read(access.address[0]), &context.program.setup.shared);
-        let (mut farthest, mut any_bits) = (0, 0);
-        for address in &mut addresses {
-            farthest = address.wrapping_sub(allowed.start).max(farthest);
-            any_bits |= *address;
-            *address /= 4;
-        }
+        let ([[spare_low, spare_high], ..], leader) = (&mut self.spare, first(lanes));
+        let low = view(&self.slots, &self.uniforms, access.address[0], spare_low);
+        let high = view(&self.slots, &self.uniforms, access.address[1], spare_high);
+        // Offsets count from `base`, in the lower halves of addresses whose upper halves are all alike.
+        let (buffer, base, allowed) = match access.memory {
+            Memory::Shared => (None, 0, context.program.setup.shared.clone()),
+            Memory::Global | Memory::Generic => {
+                let address = u64::from(low[leader]) | u64::from(high[leader]) << 32;
+                let buffer = context.device.holding(address, access.bytes)?;
+                let end = u32::try_from(buffer.address % (1 << 32) + buffer.len).ok()?;
+                (Some(buffer), buffer.address as u32, buffer.address as u32..end)
+            }
+            Memory::Local | Memory::Constant(_) => return None,
+        };
         let last = (allowed.end - allowed.start).checked_sub(access.bytes)?;
-        (farthest <= last && any_bits & (access.bytes - 1) == 0).then_some(addresses)
+        let (mut indices, mut faults) = ([0; LANES], 0);
+        for lane in 0..LANES {
+            let is_outside = low[lane].wrapping_sub(allowed.start) > last;
+            let fault =
+                u32::from(is_outside) | low[lane] & (access.bytes - 1) | high[lane] ^ high[leader];
+            faults |= fault & spread(lanes, lane);
+            indices[lane] = (low[lane].wrapping_sub(base) / 4) & spread(lanes, lane);
+        }
+        (faults == 0).then_some((buffer, indices))
     }
 
     #[inline(always)]
@@ -192,6 +222,14 @@ impl Warp {
         };
         let (shift, mask) = request.part();
         word >> shift & mask
+    }
+}
+
+/// Inlined, this plain loop is taken apart into slower code.
+#[inline(never)]
+fn gather<W>(values: &mut Lanes, words: &[W], indices: &Lanes, read: impl Fn(&W) -> u32) {
+    for (value, &index) in values.iter_mut().zip(indices) {
+        *value = read(&words[index as usize]);
     }
 }
 

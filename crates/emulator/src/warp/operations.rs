@@ -10,8 +10,8 @@ use crate::{
     device::{LOCAL_WINDOW, SHARED_WINDOW},
     driver::{MULTIPROCESSORS, TOP_OF_STACK},
     error::Stop,
-    first, lanes_where, members,
-    step::Operation,
+    first, lanes_where, members, spread,
+    step::{Operation, Source},
 };
 
 impl Warp {
@@ -26,11 +26,13 @@ impl Warp {
             Operation::Apply { primitive, width, ref inputs, to } => {
                 self.apply(primitive, width, inputs, to, lanes)
             }
-            Operation::Write { from, to } if lanes == Mask::MAX => *self.slot(to) = self.read(from),
+            Operation::Write { from: Source::Slot(from), to } if lanes == Mask::MAX => {
+                self.slots.copy_within(usize::from(from)..=from.into(), to.into());
+            }
             Operation::Write { from, to } => {
                 let (new, old) = (self.read(from), self.slot(to));
                 for lane in 0..LANES {
-                    let taken = (lanes >> lane & 1).wrapping_neg();
+                    let taken = spread(lanes, lane);
                     old[lane] = new[lane] & taken | old[lane] & !taken;
                 }
             }

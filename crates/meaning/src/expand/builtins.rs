@@ -4,7 +4,8 @@ use sass_isa::OperandKind;
 
 use super::{Expansion, Result, Unknown, Value, mistake, truth};
 use crate::{
-    Action, Element, MatrixProduct, Memory, Named, Node, NodeId, Primitive, Width, float::Format,
+    Access, Action, Element, MatrixProduct, Memory, Named, Node, NodeId, Primitive, Width,
+    float::Format,
 };
 
 impl Expansion<'_> {
@@ -94,12 +95,17 @@ impl Expansion<'_> {
             }
             ("address", []) => Value::Node(self.address(index)?),
             ("bytes", []) => Value::Literal(self.described(index)?.bytes.into()),
-            ("load", part) => {
-                let access = self.access(index, part)?;
+            ("load", []) => {
+                let access = self.access(index, &[])?;
                 list(self.load(access))
             }
-            ("store", [value, part @ ..]) => {
-                let access = self.access(index, part)?;
+            ("load_if", [wanted, part @ ..]) => {
+                let (access, wanted) = (self.access(index, part)?, self.node(wanted, Width::Bit)?);
+                let when = self.builder.apply(Primitive::And, &[access.when, wanted]);
+                list(self.load(Access { when, ..access }))
+            }
+            ("store", [value]) => {
+                let access = self.access(index, &[])?;
                 self.store(access, value)?;
                 Value::Nothing
             }
