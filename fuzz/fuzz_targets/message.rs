@@ -1,7 +1,7 @@
 //! A message between the shim and the command is written as the bytes that it was read from.
 #![no_main]
 
-use sass_shim::protocol::{Answer, Notice, Order, Wire};
+use sass_protocol::{Answer, Notice, Order, Wire};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     echo::<Notice>(bytes);

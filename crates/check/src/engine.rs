@@ -4,12 +4,10 @@ use std::collections::BTreeSet;
 
 use sass_common::Source;
 use sass_cubin::Cubin;
-use sass_intercept::{Checks, Memory, Rewritten, Scan};
+use sass_intercept::{Rewritten, Scan, passes};
 use sass_isa::Catalog;
-use sass_rewrite::Pipeline;
+use sass_rewrite::{Memory, Pipeline};
 use sass_signatures::Rules;
-
-use crate::{Result, intercept::passes};
 
 /// Adds the checks to each cubin.
 pub struct Engine {
@@ -18,13 +16,11 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// One that adds these `checks`.
-    pub fn new(checks: Checks, catalog: &'static Catalog) -> Result<Self> {
-        let uninitialized = checks == Checks::AlsoUninitialized;
+    pub fn new(uninitialized: bool, catalog: &'static Catalog) -> Self {
         let config =
             format!("[[pass]]\nname = 'bounds'\nmode = 'apply'\nuninitialized = {uninitialized}");
-        let pipeline = Pipeline::new(&Source::decode("check", config.as_bytes())?, None)?;
-        Ok(Self { catalog, pipeline })
+        let config = Source { name: "check".into(), text: config };
+        Self { catalog, pipeline: Pipeline::new(&config, None).expect("the pass is built in") }
     }
 }
 
@@ -53,7 +49,7 @@ impl sass_intercept::Engine for Engine {
         }
         let (mut rewritten, findings) =
             passes::run(&self.pipeline, &cubin, self.catalog, &Rules::default(), memory)?;
-        let partly_checked = &mut rewritten.report.partly_checked;
+        let partly_checked = &mut rewritten.report.partly_covered;
         partly_checked.extend(findings.into_iter().map(|it| (it.function, it.message)));
         passes::blame_callers(&cubin, partly_checked);
         Ok(rewritten)

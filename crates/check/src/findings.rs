@@ -6,9 +6,8 @@ use std::collections::BTreeSet;
 
 use sass_common::{ByteOffset, demangle};
 use sass_pass_sdk::ledger::{self, Allocator, Fault, attempt};
+use sass_rewrite::Site;
 use serde::Serialize;
-
-use crate::Site;
 
 /// The findings of a run. It displays as text for the user.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -159,7 +158,7 @@ impl Findings {
     }
 
     /// Notes why faults of process `pid` may have gone unseen.
-    pub fn add_gap(&mut self, pid: u32, reason: &str) {
+    pub(crate) fn add_gap(&mut self, pid: u32, reason: &str) {
         let gap = Gap { pid, reason: reason.to_owned() };
         if !self.gaps.contains(&gap) {
             self.gaps.push(gap);

@@ -6,16 +6,19 @@ mod room;
 use std::{collections::HashMap, io, ops::Range, sync::Mutex};
 
 use blake3::Hash;
-use sass_pass_sdk::ledger::Fault;
-use sass_shim::protocol::Order;
+use sass_protocol::Order;
+use sass_rewrite::Counter;
 
-pub use self::borrower::{Borrower, Placement};
+pub use self::borrower::Borrower;
 use self::room::Room;
-use crate::{Counter, Sites, conversation::Conversation, counts, lock, server::Server};
+use crate::{Sites, Tool, conversation::Conversation, counts, journal::Journal, lock::lock};
 
-/// The memory that each process has lent, by its token.
-#[derive(Default)]
-pub struct Arenas(Mutex<HashMap<u64, Arena>>);
+/// The memory that each process has lent.
+pub struct Arenas {
+    by_token: Mutex<HashMap<u64, Arena>>,
+    /// How much of each a tool keeps for itself, if there is one.
+    tool_bytes: Option<u64>,
+}
 
 /// Nothing is given back: the counts of an unloaded image are still to be read.
 struct Arena {
@@ -30,41 +33,35 @@ struct Arena {
 }
 
 impl Arenas {
-    /// Logs the faults in `records`.
-    pub fn take_faults(&self, token: u64, records: &[u8], server: &Server) {
-        let arenas = lock(&self.0);
-        let Some(Arena { pid, sites, .. }) = arenas.get(&token) else { return };
-        for fault in records.as_chunks().0.iter().filter_map(Fault::read) {
-            let found = sites.values().flatten().find_map(|Sites { function, sites }| {
-                Some((function, sites.iter().find(|site| site.address == fault.site)?))
-            });
-            server.journal.found(|findings| match found {
-                Some((function, site)) => findings.add_fault(*pid, function, site, &fault),
-                None => findings.add_gap(*pid, "something has written over the ledger"),
-            });
+    pub fn new(tool: Option<&dyn Tool>) -> Self {
+        Self { by_token: Mutex::default(), tool_bytes: tool.map(Tool::own_bytes) }
+    }
+
+    /// Gives `tool` the records that kernels have left in one arena.
+    pub fn deliver(&self, token: u64, records: &[u8], tool: &dyn Tool) {
+        if let Some(Arena { pid, sites, .. }) = lock(&self.by_token).get(&token) {
+            tool.records(*pid, records, &Vec::from_iter(sites.values().flatten()));
         }
     }
 
     /// Reads the counts of a process that is ending, and logs them.
-    pub fn collect(&self, token: u64, server: &Server, shim: &Conversation) -> io::Result<()> {
+    pub fn collect(&self, token: u64, journal: &Journal, shim: &Conversation) -> io::Result<()> {
         let counted =
             |arena: &Arena| (!arena.counters.is_empty()).then(|| arena.room.end() - arena.address);
-        let length = lock(&self.0).get(&token).and_then(counted);
+        let length = lock(&self.by_token).get(&token).and_then(counted);
         let read = |length| shim.ask_for_bytes(&Order::ReadMemory { length });
         let memory = length.map_or(Ok(Ok(Vec::new())), read)?;
-        let Some(arena) = lock(&self.0).remove(&token) else { return Ok(()) };
+        let Some(arena) = lock(&self.by_token).remove(&token) else { return Ok(()) };
         match memory {
             Ok(memory) => {
                 for ((load, function), counts) in
                     counts::read(&arena.counters, arena.address, &memory)
                 {
-                    server.journal.counted(arena.pid, load, function, &counts);
+                    journal.counted(arena.pid, load, function, &counts);
                 }
             }
             Err(status) => {
-                server
-                    .journal
-                    .results_lost(arena.pid, &format!("reading them gave error {status}"));
+                journal.results_lost(arena.pid, &format!("reading them gave error {status}"));
             }
         }
         Ok(())
@@ -72,6 +69,6 @@ impl Arenas {
 
     /// The processes whose results were never read.
     pub fn abandoned(&self) -> Vec<u32> {
-        lock(&self.0).drain().map(|(_, arena)| arena.pid).collect()
+        lock(&self.by_token).drain().map(|(_, arena)| arena.pid).collect()
     }
 }

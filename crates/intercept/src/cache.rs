@@ -16,7 +16,7 @@ use std::{
 use blake3::Hash;
 use sass_common::write_atomically;
 
-use crate::{Error, examination::Examination, folder, lock};
+use crate::{Error, examination::Examination, folder, lock::lock};
 
 /// Past this many bytes, the entries that were used longest ago go.
 const CAPACITY: u64 = 2 << 30;

@@ -14,7 +14,7 @@ use crate::{
     Error, Say,
     examination::Verdict,
     lines::{self, Lines},
-    lock,
+    lock::lock,
 };
 
 const MANIFEST: &str = "manifest.jsonl";

@@ -2,9 +2,9 @@
 
 use std::{io, sync::Mutex};
 
-use sass_shim::protocol::{Answer, Channel, Order, Status};
+use sass_protocol::{Answer, Channel, Order, Status};
 
-use crate::lock;
+use crate::lock::lock;
 
 /// The lock lets the threads of a pass ask for device memory.
 pub struct Conversation(Mutex<Channel>);

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use sass_common::ByteOffset;
+use sass_rewrite::Counter;
 use serde::Serialize;
-
-use crate::Counter;
 
 /// What the threads of one function executed, in one process.
 #[derive(Default, Serialize)]

@@ -2,19 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sass_common::{ByteOffset, Sm};
+use sass_common::Sm;
 use sass_cubin::{Cubin, FunctionKind};
+use sass_rewrite::{Counter, Memory, Site};
 use sass_scan::Finding;
 use serde::{Deserialize, Serialize};
-
-/// The device memory of the process that is loading.
-pub trait Memory: Sync {
-    /// Reserves that many zeroed bytes, and gives their address.
-    fn reserve(&self, size: usize) -> Option<u64>;
-
-    /// The address of its ledger of allocations, under `check`.
-    fn ledger(&self) -> Option<u64>;
-}
 
 /// Scans and rewrites single cubins. Errors are sentences for the user.
 pub trait Engine: Send + Sync {
@@ -90,18 +82,6 @@ pub struct Sites {
     pub sites: Vec<Site>,
 }
 
-/// One of [`Sites`].
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Site {
-    /// The lower half of the device address by which faults name it.
-    pub address: u32,
-    /// Where it was before the rewrite.
-    pub offset: ByteOffset,
-    /// Its file and line, if the cubin tells.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub source: Option<(String, u32)>,
-}
-
 /// What a pipeline did, by function.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PassReport {
@@ -113,19 +93,6 @@ pub struct PassReport {
     pub failure: Option<String>,
     /// The passes' own findings, a line each.
     pub findings: Vec<String>,
-    /// Under `check`, the functions with accesses that it does not follow, each with which.
-    pub partly_checked: BTreeMap<String, String>,
-}
-
-/// A 64-bit count of the threads that entered a block.
-#[derive(Clone, Debug)]
-pub struct Counter {
-    /// The function that holds the block.
-    pub function: String,
-    /// Where the block was before the rewrite.
-    pub offset: ByteOffset,
-    /// The device address of the count.
-    pub address: u64,
-    /// How often each mnemonic stands in the block.
-    pub opcodes: Vec<(String, u32)>,
+    /// The functions that a [`Tool`](crate::Tool) covers only in part, each with what it leaves out.
+    pub partly_covered: BTreeMap<String, String>,
 }

@@ -1,11 +1,12 @@
 //! Scans one cubin, and changes it as the policy and the passes ask.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, ops::Range};
 
+use sass_rewrite::Memory;
 use sass_signatures::Level;
 use serde::{Deserialize, Serialize};
 
-use crate::{Engine, Memory, PassReport, Policy, Scan, Watches, arenas::Placement};
+use crate::{Engine, PassReport, Policy, Scan, Sites, Watches};
 
 /// Neutralizing a kernel can leave its callee unreached, and so a match of its own.
 const MOST_ROUNDS: usize = 4;
@@ -19,11 +20,19 @@ pub struct Examination {
     /// Why an enforcing policy must not load it, whatever is allowed.
     pub objection: Option<String>,
     pub passes: PassReport,
-    /// The addresses in the replacement, under `check`.
+    /// The addresses in the replacement, for a tool's code.
     pub placement: Option<Placement>,
     /// What the driver gets in its place.
     #[serde(skip)]
     pub replacement: Option<Vec<u8>>,
+}
+
+/// The device addresses that a tool's code holds. It can run in any process that has them to give.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Placement {
+    pub ledger: u64,
+    pub parts: Vec<Range<u64>>,
+    pub sites: Vec<Sites>,
 }
 
 impl Examination {

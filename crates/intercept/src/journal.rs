@@ -8,18 +8,18 @@ use std::{
 
 use blake3::Hash;
 use sass_common::{Sm, demangle, printable};
+use sass_protocol::Status;
 use sass_scan::Finding;
-use sass_shim::protocol::Status;
 use sass_signatures::Level;
 use serde::Serialize;
 
 use crate::{
-    Error, Findings, Options, Policy, Say, Summary,
+    Error, Options, Policy, Say, Summary, Tool,
     counts::Counts,
     examination::{Examination, Verdict},
     lines::Lines,
     load::{Action, Judged, Load, verdict_of},
-    lock,
+    lock::lock,
 };
 
 /// A line of the log. Fields may be added; none may go or change its meaning.
@@ -98,7 +98,7 @@ enum LaunchAction {
 pub struct Journal {
     log: Option<Lines>,
     say: Say,
-    is_checking: bool,
+    tool: Option<Arc<dyn Tool>>,
     state: Mutex<State>,
 }
 
@@ -140,7 +140,7 @@ impl Journal {
     ) -> Result<Self, Error> {
         let log = options.log.as_deref().map(|path| Lines::open(path, say)).transpose()?;
         let state = State { summary: Summary::new(has_passes), ..State::default() };
-        let this = Self { log, say, is_checking: options.checks.is_some(), state: state.into() };
+        let this = Self { log, say, tool: options.tool.clone(), state: state.into() };
         // Not its arguments, which may hold secrets.
         let program = program.get_program().to_string_lossy();
         this.log(Event::Start { program: &program, policy: options.policy });
@@ -187,8 +187,8 @@ impl Journal {
         for Finding { level, demangled, rule, message, .. } in &scan.findings {
             self.say_once(state, format!("{level} {demangled} — {rule}: {message}"));
         }
-        // `check` lists the kernels that this comes to matter for.
-        if let Some(reason) = gaps.first().filter(|_| !self.is_checking) {
+        // A tool lists the kernels that this comes to matter for.
+        if let Some(reason) = gaps.first().filter(|_| self.tool.is_none()) {
             self.say_once(state, format!("{} is unanalysed: {reason}", short(image)));
         }
         for message in &passes.findings {
@@ -234,7 +234,7 @@ impl Journal {
     pub fn rewrite_rejected(&self, pid: u32, image: Option<&str>, status: Status) {
         let reason =
             format!("the driver did not load {} as rewritten (error {status})", short(image));
-        self.found(|findings| findings.add_gap(pid, &reason));
+        self.tool.iter().for_each(|tool| tool.gap(pid, &reason));
     }
 
     pub fn launched(
@@ -295,7 +295,7 @@ impl Journal {
     ) {
         let why = "its code was loaded out of our sight, or is no readable cubin";
         state.summary.blind_spots += 1;
-        state.summary.findings.add_unchecked(kernel, why);
+        self.tool.iter().for_each(|tool| tool.uncovered(kernel, why));
         let action = if blocked { LaunchAction::Blocked } else { LaunchAction::Launched };
         self.log(Event::BlindSpot { pid, call, kernel, action });
         if blocked {
@@ -320,10 +320,10 @@ impl Journal {
         let refusal = reports().find_map(|it| it.refused.get(kernel).or(it.failure.as_ref()));
         let refusal = refusal.or(loaded.reverted.as_ref());
         if let Some(reason) = refusal {
-            summary.findings.add_unchecked(Some(kernel), reason);
+            self.tool.iter().for_each(|tool| tool.uncovered(Some(kernel), reason));
             summary.not_rewritten.insert((kernel.to_owned(), reason.clone()));
-        } else if let Some(reason) = reports().find_map(|it| it.partly_checked.get(kernel)) {
-            summary.findings.add_partly_checked(kernel, reason);
+        } else if let Some(reason) = reports().find_map(|it| it.partly_covered.get(kernel)) {
+            self.tool.iter().for_each(|tool| tool.partly_covered(kernel, reason));
         }
         if is_first && is_changed && refusal.is_none() {
             *rewritten += 1;
@@ -344,15 +344,10 @@ impl Journal {
         self.log(Event::Counts { pid, image, kernel, counts });
     }
 
-    /// Adds to what `check` reports.
-    pub fn found(&self, add: impl FnOnce(&mut Findings)) {
-        add(&mut lock(&self.state).summary.findings);
-    }
-
     /// Records that a process's counts or faults did not come back.
     pub fn results_lost(&self, pid: u32, reason: &str) {
-        if self.is_checking {
-            self.found(|it| it.add_gap(pid, &format!("faults may be missing, since {reason}")));
+        if let Some(tool) = &self.tool {
+            tool.gap(pid, &format!("faults may be missing, since {reason}"));
         } else if self
             .say_once(&mut lock(&self.state), format!("process {pid} gave no counts: {reason}"))
         {

@@ -1,61 +1,63 @@
-//! One load, from the image's arrival to the driver's answer.
+//! Takes a load from the image's arrival to the driver's answer.
 
 use std::{
     borrow::Cow,
-    io,
+    env, fs, io,
+    os::unix::fs::MetadataExt,
     panic::{self, AssertUnwindSafe},
-    sync::Arc,
 };
 
 use blake3::Hash;
-use sass_common::Sm;
 use sass_container::{Entry, Fatbin, Problem};
-use sass_shim::protocol::{Answer, NO_BINARY_FOR_GPU, NOT_PERMITTED, Order, SUCCESS, Status};
-use serde::Serialize;
+use sass_protocol::{Answer, NO_BINARY_FOR_GPU, NOT_PERMITTED, Order, SUCCESS, Status};
 
 use crate::{
-    Policy,
-    arenas::Borrower,
-    capture::Description,
+    Engine, Options, Policy,
+    arenas::{Arenas, Borrower},
+    cache::Cache,
+    capture::{Capture, Description},
     conversation::Conversation,
-    examination::{Examination, Verdict},
-    selection::{Destination, Form, Obstacle, Part, Selection},
-    server::Server,
+    examination::Examination,
+    journal::Journal,
+    load::{Action, Judged, Load, verdict_of},
+    selection::{Form, Obstacle, Part, Selection},
 };
 
-/// A load call of the program's.
-pub struct Load<'a> {
-    /// Its number in this run.
-    pub number: u64,
-    pub pid: u32,
-    pub call: String,
-    pub path: Option<String>,
-    pub destination: Destination,
-    /// None if the shim could not read it.
-    pub image: Option<Cow<'a, [u8]>>,
+/// What all the loads of a run share.
+pub struct Judge {
+    pub options: Options,
+    engine: Box<dyn Engine>,
+    /// Of all that an examination depends on, but the cubin.
+    fingerprint: [u8; 32],
+    pub cache: Cache,
+    capture: Option<Capture>,
+    pub journal: Journal,
+    pub arenas: Arenas,
 }
 
-/// A cubin of a load, or something that stood in the way of one, with what is known of it.
-pub struct Judged {
-    /// Equal for two that were judged alike.
-    pub key: Hash,
-    pub sm: Option<Sm>,
-    pub was_cached: bool,
-    is_changed: bool,
-    pub examination: Arc<Examination>,
+impl Judge {
+    pub fn new(
+        options: Options,
+        engine: Box<dyn Engine>,
+        cache: Cache,
+        capture: Option<Capture>,
+        journal: Journal,
+    ) -> Self {
+        let fingerprint = fingerprint(&options, &*engine);
+        let arenas = Arenas::new(options.tool.as_deref());
+        Self { options, engine, fingerprint, cache, capture, journal, arenas }
+    }
 }
 
-/// What became of a load.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Action {
-    /// The driver got the code unchanged.
-    Loaded,
-    Neutralized,
-    Rewritten,
-    Refused,
-    /// It failed as it would have without us.
-    Failed,
+fn fingerprint(Options { policy, tool, .. }: &Options, engine: &dyn Engine) -> [u8; 32] {
+    let mut hasher = blake3::Hasher::new_keyed(&engine.fingerprint());
+    hasher.update(&[policy.enforces(), policy.neutralizes(), tool.is_some()].map(u8::from));
+    hasher.update(env!("CARGO_PKG_VERSION").as_bytes());
+    // Builds between two releases share a version number.
+    if let Ok(build) = env::current_exe().and_then(fs::metadata) {
+        hasher.update(&build.size().to_le_bytes()).update(&build.mtime().to_le_bytes());
+    }
+    hasher.finalize().into()
 }
 
 enum Decision {
@@ -70,7 +72,7 @@ enum Decision {
 
 impl Load<'_> {
     /// Judges the image and has the shim act on that. Returns what the program is to get.
-    pub fn serve(&self, server: &Server, shim: &Conversation) -> io::Result<Status> {
+    pub fn serve(&self, judge: &Judge, shim: &Conversation) -> io::Result<Status> {
         let image = self.image.as_deref().map(|bytes| (bytes, blake3::hash(bytes)));
         let hash = image.map(|(_, hash)| hash.to_hex());
         let hash = hash.as_deref();
@@ -79,12 +81,12 @@ impl Load<'_> {
             None => Selection::obstructed("it declares a size that its memory does not have"),
         };
         let (entries, mut judged): (Vec<_>, Vec<_>) =
-            parts.iter().map(|part| judge(part, self, server, shim)).unzip();
+            parts.iter().map(|part| judge_part(part, self, judge, shim)).unzip();
         judged.extend(obstacles.iter().map(|obstacle| Judged::of_obstacle(obstacle, hash)));
-        server.journal.judged(self, hash, &judged);
-        self.capture(server, hash, &parts, &judged);
+        judge.journal.judged(self, hash, &judged);
+        self.capture(judge, hash, &parts, &judged);
 
-        let decision = self.decide(server, &parts, entries, &obstacles, &judged);
+        let decision = self.decide(judge, &parts, entries, &obstacles, &judged);
         let (replacement, action, reason) = match decision {
             Decision::Forward => (None, Action::Loaded, None),
             Decision::Revert(why) => {
@@ -92,7 +94,7 @@ impl Load<'_> {
             }
             Decision::Replace(bytes) => (Some(bytes), action_of(&judged), None),
             Decision::Refuse(reason) => {
-                server.journal.loaded(
+                judge.journal.loaded(
                     self,
                     hash,
                     Action::Refused,
@@ -102,36 +104,36 @@ impl Load<'_> {
                 return Ok(NOT_PERMITTED);
             }
             Decision::Fail(status) => {
-                server.journal.loaded(self, hash, Action::Failed, Some(status), None);
+                judge.journal.loaded(self, hash, Action::Failed, Some(status), None);
                 return Ok(status);
             }
         };
-        let status = self.order_load(server, shim, replacement, &judged);
+        let status = self.order_load(judge, shim, replacement, &judged);
         let result = status.as_ref().ok().copied();
         if let (Action::Rewritten, Some(status @ 1..)) = (action, result) {
-            server.journal.rewrite_rejected(self.pid, hash, status);
+            judge.journal.rewrite_rejected(self.pid, hash, status);
         }
         let action = if result == Some(SUCCESS) { action } else { Action::Failed };
-        server.journal.loaded(self, hash, action, result, reason.as_deref());
+        judge.journal.loaded(self, hash, action, result, reason.as_deref());
         status
     }
 
     fn decide(
         &self,
-        server: &Server,
+        judge: &Judge,
         parts: &[Part],
         entries: Vec<Result<Entry, Problem>>,
         obstacles: &[Obstacle],
         judged: &[Judged],
     ) -> Decision {
         let examinations = || judged.iter().map(|it| &it.examination);
-        let enforces = server.options.policy.enforces();
+        let enforces = judge.options.policy.enforces();
         if enforces {
             if let Some(objection) = examinations().find_map(|it| it.objection.clone()) {
                 return Decision::Refuse(objection);
             }
             if let Some(gap) = examinations().find_map(|it| it.gaps().next())
-                && !server.options.allow_incomplete
+                && !judge.options.allow_incomplete
             {
                 let linker_error = obstacles.iter().find_map(|obstacle| obstacle.status);
                 return linker_error.map_or_else(|| Decision::Refuse(gap), Decision::Fail);
@@ -177,14 +179,14 @@ impl Load<'_> {
 
     fn order_load(
         &self,
-        server: &Server,
+        judge: &Judge,
         shim: &Conversation,
         replacement: Option<Vec<u8>>,
         judged: &[Judged],
     ) -> io::Result<Status> {
         let examinations = || judged.iter().map(|it| &it.examination);
         let flagged = examinations().flat_map(|it| &it.scan.findings).map(|it| it.function.clone());
-        let blocks = server.options.policy == Policy::Block;
+        let blocks = judge.options.policy == Policy::Block;
         let blocked = examinations().filter(|_| blocks).flat_map(|it| it.neutralized.clone());
         let order = Order::Load {
             load: self.number,
@@ -200,8 +202,8 @@ impl Load<'_> {
     }
 
     /// Stores the image as the program gave it, and each cubin that was compiled from it.
-    fn capture(&self, server: &Server, hash: Option<&str>, parts: &[Part], judged: &[Judged]) {
-        let (Some(capture), Some(bytes), Some(image)) = (&server.capture, &self.image, hash) else {
+    fn capture(&self, judge: &Judge, hash: Option<&str>, parts: &[Part], judged: &[Judged]) {
+        let (Some(capture), Some(bytes), Some(image)) = (&judge.capture, &self.image, hash) else {
             return;
         };
         capture.store(bytes, &self.describe(image, Form::of(bytes), judged));
@@ -232,19 +234,6 @@ impl Load<'_> {
     }
 }
 
-impl Judged {
-    fn of_obstacle(obstacle: &Obstacle, image: Option<&str>) -> Self {
-        let key = blake3::hash(format!("{image:?} {}", obstacle.reason).as_bytes());
-        let examination = Examination::unanalysed(&obstacle.reason).into();
-        Self { key, sm: None, was_cached: false, is_changed: false, examination }
-    }
-}
-
-/// None where there was nothing to judge.
-pub fn verdict_of<'a>(examinations: impl Iterator<Item = &'a Arc<Examination>>) -> Option<Verdict> {
-    examinations.map(|examination| examination.verdict()).max()
-}
-
 fn action_of(judged: &[Judged]) -> Action {
     if judged.iter().any(|it| !it.examination.neutralized.is_empty()) {
         Action::Neutralized
@@ -256,26 +245,26 @@ fn action_of(judged: &[Judged]) -> Action {
 }
 
 /// Examines `part`, or finds that done. Returns the entry that the driver is to get for it.
-fn judge(
+fn judge_part(
     part: &Part,
     load: &Load,
-    server: &Server,
+    judge: &Judge,
     shim: &Conversation,
 ) -> (Result<Entry, Problem>, Judged) {
     let key =
-        blake3::keyed_hash(&server.fingerprint, part.hash.as_ref().map_or(&[], Hash::as_slice));
-    let _turn = server.cache.turn(&key);
-    let borrower = || Borrower::new(server, shim, load, key);
+        blake3::keyed_hash(&judge.fingerprint, part.hash.as_ref().map_or(&[], Hash::as_slice));
+    let _turn = judge.cache.turn(&key);
+    let borrower = || Borrower::new(&judge.arenas, &judge.journal, shim, load, key);
     let fits = |it: &Examination| it.placement.as_ref().is_none_or(|it| borrower().reclaim(it));
-    let cached = server.cache.get(&key).filter(fits);
+    let cached = judge.cache.get(&key).filter(fits);
     let was_cached = cached.is_some();
     let mut examination = cached.unwrap_or_else(|| {
         let borrower = borrower();
-        let examination = examine(&part.entry, server, &borrower);
+        let examination = examine(&part.entry, judge, &borrower);
         // The addresses of counters hold for one process, and a failure may not come again.
         let is_placed = examination.placement.is_some() && borrower.is_satisfied();
         if (is_placed || !borrower.has_asked()) && examination.scan.unanalysed.is_empty() {
-            server.cache.put(&key, &examination);
+            judge.cache.put(&key, &examination);
         }
         examination
     });
@@ -291,12 +280,12 @@ fn judge(
     (entry, Judged { key, sm, was_cached, is_changed, examination: examination.into() })
 }
 
-fn examine(entry: &Entry, server: &Server, borrower: &Borrower) -> Examination {
+fn examine(entry: &Entry, judge: &Judge, borrower: &Borrower) -> Examination {
     let cubin = match entry.load() {
         Ok(cubin) => cubin,
         Err(problem) => return Examination::unanalysed(problem),
     };
-    let work = || Examination::of(&cubin, server.options.policy, &*server.engine, borrower);
+    let work = || Examination::of(&cubin, judge.options.policy, &*judge.engine, borrower);
     match panic::catch_unwind(AssertUnwindSafe(work)) {
         Ok((examination, watches)) => {
             Examination { placement: borrower.finish(watches), ..examination }

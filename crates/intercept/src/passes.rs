@@ -3,23 +3,11 @@
 use std::collections::BTreeMap;
 
 use sass_cubin::{Cubin, FunctionKind};
-use sass_intercept::{Counter, Memory, PassReport, Rewritten, Site, Sites, Watches};
 use sass_isa::Catalog;
-use sass_rewrite::{Environment, Event, EventKind, Pipeline};
+use sass_rewrite::{Environment, Event, EventKind, Memory, Pipeline, Site};
 use sass_signatures::Rules;
 
-/// The loading process's memory, as passes see it.
-struct Lent<'a>(&'a dyn Memory);
-
-impl sass_rewrite::Memory for Lent<'_> {
-    fn reserve(&self, bytes: usize) -> Option<u64> {
-        self.0.reserve(bytes)
-    }
-
-    fn ledger(&self) -> Option<u64> {
-        self.0.ledger()
-    }
-}
+use crate::engine::{PassReport, Rewritten, Sites, Watches};
 
 /// What `pipeline` makes of `cubin`, and the passes' own findings, which the report does not hold.
 pub fn run(
@@ -29,7 +17,7 @@ pub fn run(
     rules: &Rules,
     memory: &dyn Memory,
 ) -> Result<(Rewritten, Vec<Event>), String> {
-    let environment = Environment { catalog, rules, memory: Some(&Lent(memory)), keep: None };
+    let environment = Environment { catalog, rules, memory: Some(memory), keep: None };
     let outcome = pipeline.run(cubin.bytes(), &environment).map_err(|error| error.to_string())?;
     let (mut report, mut findings) = (PassReport::default(), Vec::new());
     for event in outcome.events {
@@ -43,14 +31,7 @@ pub fn run(
         }
     }
     blame_callers(cubin, &mut report.refused);
-    let sites = sites_of(cubin, &outcome.sites);
-    let counters = outcome.counters.into_iter().map(|it| Counter {
-        function: it.function,
-        offset: it.offset,
-        address: it.address,
-        opcodes: it.opcodes,
-    });
-    let watches = Watches { counters: counters.collect(), sites };
+    let watches = Watches { counters: outcome.counters, sites: sites_of(cubin, &outcome.sites) };
     Ok((Rewritten { cubin: outcome.cubin, report, watches }, findings))
 }
 
@@ -65,17 +46,10 @@ pub fn blame_callers(cubin: &Cubin, reasons: &mut BTreeMap<String, String>) {
     }
 }
 
-fn sites_of(cubin: &Cubin, sites: &[sass_rewrite::Site]) -> Vec<Sites> {
-    let of_function = |sites: &[sass_rewrite::Site]| {
+fn sites_of(cubin: &Cubin, sites: &[Site]) -> Vec<Sites> {
+    let of_function = |sites: &[Site]| {
         let function = cubin.function(sites.first()?.function)?;
-        let site = |&sass_rewrite::Site { address, offset, .. }| {
-            let source = function.source_location(offset).map(|it| (it.file.to_owned(), it.line));
-            Site { address: address as u32, offset, source }
-        };
-        Some(Sites {
-            function: function.name().to_owned(),
-            sites: sites.iter().map(site).collect(),
-        })
+        Some(Sites { function: function.name().to_owned(), sites: sites.to_vec() })
     };
     sites.chunk_by(|a, b| a.function == b.function).filter_map(of_function).collect()
 }

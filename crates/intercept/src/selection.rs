@@ -6,9 +6,7 @@ use blake3::Hash;
 use sass_common::Sm;
 use sass_container::{Entry, Fatbin, ImageKind};
 use sass_cubin::{Cubin, Header};
-use sass_shim::protocol::{
-    LinkerInput, NO_BINARY_FOR_GPU, NOT_FOUND, Order, Status, TILE_IR_MAGIC,
-};
+use sass_protocol::{LinkerInput, NO_BINARY_FOR_GPU, NOT_FOUND, Order, Status, TILE_IR_MAGIC};
 
 use crate::conversation::Conversation;
 

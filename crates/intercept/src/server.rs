@@ -2,10 +2,10 @@
 
 use std::{
     env,
-    fs::{self, Permissions},
+    fs::Permissions,
     io,
     os::unix::{
-        fs::{MetadataExt, PermissionsExt},
+        fs::PermissionsExt,
         net::{UnixListener, UnixStream},
     },
     path::{Path, PathBuf},
@@ -17,13 +17,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use sass_pass_sdk::ledger::Fault;
-use sass_shim::protocol::{Channel, Notice, SUCCESS};
+use sass_protocol::{Channel, Notice, SUCCESS};
 use tempfile::TempDir;
 
 use crate::{
-    Engine, Error, Options, Summary, arenas::Arenas, cache::Cache, capture::Capture,
-    conversation::Conversation, journal::Journal, load::Load, selection::Destination,
+    Error, Summary, conversation::Conversation, judge::Judge, load::Load, selection::Destination,
 };
 
 /// How long conversations that outlast the program are given to reach the log.
@@ -33,14 +31,7 @@ const PAUSE: Duration = Duration::from_millis(1);
 const STACK_SIZE: usize = 8 << 20;
 
 pub struct Server {
-    pub options: Options,
-    pub engine: Box<dyn Engine>,
-    /// Of all that an examination depends on, but the cubin.
-    pub fingerprint: [u8; 32],
-    pub cache: Cache,
-    pub capture: Option<Capture>,
-    pub journal: Journal,
-    pub arenas: Arenas,
+    judge: Judge,
     loads: AtomicU64,
     conversations: AtomicUsize,
 }
@@ -52,16 +43,8 @@ pub struct Listening {
 }
 
 impl Server {
-    pub fn new(
-        options: Options,
-        engine: Box<dyn Engine>,
-        cache: Cache,
-        capture: Option<Capture>,
-        journal: Journal,
-    ) -> Self {
-        let fingerprint = fingerprint(&options, &*engine);
-        let (arenas, loads, conversations) = Default::default();
-        Self { options, engine, fingerprint, cache, capture, journal, arenas, loads, conversations }
+    pub fn new(judge: Judge) -> Self {
+        Self { judge, loads: AtomicU64::new(0), conversations: AtomicUsize::new(0) }
     }
 
     pub fn listen(self: &Arc<Self>) -> Result<Listening, Error> {
@@ -94,7 +77,7 @@ impl Server {
     fn serve(&self, mut channel: Channel) -> io::Result<()> {
         let notice = channel.receive()?;
         let shim = Conversation::new(channel);
-        let mut status = SUCCESS;
+        let (Judge { journal, arenas, options, .. }, mut status) = (&self.judge, SUCCESS);
         match notice {
             Notice::Load {
                 pid,
@@ -108,19 +91,22 @@ impl Server {
             } => {
                 let number = self.loads.fetch_add(1, SeqCst);
                 let destination = Destination { gpus, forces_ptx, prefers_ptx, has_prelinked };
-                status = Load { number, pid, call, path, destination, image }.serve(self, &shim)?;
+                status = Load { number, pid, call, path, destination, image }
+                    .serve(&self.judge, &shim)?;
             }
             Notice::Launch { pid, call, load, kernel, blocked } => {
-                self.journal.launched(pid, &call, load, kernel.as_deref(), blocked);
+                journal.launched(pid, &call, load, kernel.as_deref(), blocked);
             }
-            Notice::Attached => self.journal.attached(),
-            Notice::Exit { token } => self.arenas.collect(token, self, &shim)?,
-            Notice::Faults { token, records } => self.arenas.take_faults(token, &records, self),
-            Notice::BadFree { pid, call, address, start, end, state } => {
-                let fault = Fault { address, start, end, state, ..Fault::default() };
-                self.journal.found(|findings| findings.add_bad_free(pid, call, &fault));
+            Notice::Attached => journal.attached(),
+            Notice::Exit { token } => arenas.collect(token, journal, &shim)?,
+            Notice::Faults { token, records } => {
+                options.tool.iter().for_each(|tool| arenas.deliver(token, &records, &**tool));
             }
-            Notice::Gap { pid, reason } => self.journal.found(|it| it.add_gap(pid, &reason)),
+            other => {
+                if let Some(tool) = &options.tool {
+                    tool.notice(other);
+                }
+            }
         }
         shim.end(status)
     }
@@ -130,12 +116,13 @@ impl Server {
         while self.conversations.load(SeqCst) > 0 && start.elapsed() < GRACE {
             thread::sleep(PAUSE);
         }
+        let Judge { journal, arenas, cache, .. } = &self.judge;
         // A process that only loaded code had no results to lose.
-        for pid in self.arenas.abandoned().into_iter().filter(|&it| self.journal.has_launched(it)) {
-            self.journal.results_lost(pid, "it did not end by calling `exit`");
+        for pid in arenas.abandoned().into_iter().filter(|&it| journal.has_launched(it)) {
+            journal.results_lost(pid, "it did not end by calling `exit`");
         }
-        self.cache.trim();
-        self.journal.finish()
+        cache.trim();
+        journal.finish()
     }
 }
 
@@ -146,17 +133,6 @@ impl Drop for Counted {
     fn drop(&mut self) {
         self.0.conversations.fetch_sub(1, SeqCst);
     }
-}
-
-fn fingerprint(Options { policy, checks, .. }: &Options, engine: &dyn Engine) -> [u8; 32] {
-    let mut hasher = blake3::Hasher::new_keyed(&engine.fingerprint());
-    hasher.update(&[policy.enforces(), policy.neutralizes(), checks.is_some()].map(u8::from));
-    hasher.update(env!("CARGO_PKG_VERSION").as_bytes());
-    // Builds between two releases share a version number.
-    if let Ok(build) = env::current_exe().and_then(fs::metadata) {
-        hasher.update(&build.size().to_le_bytes()).update(&build.mtime().to_le_bytes());
-    }
-    hasher.finalize().into()
 }
 
 fn bind(parent: &Path) -> Result<(UnixListener, Listening), Error> {

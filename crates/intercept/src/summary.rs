@@ -11,7 +11,7 @@ use sass_signatures::Level;
 use serde::Serialize;
 
 use crate::{
-    Findings, Scan,
+    Scan,
     counts::{Counts, add},
 };
 
@@ -42,8 +42,6 @@ pub struct Summary {
     #[serde(skip)]
     pub(crate) not_rewritten: BTreeSet<(String, String)>,
     #[serde(skip)]
-    pub(crate) findings: Findings,
-    #[serde(skip)]
     by_kernel: BTreeMap<String, u64>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     opcodes: BTreeMap<String, u64>,
@@ -67,11 +65,6 @@ impl Summary {
     /// How many different kernels were launched from judged code.
     pub fn kernels_launched(&self) -> u64 {
         self.kernels_launched
-    }
-
-    /// What `check` reports.
-    pub fn findings(&self) -> &Findings {
-        &self.findings
     }
 
     pub(crate) fn add_scan(&mut self, scan: &Scan) {

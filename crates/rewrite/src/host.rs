@@ -180,7 +180,8 @@ impl<'a> Subject<'a> {
 
     fn add_site(&mut self, op: OpId, address: u64) -> Result<(), Fault> {
         let offset = self.editor()?.offset(op)?.unwrap_or_default();
-        self.watches.sites.push(Site { function: self.source.index(), offset, address });
+        let source = self.source.source_location(offset).map(|it| (it.file.to_owned(), it.line));
+        self.watches.sites.push(Site { function: self.source.index(), offset, address, source });
         Ok(())
     }
 

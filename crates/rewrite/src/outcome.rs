@@ -3,6 +3,7 @@
 use std::fmt;
 
 use sass_common::{ByteOffset, printable};
+use serde::{Deserialize, Serialize};
 
 /// The result of a pipeline on one cubin.
 #[derive(Debug, Default)]
@@ -69,15 +70,19 @@ impl fmt::Display for Event {
 }
 
 /// An instruction at which a fault can be recorded in the ledger.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Site {
-    /// The position of its function in the cubin.
+    /// The position of its function in the cubin. It is not stored: sites are kept by function.
+    #[serde(skip)]
     pub function: usize,
     /// Where it was before the pass.
     pub offset: ByteOffset,
     /// The device address by which faults name it.
     pub address: u64,
+    /// Its file and line, if the cubin tells.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<(String, u32)>,
 }
 
 /// A 64-bit number in device memory, which each thread that enters a block raises by one.

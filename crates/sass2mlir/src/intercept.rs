@@ -1,13 +1,11 @@
 //! The scanner and the passes, for [`sass_intercept::run`] to judge a live process with.
 
-pub(crate) mod passes;
-
 use std::{collections::BTreeSet, path::Path};
 
 use sass_cubin::Cubin;
-use sass_intercept::{Memory, Rewritten, Scan};
+use sass_intercept::{Rewritten, Scan, passes};
 use sass_isa::Catalog;
-use sass_rewrite::Pipeline;
+use sass_rewrite::{Memory, Pipeline};
 use sass_scan::Scanner;
 
 use crate::{Result, Session, apply, scan::Criteria};

@@ -17,7 +17,6 @@
 
 pub mod apply;
 pub mod assemble;
-pub mod check;
 pub mod crosscheck;
 pub mod disasm;
 mod error;
@@ -31,4 +30,5 @@ mod session;
 
 pub use error::{Error, Result, about};
 pub use inputs::Inputs;
+pub use sass_check as check;
 pub use session::{Observer, Session, Status, read_all, read_file, table_files};

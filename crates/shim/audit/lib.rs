@@ -9,16 +9,12 @@
 #![cfg_attr(panic = "abort", no_std)]
 #![no_builtins]
 
-#[allow(dead_code, reason = "the shim and the command use the rest")]
-#[path = "../src/names.rs"]
-mod names;
-
 use core::{
     arch::asm,
     ffi::{c_char, c_uint},
 };
 
-use names::{PATH_ROOM, REAL_DRIVER, UNFILLED_SLOT};
+use sass_protocol::names::{PATH_ROOM, REAL_DRIVER, UNFILLED_SLOT};
 
 /// The name as the program gave it, before any search.
 const LA_SER_ORIG: c_uint = 1;

@@ -5,18 +5,6 @@
 //! calls, and never holds the lock of its [`state`] while it calls the driver.
 #![allow(non_snake_case, reason = "the driver's calls keep their names")]
 
-#[allow(dead_code, reason = "the command and the `bounds` pass use the rest")]
-#[path = "../../pass-sdk/src/ledger.rs"]
-mod ledger;
-#[allow(dead_code, reason = "the auditor and the command use the rest")]
-#[path = "../src/names.rs"]
-mod names;
-#[allow(dead_code, reason = "the command uses the rest")]
-#[path = "../src/protocol.rs"]
-mod protocol;
-#[path = "../src/wire.rs"]
-mod wire;
-
 mod check;
 mod command;
 mod compile;
@@ -32,6 +20,9 @@ mod memory;
 mod real;
 mod state;
 mod system;
+
+use sass_pass_sdk::ledger;
+use sass_protocol::{self as protocol, names};
 
 #[used]
 #[unsafe(link_section = ".init_array")]

@@ -175,12 +175,3 @@ impl Load<'_> {
         status
     }
 }
-
-impl From<Result<Vec<u8>, Status>> for Answer<'_> {
-    fn from(result: Result<Vec<u8>, Status>) -> Self {
-        match result {
-            Ok(bytes) => Self::Bytes { bytes: bytes.into() },
-            Err(status) => Self::Status { status },
-        }
-    }
-}

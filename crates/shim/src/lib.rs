@@ -1,4 +1,4 @@
-//! The two libraries that enter a watched process, and the protocol that they speak.
+//! The two libraries that enter a watched process.
 //!
 //! The *auditor* (`audit/`) is an `LD_AUDIT` library. Whenever the loader is about to open the
 //! CUDA driver, it opens the *shim* (`driver/`) instead, with that driver as its dependency. The
@@ -6,14 +6,9 @@
 //! Neither library knows an instruction, a rule or a policy.
 #![forbid(unsafe_code)]
 
-#[allow(dead_code, reason = "the two libraries use the rest")]
-mod names;
-pub mod protocol;
-mod wire;
-
 use std::{ffi::OsString, os::unix::ffi::OsStrExt, path::Path};
 
-pub use names::{Mode, SESSION_VARIABLE};
+use sass_protocol::names::{self, Mode};
 
 /// The shim, as a shared library.
 pub const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/driver.so"));
@@ -33,7 +28,7 @@ pub fn auditor(shim: &Path) -> Option<Vec<u8>> {
     Some(library)
 }
 
-/// The value of [`SESSION_VARIABLE`] for a command that listens at `socket`.
+/// The value of [`names::SESSION_VARIABLE`] for a command that listens at `socket`.
 pub fn session(socket: &Path, mode: Mode) -> OsString {
     let mut value = OsString::from(Mode::ALL[mode as usize].1);
     value.push(socket);

@@ -6,26 +6,21 @@ use std::{
 };
 
 use blake3::Hash;
-use sass_pass_sdk::ledger;
-use sass_shim::protocol::{Answer, Order};
-use serde::{Deserialize, Serialize};
+use sass_protocol::{Answer, Order};
+use sass_rewrite::Memory;
 
-use super::{Arena, room::Room};
-use crate::{Memory, Sites, Watches, conversation::Conversation, load::Load, lock, server::Server};
+use super::{Arena, Arenas, room::Room};
+use crate::{
+    Watches, conversation::Conversation, examination::Placement, journal::Journal, load::Load,
+    lock::lock,
+};
 
 const ALIGNMENT: usize = size_of::<u64>();
 
-/// The device addresses that checked code holds. It can run in any process that has them to give.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Placement {
-    ledger: u64,
-    parts: Vec<Range<u64>>,
-    sites: Vec<Sites>,
-}
-
 /// The process is asked only once memory is wanted.
 pub struct Borrower<'a> {
-    server: &'a Server,
+    arenas: &'a Arenas,
+    journal: &'a Journal,
     shim: &'a Conversation,
     load: &'a Load<'a>,
     /// The cubin's, in the cache.
@@ -36,15 +31,21 @@ pub struct Borrower<'a> {
 }
 
 impl<'a> Borrower<'a> {
-    pub fn new(server: &'a Server, shim: &'a Conversation, load: &'a Load<'a>, key: Hash) -> Self {
-        Self { server, shim, load, key, token: OnceLock::new(), parts: Mutex::default() }
+    pub fn new(
+        arenas: &'a Arenas,
+        journal: &'a Journal,
+        shim: &'a Conversation,
+        load: &'a Load<'a>,
+        key: Hash,
+    ) -> Self {
+        Self { arenas, journal, shim, load, key, token: OnceLock::new(), parts: Mutex::default() }
     }
 
     pub fn has_asked(&self) -> bool {
         self.token.get().is_some()
     }
 
-    /// Notes the counters of the new code. Under `check`, gives its placement instead.
+    /// Notes the counters of the new code. For a tool, gives its placement instead.
     pub fn finish(&self, Watches { counters, sites }: Watches) -> Option<Placement> {
         let counters = counters.into_iter().map(|it| (self.load.number, it));
         self.has_asked().then(|| self.with_arena(|arena| arena.counters.extend(counters)))?;
@@ -73,24 +74,24 @@ impl<'a> Borrower<'a> {
 
     fn with_arena<T>(&self, work: impl FnOnce(&mut Arena) -> T) -> Option<T> {
         let token = (*self.token.get_or_init(|| self.ask()))?;
-        lock(&self.server.arenas.0).get_mut(&token).map(work)
+        lock(&self.arenas.by_token).get_mut(&token).map(work)
     }
 
     fn ask(&self) -> Option<u64> {
         let pid = self.load.pid;
         match self.shim.ask(&Order::LendMemory).ok()? {
             Answer::Memory { token, address, size } => {
-                let kept = self.server.options.checks.map_or(0, |_| ledger::BYTES.into());
+                let kept = self.arenas.tool_bytes.unwrap_or(0);
                 let room = Room::new(address.checked_add(kept)?..address.checked_add(size)?);
                 let (counters, sites) = Default::default();
                 let arena = Arena { pid, address, size, room, counters, sites };
-                lock(&self.server.arenas.0).entry(token).or_insert(arena);
+                lock(&self.arenas.by_token).entry(token).or_insert(arena);
                 Some(token)
             }
             Answer::Status { status } => {
                 let why =
                     format!("the driver gave no memory that all its GPUs reach (error {status})");
-                self.server.journal.results_lost(pid, &why);
+                self.journal.results_lost(pid, &why);
                 None
             }
             Answer::Bytes { .. } => None,
@@ -104,7 +105,7 @@ impl Memory for Borrower<'_> {
     fn reserve(&self, size: usize) -> Option<u64> {
         let take = |Arena { room, .. }: &mut Arena| {
             let mut parts = lock(&self.parts);
-            let wish = match (self.server.options.checks, parts.last()) {
+            let wish = match (self.arenas.tool_bytes, parts.last()) {
                 (None, _) => room.end(),
                 (_, Some(Some(latest))) => latest.end,
                 _ => room.place_for(u64::from_le_bytes(self.key.as_bytes().as_chunks().0[0])),
@@ -117,7 +118,7 @@ impl Memory for Borrower<'_> {
     }
 
     fn ledger(&self) -> Option<u64> {
-        self.server.options.checks?;
+        self.arenas.tool_bytes?;
         self.with_arena(|it| it.address.is_multiple_of(it.size).then_some(it.address))?
     }
 }

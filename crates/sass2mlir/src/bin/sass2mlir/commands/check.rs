@@ -1,21 +1,15 @@
 //! `sass2mlir check`.
 
-mod allocators;
-
 use std::{
-    collections::BTreeMap,
     ffi::OsString,
     io::{self, Write},
-    os::unix::process::ExitStatusExt,
     path::PathBuf,
     process::Command,
 };
 
 use anyhow::{Context, Result};
 use sass_common::{AtomicFile, inert_json, write_atomically};
-use sass_intercept::{Checks, Findings, Options, Outcome};
-use sass2mlir::{Session, Status, check::Engine};
-use serde::Serialize;
+use sass2mlir::{Session, Status, check};
 
 use super::intercept::status_of;
 
@@ -49,46 +43,25 @@ enum Format {
     Json,
 }
 
-#[derive(Serialize)]
-struct Report<'a> {
-    version: u32,
-    /// The variables that we set for the program.
-    environment: &'a BTreeMap<&'static str, &'static str>,
-    #[serde(flatten)]
-    findings: Findings,
-    summary: Totals,
-}
-
-#[derive(Serialize)]
-struct Totals {
-    errors: usize,
-    kernels_launched: u64,
-    not_instrumented: usize,
-    partly_checked: usize,
-    exit_code: Option<i32>,
-    signal: Option<i32>,
-}
-
 pub fn run(args: Args, session: &Session) -> Result<Status> {
     let name = |path: &PathBuf| path.display().to_string();
     // A long run must not end in a report that has nowhere to go.
     if let Some(path) = &args.output {
         AtomicFile::create(path).with_context(|| name(path))?;
     }
-    let checks = if args.uninitialized { Checks::AlsoUninitialized } else { Checks::Bounds };
-    let engine = Engine::new(checks, session.catalog)?;
-    let mut options = Options::default();
-    (options.checks, options.cache, options.skip_cache) = (Some(checks), args.cache, args.no_cache);
+    let options = check::Options {
+        uninitialized: args.uninitialized,
+        cache: args.cache,
+        skip_cache: args.no_cache,
+    };
     let mut program = Command::new(&args.command[0]);
-    let environment = allocators::variables_to_set();
-    program.args(&args.command[1..]).envs(&environment);
+    program.args(&args.command[1..]);
     // A JSON report has them as a field, and must not follow other text of ours.
     if !matches!((args.format, &args.output), (Format::Json, None)) {
-        allocators::describe().iter().for_each(|line| say(line));
+        check::describe_allocators().iter().for_each(|line| say(line));
     }
 
-    let outcome = sass_intercept::run(program, options, Box::new(engine), say)?;
-    let report = Report::new(&outcome, &environment);
+    let report = check::run(program, options, session.catalog, say)?;
     let text = match args.format {
         Format::Text => report.to_string(),
         Format::Json => inert_json(&serde_json::to_string_pretty(&report)?) + "\n",
@@ -101,52 +74,8 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     Ok(match report.findings {
         findings if findings.errors() > 0 => Status::Found,
         findings if !findings.is_complete() => Status::Incomplete,
-        _ => status_of(outcome.status),
+        _ => status_of(report.status),
     })
-}
-
-impl<'a> Report<'a> {
-    fn new(outcome: &Outcome, environment: &'a BTreeMap<&'static str, &'static str>) -> Self {
-        let Outcome { pid, status, summary, lapse, .. } = outcome;
-        let mut findings = summary.findings().clone();
-        let unwatched = "nothing was checked: neither it nor a child that kept its environment \
-            opened the CUDA driver";
-        if let Some(reason) = lapse.or((!summary.has_watched_a_process()).then_some(unwatched)) {
-            findings.add_gap(*pid, reason);
-        }
-        let summary = Totals {
-            errors: findings.errors(),
-            kernels_launched: summary.kernels_launched(),
-            not_instrumented: findings.not_instrumented(),
-            partly_checked: findings.partly_checked(),
-            exit_code: status.code(),
-            signal: status.signal(),
-        };
-        Self { version: 1, environment, findings, summary }
-    }
-}
-
-impl std::fmt::Display for Report<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Totals {
-            errors,
-            kernels_launched,
-            not_instrumented,
-            partly_checked,
-            exit_code,
-            signal,
-        } = self.summary;
-        write!(f, "{}errors: {errors}; kernels launched: {kernels_launched}; ", self.findings)?;
-        write!(f, "not instrumented: {not_instrumented}")?;
-        if partly_checked > 0 {
-            write!(f, "; partly checked: {partly_checked}")?;
-        }
-        match (exit_code, signal) {
-            (Some(code @ 1..), _) => writeln!(f, "; the program exited with {code}"),
-            (_, Some(signal)) => writeln!(f, "; the program ended by signal {signal}"),
-            _ => writeln!(f),
-        }
-    }
 }
 
 /// In one write, since the program shares the stream.

@@ -1,0 +1,55 @@
+//! How a program is watched.
+
+use std::{path::PathBuf, sync::Arc};
+
+use serde::Serialize;
+
+use crate::tool::Tool;
+
+/// What happens to an image with a match.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Policy {
+    /// It is reported, and loaded as it is.
+    #[default]
+    Audit,
+    /// Its load fails.
+    Refuse,
+    /// It is loaded with each matching kernel replaced by EXIT.
+    Neutralize,
+    /// As `Neutralize`, and launches of those kernels fail.
+    Block,
+}
+
+impl Policy {
+    pub(crate) fn enforces(self) -> bool {
+        self != Self::Audit
+    }
+
+    pub(crate) fn neutralizes(self) -> bool {
+        matches!(self, Self::Neutralize | Self::Block)
+    }
+}
+
+/// How a program is watched.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// What happens to an image with a match.
+    pub policy: Policy,
+    /// Whether an enforcing policy lets through what could not be analysed, or was not seen.
+    pub allow_incomplete: bool,
+    /// The folder that gets a copy of each image.
+    pub capture: Option<PathBuf>,
+    /// The file that events are appended to.
+    pub log: Option<PathBuf>,
+    /// The folder for verdicts, in place of the user's cache folder.
+    pub cache: Option<PathBuf>,
+    /// Whether each image is judged afresh, and no verdict stored.
+    pub skip_cache: bool,
+    /// The tool whose passes the engine runs. The policy must be `Audit`.
+    pub tool: Option<Arc<dyn Tool>>,
+}
+
+/// Shows the user one line at once. Text from the program is already made printable.
+pub type Say = fn(&str);

@@ -1,0 +1,33 @@
+//! What interception offers a tool that keeps state in the watched process.
+
+use std::fmt::Debug;
+
+use sass_protocol::{Notice, names::Mode};
+
+use crate::engine::Sites;
+
+/// The host's side of a tool whose passes leave records in device memory. Its methods are called
+/// from the threads that serve the program.
+pub trait Tool: Debug + Send + Sync {
+    /// What the shim is to do for it.
+    fn mode(&self) -> Mode;
+
+    /// How many bytes at the start of each process's lent memory are the tool's own. Passes get
+    /// their address from [`Memory::ledger`](sass_rewrite::Memory::ledger).
+    fn own_bytes(&self) -> u64;
+
+    /// Kernels of process `pid` have left `records`, each at one of `sites`.
+    fn records(&self, pid: u32, records: &[u8], sites: &[&Sites]);
+
+    /// The shim has sent a notice that interception has no use for.
+    fn notice(&self, notice: Notice);
+
+    /// Records of process `pid` may be missing.
+    fn gap(&self, pid: u32, reason: &str);
+
+    /// A kernel has run as it came, without the tool's passes.
+    fn uncovered(&self, kernel: Option<&str>, reason: &str);
+
+    /// A kernel has run that the passes cover only in part.
+    fn partly_covered(&self, kernel: &str, reason: &str);
+}
