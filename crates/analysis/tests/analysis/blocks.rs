@@ -3,8 +3,7 @@
 use sass_analysis::{Calls, Cfg, Function, Liveness, Program};
 use sass_common::ByteOffset;
 use sass_isa::Instruction;
-
-use crate::listing::{Listing, cases};
+use sass_listing::{Listing, cases};
 
 #[test]
 fn blocks_end_and_lead_on_as_listed() {

@@ -2,8 +2,7 @@
 
 use sass_analysis::Calls;
 use sass_common::ByteOffset;
-
-use crate::listing::Listing;
+use sass_listing::Listing;
 
 fn left_out(text: &str) -> Vec<String> {
     let listing = Listing::new(90, text);

@@ -1,8 +1,7 @@
 //! Def-use.
 
 use sass_analysis::{Body, Calls, Dataflow, Node, Runners};
-
-use crate::listing::Listing;
+use sass_listing::Listing;
 
 /// Asks a question about the last store of the first function.
 fn ask<T>(code: &str, question: impl Fn(&Body<'_>, &Dataflow<'_>, Node) -> T) -> T {

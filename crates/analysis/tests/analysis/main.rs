@@ -4,5 +4,4 @@ mod blocks;
 mod calls;
 mod dataflow;
 mod graphs;
-mod listing;
 mod semantics;

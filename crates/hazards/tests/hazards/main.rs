@@ -1,16 +1,12 @@
 //! The checker accepts what the compiler emits, and catches hazards that are planted.
 
-#[path = "../../../analysis/tests/analysis/listing.rs"]
-mod listing;
-
 use std::fs;
 
 use sass_analysis::Encoded;
 use sass_cubin::Cubin;
 use sass_hazards::{Miner, check};
 use sass_isa::{Catalog, Control, Word};
-
-use crate::listing::{Listing, cases};
+use sass_listing::{Listing, cases};
 
 const TARGETS: [&str; 5] = ["sm_75", "sm_80", "sm_90", "sm_100", "sm_120"];
 

@@ -2,9 +2,10 @@
 
 use std::{fmt::Write, fs};
 
+use sass_listing::Listing;
 use sass_signatures::Rules;
 
-use crate::{listing::Listing, source};
+use crate::source;
 
 const HEAD: &str = "[[rule]]\nid = 'r'\ndescription = ''\nreference = ''\n";
 const CASE: &str = "[[rule.case]]\nlevel = 'match'\nmessage = 'm'\n";

@@ -2,8 +2,6 @@
 
 mod compiled;
 mod language;
-#[path = "../../../analysis/tests/analysis/listing.rs"]
-mod listing;
 mod metadata;
 mod written;
 

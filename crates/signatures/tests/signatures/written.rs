@@ -2,13 +2,10 @@
 
 use std::fmt::Write;
 
+use sass_listing::{Listing, cases};
 use sass_signatures::{Level, Rules, Verdict};
 
-use crate::{
-    all_builtin_rules,
-    listing::{Listing, cases},
-    source,
-};
+use crate::{all_builtin_rules, source};
 
 fn scan(rules: &Rules, code: &str) -> Verdict {
     rules.scan(&Listing::new(90, code).program())

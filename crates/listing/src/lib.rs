@@ -1,4 +1,4 @@
-//! Programs written as SASS text, for the tests of this crate and of those built on it.
+//! Programs written as SASS text, for the tests of the analyses and of the crates built on them.
 //!
 //! ```text
 //! kernel NAME | device NAME | pointed-to NAME     starts a section
@@ -10,12 +10,12 @@
 //! 8 * INSTRUCTION                                 so many copies
 //! unknown                                         a word that no row explains
 //! ```
-#![allow(dead_code, reason = "each test binary uses a part")]
 
 use sass_analysis::{Encoded, Function, JumpTable, Link, Linked, Program, Subroutine};
 use sass_common::{ByteOffset, Sm};
 use sass_isa::{Catalog, Control, Table};
 
+/// An assembled program.
 pub struct Listing {
     sm: Sm,
     sections: Vec<Section>,
@@ -32,6 +32,7 @@ struct Section {
 }
 
 impl Listing {
+    /// Assembles `text` for the architecture with this number, and panics at a mistake.
     pub fn new(sm: u16, text: &str) -> Self {
         let mut sections: Vec<Section> = Vec::new();
         for line in text.lines().map(str::trim).filter(|it| !it.is_empty() && !it.starts_with('#'))
@@ -52,6 +53,7 @@ impl Listing {
         Self { sm, sections }
     }
 
+    /// The program, as the analyses take it.
     pub fn program(&self) -> Program<'_> {
         Program {
             sm: self.sm,
