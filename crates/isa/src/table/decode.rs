@@ -19,6 +19,11 @@ impl Table {
         self.find(word).map(|(row, _)| row.index.into())
     }
 
+    /// Whether no row explains `word`, or it has a reserved value. Such a word can only be kept as it is.
+    pub fn is_opaque(&self, word: Word) -> bool {
+        self.find(word).is_none_or(|(row, form)| self.reserved(row)[form].is_in(word))
+    }
+
     /// The mnemonic of each word of `code`, where it is known, understood and has no reserved value.
     /// It is the quickest way to look at every word.
     pub fn mnemonics(&self, code: &[u8]) -> Vec<Option<MnemonicId>> {

@@ -1,4 +1,4 @@
-//! Markdown files whose commands are run: those in `sessions/`, and two pages of the docs.
+//! Markdown files whose commands are run: those in `sessions/`, and some pages of the docs.
 //!
 //! A block marked `file=NAME` is written. In a `console` block each `$` line is run, and what follows
 //! it is what it must print, with `...` for anything and `[N]` for an exit code other than 0.
@@ -72,4 +72,9 @@ fn the_guide_to_writing_a_pass_works_as_written() {
 #[test]
 fn the_pattern_in_the_dialects_page_works_as_written() {
     follow(&repository("docs/dialect.md"));
+}
+
+#[test]
+fn the_guide_to_running_a_kernel_works_as_written() {
+    follow(&repository("docs/running.md"));
 }
