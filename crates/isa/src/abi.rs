@@ -3,7 +3,10 @@
 use std::{collections::BTreeMap, sync::LazyLock};
 
 use sass_common::Sm;
-use serde::Deserialize;
+use serde::{
+    Deserialize,
+    de::value::{Error, StrDeserializer},
+};
 
 /// The conventions of one generation of GPUs.
 #[derive(Debug, Deserialize)]
@@ -11,6 +14,8 @@ use serde::Deserialize;
 #[non_exhaustive]
 pub struct Abi {
     from: u16,
+    /// Where a kernel's parameters start in constant bank 0. What lies before is the driver's.
+    pub parameters: u32,
     /// Where the [`RESERVED_SHARED_BYTES`] lie in a block's shared memory.
     pub reserved_shared_memory: End,
     /// Where the driver puts each thing in constant bank 0.
@@ -82,6 +87,14 @@ impl Abi {
     /// The conventions of `sm`. A target older than all generations gets the first.
     pub fn of(sm: Sm) -> &'static Self {
         GENERATIONS.iter().rfind(|it| it.from <= sm.number).unwrap_or(&GENERATIONS[0])
+    }
+
+    /// The offset in constant bank 0 of the thing with this name in `abi.toml`.
+    pub fn offset_of(&self, name: &str) -> Option<u32> {
+        match DriverValue::deserialize(StrDeserializer::<Error>::new(name)) {
+            Ok(value) => self.bank.get(&value).copied(),
+            Err(_) => (name == "parameters").then_some(self.parameters),
+        }
     }
 }
 

@@ -9,9 +9,11 @@ use serde::Deserialize;
 use smallvec::SmallVec;
 
 use crate::{
-    Address, Constant, Instruction, Operand, OperandKind, Symbol,
+    Address, Constant, Guard, Instruction, Operand, OperandKind, Symbol,
     semantics::{Kind, Scope, Semantics, Set, Space},
 };
+
+const ROWS_OF_MATRIX: u32 = 8;
 
 /// One address of a memory instruction. A copy between two memories has two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +28,16 @@ pub struct MemoryAccess<'a> {
     pub bytes: u32,
     /// How other threads' accesses are ordered with it.
     pub ordering: Ordering,
+    /// How many of a warp's first lanes give an address, where the warp loads or stores matrices.
+    pub rows: Option<u32>,
+    /// The predicate after a load's address. Where it is false, the load gives zeros and reads nothing.
+    pub condition: Option<Guard>,
+    /// Whether the bytes are an mbarrier.
+    pub is_barrier: bool,
+    /// Whether the address's remainder by `bytes` counts the bytes at the end that are not read.
+    pub is_partial: bool,
+    /// Whether it may fail, so that the code tries it again until its result is not zero.
+    pub is_retried: bool,
 }
 
 /// Where a [`MemoryAccess`] goes.
@@ -70,6 +82,9 @@ impl Instruction {
         let bytes = WIDTHS.of(self)?;
         let ordering =
             if semantics.strong { Ordering::Strong(semantics.scope) } else { Ordering::Weak };
+        let matrices = self.modifiers.iter().filter_map(|it| WIDTHS.matrices.get(it));
+        let rows =
+            semantics.is(Kind::Collective).then(|| ROWS_OF_MATRIX * matrices.product::<u32>());
         let mut accesses = SmallVec::new();
         for operand in self.operands() {
             let (location, direction) = match operand.kind() {
@@ -82,9 +97,27 @@ impl Instruction {
                 }
                 _ => continue,
             };
-            accesses.push(MemoryAccess { operand, location, direction, bytes, ordering });
+            let is_load = direction == Direction::Read;
+            accesses.push(MemoryAccess {
+                operand,
+                location,
+                direction,
+                bytes,
+                ordering,
+                rows,
+                condition: self.last_predicate().filter(|_| is_load),
+                is_barrier: WIDTHS.barriers.contains(&self.row.mnemonic),
+                is_partial: is_load && self.modifiers.contains(&WIDTHS.partial),
+                is_retried: self.modifiers.contains(&WIDTHS.retried),
+            });
         }
         (!accesses.is_empty()).then_some(accesses)
+    }
+
+    fn last_predicate(&self) -> Option<Guard> {
+        let last = self.operands().last()?;
+        let predicate = last.terms[0].register().filter(|it| it.file.is_predicate())?;
+        Some(Guard { predicate, negated: last.is_negated() })
     }
 }
 
@@ -112,6 +145,10 @@ fn only(spaces: Set<Space>) -> Option<Space> {
 struct Widths {
     hints: FxHashSet<Symbol>,
     operations: FxHashSet<Symbol>,
+    barriers: FxHashSet<Symbol>,
+    partial: Symbol,
+    retried: Symbol,
+    matrices: FxHashMap<Symbol, u32>,
     stated: FxHashMap<Symbol, u32>,
     plain: FxHashMap<Symbol, u32>,
 }
@@ -133,6 +170,10 @@ static WIDTHS: LazyLock<Widths> = LazyLock::new(|| {
     struct File {
         hints: String,
         operations: String,
+        barriers: String,
+        partial: String,
+        retried: String,
+        matrices: HashMap<String, String>,
         widths: HashMap<String, String>,
         plain: HashMap<String, String>,
     }
@@ -142,7 +183,7 @@ static WIDTHS: LazyLock<Widths> = LazyLock::new(|| {
     let by_name = |lists: HashMap<String, String>| {
         let entries = lists.into_iter().flat_map(|(bytes, list)| {
             let (bytes, names): (u32, FxHashSet<_>) =
-                (bytes.parse().expect("a width is a number"), symbols(&list));
+                (bytes.parse().expect("a key is a number"), symbols(&list));
             names.into_iter().map(move |name| (name, bytes))
         });
         entries.collect()
@@ -150,6 +191,10 @@ static WIDTHS: LazyLock<Widths> = LazyLock::new(|| {
     Widths {
         hints: symbols(&file.hints),
         operations: symbols(&file.operations),
+        barriers: symbols(&file.barriers),
+        partial: file.partial.as_str().into(),
+        retried: file.retried.as_str().into(),
+        matrices: by_name(file.matrices),
         stated: by_name(file.widths),
         plain: by_name(file.plain),
     }

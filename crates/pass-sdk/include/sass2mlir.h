@@ -47,6 +47,77 @@ typedef struct {
   bool is_match;    /* MATCH, or else SUSPECT. */
 } SassFinding;
 
+/* The parts of an op. Within a version, these types do not change and their enums do not grow. */
+
+enum { SASS_FILE_R, SASS_FILE_P, SASS_FILE_UR, SASS_FILE_UP };
+/* The number of RZ, PT, URZ and UPT. */
+#define SASS_CONSTANT_REGISTER 255
+typedef struct { uint8_t file, number; } SassRegister;
+typedef struct { SassRegister reg; bool is_negated; } SassPredicate;
+
+/* The sum in an operand's last brackets: base * scale + uniform + offset. */
+typedef struct {
+  SassRegister base, uniform;           /* RZ and URZ where there is none. */
+  bool has_wide_base, has_wide_uniform; /* Whether it is the first of a pair that holds 64 bits. */
+  uint8_t scale;
+  int32_t offset;
+} SassAddress;
+
+enum {
+  SASS_OPERAND_REGISTER, SASS_OPERAND_INTEGER, SASS_OPERAND_FLOAT, SASS_OPERAND_TARGET,
+  SASS_OPERAND_CONSTANT, SASS_OPERAND_ADDRESS,
+  SASS_OPERAND_OTHER /* Such as SR_TID.X, or a bank that a register names. */
+};
+typedef struct {
+  uint8_t kind;
+  union {
+    SassRegister reg;
+    int64_t integer;
+    double real;
+    int64_t target; /* An offset in the function, as it was before this pass. */
+    struct { uint32_t bank; SassAddress address; } constant;
+    SassAddress address;
+  } as;
+  bool is_negated, is_absolute;
+} SassOperand;
+typedef struct { const SassOperand *data; size_t length; } SassOperands;
+
+enum {
+  SASS_SPACE_GLOBAL, SASS_SPACE_SHARED, SASS_SPACE_LOCAL, SASS_SPACE_GENERIC, SASS_SPACE_CONSTANT,
+  SASS_SPACE_CLUSTER
+};
+enum { SASS_READ, SASS_WRITE, SASS_UPDATE };
+/* A strong access is volatile, relaxed or atomic. Most name the threads for which they are. */
+enum { SASS_WEAK, SASS_STRONG, SASS_STRONG_BLOCK, SASS_STRONG_GPU, SASS_STRONG_SYSTEM };
+/* One address of a memory instruction. A copy between two memories has two. */
+typedef struct {
+  uint8_t space, direction, ordering;
+  uint32_t bank;           /* Of a constant, or UINT32_MAX where a register names it. */
+  SassAddress address;
+  uint32_t bytes;          /* For one thread. */
+  uint32_t rows;           /* For a warp's matrices, how many first lanes give an address; or 0. */
+  SassPredicate condition; /* Where it is false, a load gives zeros and reads nothing. */
+  bool is_barrier;         /* The bytes are an mbarrier. */
+  bool is_partial;         /* address % bytes counts the bytes at the end that are not read. */
+  bool is_retried;         /* It may fail, and is tried again until its result is not zero. */
+} SassAccess;
+typedef struct { const SassAccess *data; size_t length; } SassAccesses;
+
+/* What computation() gives, besides SASS_NONE. A copy is a sum of one term. */
+#define SASS_SUM 1u
+#define SASS_CHOICE 2u
+enum {
+  SASS_TERM_VALUE, SASS_TERM_NUMBER, SASS_TERM_CONSTANT,
+  SASS_TERM_SCALED, /* A product, or a shifted word. */
+  SASS_TERM_CARRY   /* Or another truth value, as 0 or 1. */
+};
+typedef struct {
+  uint8_t kind;
+  union { SassValue value; uint32_t number; struct { uint32_t bank, offset; } constant; } as;
+  bool is_negated;
+} SassTerm;
+typedef struct { const SassTerm *data; size_t length; } SassTerms;
+
 typedef struct {
   /* sizeof(SassHost) in the host, which may be newer or older than this header. */
   size_t size;
@@ -164,6 +235,30 @@ typedef struct {
   /* The size of the variable that starts at this place. */
   uint32_t (*constant_object_size)(SassContext *, uint32_t bank, uint32_t offset);
   uint32_t (*constant_bank_size)(SassContext *, uint32_t bank);
+
+  /* An older host may end here, which its `size` tells. */
+
+  /* The parts of an op. One that is not understood, or that has an R? in it, has none. */
+  bool (*has_modifier)(SassContext *, SassOp, SassText name);
+  /* False if it always runs. */
+  bool (*guard)(SassContext *, SassOp, SassPredicate *);
+  /* In the order of the text, destinations included. */
+  SassOperands (*operands)(SassContext *, SassOp);
+  /* False if they are not understood. A constant counts only for an op that just loads it. */
+  bool (*accesses)(SassContext *, SassOp, SassAccesses *);
+  /* False if the register is yet to be chosen. */
+  bool (*register_holding)(SassContext *, SassValue, SassRegister *);
+  /* The op's input that is in this register, or SASS_NONE. */
+  SassValue (*input_in)(SassContext *, SassOp, uint8_t file, uint8_t number);
+  /* How the value's definition works it out where its guard holds: as the sum of the terms, or as
+   * one of them. */
+  uint32_t (*computation)(SassContext *, SassValue, SassTerms *);
+
+  /* The architecture. */
+  /* Where the driver puts something in constant bank 0. The guide lists the names. */
+  bool (*driver_offset)(SassContext *, SassText name, uint32_t *offset);
+  /* Whether it has the instruction, spelt just so. */
+  bool (*can_assemble)(SassContext *, SassText assembly);
 } SassHost;
 
 typedef struct {

@@ -3,6 +3,8 @@
 
 use std::{ffi::c_void, slice};
 
+use crate::{Access, Operand, Predicate, Register, Term};
+
 pub const VERSION: u32 = 1;
 pub const ENTRY_POINT: &str = "sass2mlir_pass";
 
@@ -11,6 +13,8 @@ pub const BEFORE: u32 = 0;
 pub const AFTER: u32 = 1;
 pub const GUARD: i32 = -1;
 pub const IMPLICIT: i32 = -2;
+pub const SUM: u32 = 1;
+pub const CHOICE: u32 = 2;
 
 /// `SassContext *`.
 pub type Context = *mut c_void;
@@ -139,6 +143,17 @@ pub struct Host {
     pub constant_symbol: unsafe extern "C" fn(Context, u32, u32) -> Text,
     pub constant_object_size: unsafe extern "C" fn(Context, u32, u32) -> u32,
     pub constant_bank_size: unsafe extern "C" fn(Context, u32) -> u32,
+
+    pub has_modifier: unsafe extern "C" fn(Context, u32, Text) -> bool,
+    pub guard: unsafe extern "C" fn(Context, u32, *mut Predicate) -> bool,
+    pub operands: unsafe extern "C" fn(Context, u32) -> Slice<Operand>,
+    pub accesses: unsafe extern "C" fn(Context, u32, *mut Slice<Access>) -> bool,
+    pub register_holding: unsafe extern "C" fn(Context, u32, *mut Register) -> bool,
+    pub input_in: unsafe extern "C" fn(Context, u32, u8, u8) -> u32,
+    pub computation: unsafe extern "C" fn(Context, u32, *mut Slice<Term>) -> u32,
+
+    pub driver_offset: unsafe extern "C" fn(Context, Text, *mut u32) -> bool,
+    pub can_assemble: unsafe extern "C" fn(Context, Text) -> bool,
 }
 
 #[derive(Clone, Copy, Debug)]

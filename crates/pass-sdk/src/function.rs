@@ -20,6 +20,13 @@ pub struct Op(pub(crate) u32);
 #[repr(transparent)]
 pub struct Value(pub(crate) u32);
 
+impl Value {
+    /// The value that a `SassValue` of the C ABI stands for.
+    pub const fn from_handle(handle: u32) -> Self {
+        Self(handle)
+    }
+}
+
 /// Why an op reads a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
@@ -75,6 +82,18 @@ impl Function<'_> {
     /// Its architecture: 90 for sm_90 and sm_90a.
     pub fn sm(&self) -> u32 {
         call!(self.host, sm())
+    }
+
+    /// Where the driver puts something in constant bank 0 on this architecture, if it does. The
+    /// guide to writing a pass lists the names, such as `parameters` and `top-of-stack`.
+    pub fn driver_offset(&self, name: &str) -> Option<u32> {
+        let mut offset = 0;
+        call!(self.host, driver_offset(name.into(), &mut offset)).then_some(offset)
+    }
+
+    /// Whether this architecture has the instruction, spelt just so.
+    pub fn can_assemble(&self, assembly: &str) -> bool {
+        call!(self.host, can_assemble(assembly.into()))
     }
 
     /// Prints a line under the pass's name.

@@ -27,19 +27,25 @@
 //! ```
 
 pub mod abi;
+mod access;
+mod computation;
 mod edit;
 mod export;
 mod function;
 mod host;
 pub mod ledger;
+mod operand;
 mod options;
 mod probe;
 
 use std::fmt;
 
+pub use access::{Access, Direction, Ordering, Space};
+pub use computation::{Computation, Source, Term};
 pub use edit::Place;
 pub use export::descriptor;
 pub use function::{Block, Finding, Function, Op, Role, Value};
+pub use operand::{Address, Operand, OperandKind, Predicate, Register, RegisterFile};
 pub use options::Options;
 
 /// One `[[pass]]` of a config.

@@ -1,13 +1,15 @@
 //! The host's side of the pass ABI: the state behind a `SassContext`.
 
+mod computation;
 mod facts;
+mod instructions;
 mod table;
 
 use std::{cell::OnceCell, collections::BTreeMap, rc::Rc};
 
 use sass_ir::{BlockId, Context, Editor, OpId};
 use sass_isa::Table;
-use sass_pass_sdk::abi;
+use sass_pass_sdk::{Access, Operand, Term, abi};
 use sass_signatures::{Finding, Verdict};
 
 use crate::{Counter, Memory, Site, config::Entry};
@@ -27,6 +29,9 @@ pub struct Call<'a> {
     /// What the latest answer points into.
     text: String,
     list: Vec<u32>,
+    operands: Vec<Operand>,
+    accesses: Vec<Access>,
+    terms: Vec<Term>,
 }
 
 /// The function that a pass is working on.
@@ -83,6 +88,9 @@ impl<'a> Call<'a> {
             last_error: String::new(),
             text: String::new(),
             list: Vec::new(),
+            operands: Vec::new(),
+            accesses: Vec::new(),
+            terms: Vec::new(),
         }
     }
 

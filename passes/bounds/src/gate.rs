@@ -3,13 +3,17 @@
 //! A check leaves `Q0` set in the threads that it doubts. `Q1` is its scratch, and `Q2` gathers the
 //! checks of one access. `ISETP.NE.EX` of two zeros gives its last operand, and so joins predicates.
 
-use sass_pass_sdk::ledger::{self, attempt};
+use std::fmt::Display;
+
+use sass_pass_sdk::{
+    Register,
+    ledger::{self, attempt},
+};
 
 use crate::{
     access::{Access, Only, Reach},
     routines::{JUDGE, SALT_SHIFT},
-    target::Target,
-    text::{self, signed},
+    target::{Target, signed},
 };
 
 /// The hardware ignores the other bits of a shared or local address, or has them name a block.
@@ -52,8 +56,22 @@ pub enum Root {
 /// The registers of a 64-bit number.
 type Pair = [String; 2];
 
-fn pair(first: &str) -> Pair {
-    [first.into(), text::beside(first, 1)]
+/// The first of two scratch registers of a probe.
+#[derive(Clone, Copy)]
+struct Scratch(u8);
+
+const T0: Scratch = Scratch(0);
+const T2: Scratch = Scratch(2);
+const T4: Scratch = Scratch(4);
+
+fn pair(first: Register) -> Pair {
+    [first, first + 1].map(|register| register.to_string())
+}
+
+impl Scratch {
+    fn pair(self) -> Pair {
+        [self.0, self.0 + 1].map(|number| format!("T{number}"))
+    }
 }
 
 /// The code and the handler of the gate for `access`.
@@ -75,7 +93,7 @@ pub fn write(target: Target, access: &Access, checks: &[Check], site: u32) -> (S
     // A load that is skipped gives zeros, and a retried atomic seems to work.
     let result = u32::from(access.is_retried);
     for register in &access.results {
-        handler.line(&match text::is_predicate(register) {
+        handler.line(&match register.file.is_predicate() {
             true => format!("@Q0 ISETP.EQ.AND {register}, PT, RZ, RZ, PT"),
             false => format!("@Q0 MOV {register}, {result:#x}"),
         });
@@ -130,24 +148,24 @@ impl Code {
 
     /// Clears `Q0` in the threads that do not touch `reach`.
     fn keep_where(&mut self, access: &Access, reach: &Reach) {
-        let keep = |it: &str| format!("ISETP.NE.AND.EX Q0, PT, RZ, RZ, {it}, Q0\n");
-        match &reach.only {
+        let keep = |it: &dyn Display| format!("ISETP.NE.AND.EX Q0, PT, RZ, RZ, {it}, Q0\n");
+        self.text.extend(reach.condition.map(|it| keep(&it)));
+        match reach.only {
             Only::All => {}
-            Only::Where(predicate) => self.text += &keep(predicate),
             Only::FirstLanes(count) => {
                 emit!(self, "S2R T2, SR_LANEID", "ISETP.LT.U32.AND Q0, PT, T2, {count:#x}, Q0");
             }
             Only::Within(space) => {
-                let [address, _] = self.address(reach, "T2");
+                let [address, _] = self.address(reach, T2);
                 emit!(self, "QSPC.E.{space} Q1, RZ, [{address}]");
-                self.text += &keep("Q1");
+                self.text += &keep(&"Q1");
             }
         }
-        match access.guard.as_deref() {
+        match access.guard {
             Some(guard) if access.is_uniform => {
                 emit!(self, "PLOP3.LUT Q0, PT, Q0, PT, {guard}, 0x80, 0x0")
             }
-            guard => self.text.extend(guard.map(keep)),
+            guard => self.text.extend(guard.map(|it| keep(&it))),
         }
     }
 
@@ -155,7 +173,7 @@ impl Code {
     fn allocation(&mut self, reach: &Reach, [low, high]: &Pair, salt: u32, has_root: bool) {
         let (target, bytes) = (self.target, reach.bytes);
         let (slots, ledger) = (target.low(ledger::CACHE + 16 * salt), target.high());
-        let load = target.cached_load();
+        let load = target.cached_load;
         emit!(
             self,
             "SHF.R.U32.HI T0, RZ, 0x10, {low}",
@@ -167,16 +185,16 @@ impl Code {
         );
         let mut address = [low.clone(), high.clone()];
         if has_root {
-            self.doubt("GT", &address, "T2");
-            address = self.address(reach, "T4");
-            self.doubt("LT", &address, "T0");
+            self.doubt("GT", &address, T2);
+            address = self.address(reach, T4);
+            self.doubt("LT", &address, T0);
         }
-        let end = self.add(&address, bytes as i32, "T4");
-        self.doubt("GT", &end, "T2");
+        let end = self.add(&address, bytes as i32, T4);
+        self.doubt("GT", &end, T2);
     }
 
-    fn doubt(&mut self, relation: &str, [low, high]: &Pair, bound: &str) {
-        let [bound_low, bound_high] = pair(bound);
+    fn doubt(&mut self, relation: &str, [low, high]: &Pair, bound: Scratch) {
+        let [bound_low, bound_high] = bound.pair();
         emit!(
             self,
             "ISETP.{relation}.U32.AND Q1, PT, {low}, {bound_low}, PT",
@@ -193,7 +211,7 @@ impl Code {
         // `T0` keeps the doubt, while `Q0` tells who may load.
         emit!(self, "SEL T0, RZ, 0x1, !Q0", "ISETP.EQ.AND Q0, PT, T0, RZ, PT");
         self.keep_where(access, reach);
-        let ([low, high], poison) = (self.address(reach, "T4"), signed(ledger::POISON));
+        let ([low, high], poison) = (self.address(reach, T4), signed(ledger::POISON));
         emit!(self, "LOP3.LUT T4, {low}, 0xfffffffc, RZ, 0xc0, !PT", "MOV T5, {high}");
         for word in (0..4).filter(|word| words >> word & 1 == 1) {
             let offset = if word == 0 { String::new() } else { format!("+{:#x}", 4 * word) };
@@ -210,7 +228,9 @@ impl Code {
     /// Like the other windows, this leaves the offset in `T0` and the last good one in `T1`.
     fn shared_window(&mut self, reach: &Reach) {
         let (source, fixed) = match self.target.static_shared_memory {
-            Some(fixed) => (format!("LDC T1, {}", Target::DYNAMIC_SHARED_MEMORY), fixed),
+            Some(fixed) => {
+                (format!("LDC T1, c[0x0][{:#x}]", self.target.dynamic_shared_memory), fixed)
+            }
             None => ("S2R T1, SR_SMEMSZ".into(), 0),
         };
         self.line(&source);
@@ -225,8 +245,8 @@ impl Code {
     }
 
     fn stack(&mut self, reach: &Reach) {
-        let (top, bytes) = (self.target.top_of_stack(), reach.bytes);
-        emit!(self, "LDC T1, {top}");
+        let (top, bytes) = (self.target.top_of_stack, reach.bytes);
+        emit!(self, "LDC T1, c[0x0][{top:#x}]");
         self.narrow_address(reach, 0, "T0");
         emit!(
             self,
@@ -242,7 +262,7 @@ impl Code {
         let space = match *limit {
             Limit::Allocation { flags, salt, .. } => {
                 let [root, _] = self.root(reach, limit);
-                let [address, _] = self.address(reach, "T2");
+                let [address, _] = self.address(reach, T2);
                 emit!(self, "STL.64 [A2], {root}", "STL.64 [A0], {address}");
                 attempt::GLOBAL | flags | salt << SALT_SHIFT
             }

@@ -1,13 +1,12 @@
 //! Follows `malloc` and `free` in kernels.
 
-use sass_pass_sdk::{Error, Function, Op, Place, Result, Role};
+use sass_pass_sdk::{Error, Function, Op, OperandKind, Place, Result};
 
 use crate::{
-    planner::place_after,
+    calls::{is_call, leaves_section, place_after},
     roots::{Node, Sums},
     routines::{self, ALLOCATED, FREEING},
     target::Target,
-    text::{self, Text},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,14 +31,18 @@ impl Calls {
             if let Some(symbol) = function.linked_symbol(call) {
                 return Some(Name::Linked(symbol));
             }
-            let text = Some(Text::of(function, call)).filter(|it| it.has("ABS"))?;
-            let load = function.definition(text.values(Role::Operand(0)).next()?)?;
-            let load = Text::of(function, load);
-            let (bank, address) = text::constant(load.operands.get(1)?)?;
-            let index: Vec<_> = load.values(Role::Operand(1)).collect();
-            Some(Name::InBank(bank, address.offset, sums.ask(&index, load.condition())))
+            let callee =
+                function.operands(call).first().filter(|_| leaves_section(function, call))?.kind;
+            let OperandKind::Register(register) = callee else { return None };
+            let load = function.definition(function.input_in(call, register)?)?;
+            let OperandKind::Constant(bank, address) = function.operands(load).get(1)?.kind else {
+                return None;
+            };
+            let index = sums.ask(function, load, [address.base, address.uniform]);
+            Some(Name::InBank(bank, address.offset, index))
         };
-        Self(function.find("CALL").into_iter().filter_map(|it| Some((it, name(it)?))).collect())
+        let calls = function.all_ops().into_iter().filter(|&op| is_call(function, op));
+        Self(calls.filter_map(|call| Some((call, name(call)?))).collect())
     }
 
     pub fn to_the_heap(&self, function: &Function, sums: &Sums) -> Vec<(Op, Callee)> {
@@ -71,7 +74,7 @@ pub fn follow(
     for (&(call, callee), site) in calls.iter().zip(sites) {
         let word = site as u32;
         let lost = || Error::Refused("a call of `malloc` or `free` cannot be followed".into());
-        if function.text(call).starts_with('@') {
+        if function.guard(call).is_some() {
             return Err(lost());
         }
         if callee == Callee::Free {

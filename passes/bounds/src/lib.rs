@@ -4,19 +4,25 @@
 //! that fails does the warp call a routine, which searches the ledger and records any fault.
 
 mod access;
+mod calls;
 mod gate;
 mod heap;
 mod planner;
 mod roots;
 mod routines;
 mod target;
-mod text;
 
 use std::collections::BTreeSet;
 
 use sass_pass_sdk::{Function, Options, Pass, Result};
 
-use crate::{access::Access, heap::Calls, planner::Planner, roots::Sums, target::Target};
+use crate::{
+    access::{Access, Unchecked},
+    heap::Calls,
+    planner::Planner,
+    roots::Sums,
+    target::Target,
+};
 
 /// The `bounds` pass.
 #[derive(Debug)]
@@ -35,12 +41,15 @@ impl Pass for Bounds {
     }
 
     fn run(&self, function: &mut Function) -> Result<()> {
-        report_unchecked(function);
         let mut sums = Sums::default();
-        let mut accesses = Vec::new();
+        let (mut accesses, mut unchecked) = (Vec::new(), BTreeSet::new());
         for op in function.all_ops() {
-            accesses.extend(Access::of(function, op, &mut sums)?);
+            match Access::of(function, op, &mut sums) {
+                Ok(access) => accesses.extend(access),
+                Err(Unchecked) => _ = unchecked.insert(function.mnemonic(op)),
+            }
         }
+        report_unchecked(function, &unchecked);
         let calls = Calls::find(function, &mut sums);
         sums.solve(function);
         let calls = calls.to_the_heap(function, &sums);
@@ -65,13 +74,9 @@ impl Pass for Bounds {
     }
 }
 
-/// Names what touches memory in a way that is not followed, as by descriptor or for a whole warp.
-fn report_unchecked(function: &Function) {
-    let accesses = function.all_ops().into_iter().filter(|&op| function.accesses_memory(op));
-    let present: BTreeSet<_> = accesses.map(|op| function.mnemonic(op)).collect();
-    let unchecked = present.iter().filter(|it| access::direction(it).is_none());
+fn report_unchecked(function: &Function, mnemonics: &BTreeSet<String>) {
     let unchecked: Vec<_> =
-        unchecked.map(|it| if it.is_empty() { "unknown words" } else { it }).collect();
+        mnemonics.iter().map(|it| if it.is_empty() { "unknown words" } else { it }).collect();
     if !unchecked.is_empty() {
         function.report(format_args!("its {} went unchecked", unchecked.join(", ")));
     }

@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 
-use sass_pass_sdk::{Function, Op, Place, Result, Value, ledger::attempt};
+use sass_pass_sdk::{Function, Place, Register, Result, Value, ledger::attempt};
 
 use crate::{
     access::{Access, Reach, Space},
+    calls::place_after,
     gate::{self, Check, Limit, Root},
     roots::{Node, Sum, Sums, Word},
     routines,
-    target::Target,
-    text,
+    target::{self, Target},
 };
 
 /// Each takes two registers for the whole kernel, and so may cost it occupancy.
@@ -38,7 +38,7 @@ impl<'a, 'f> Planner<'a, 'f> {
         target: Target,
         finds_uninitialized: bool,
     ) -> Self {
-        let holds_drivers_pointer = target.reads_drivers_pointer(function);
+        let holds_drivers_pointer = target::reads_drivers_pointer(function);
         Self {
             function,
             sums,
@@ -82,7 +82,7 @@ impl<'a, 'f> Planner<'a, 'f> {
     fn allocation(&mut self, reach: &Reach, upper_half: Node, site: u64) -> Result<Option<Limit>> {
         let sum = self.sums.of(upper_half);
         // The driver's own pointers lead to memory that it never tells of.
-        let parameters = self.target.parameters();
+        let parameters = self.target.parameters;
         let is_drivers = |it: &Word| matches!(*it, Word::Constant(0, at) if at < parameters);
         if sum.added.iter().any(is_drivers) {
             return Ok(None);
@@ -136,9 +136,8 @@ impl<'a, 'f> Planner<'a, 'f> {
         let has_room = self.kept.values().flatten().count() < MOST_KEPT_ROOTS;
         let place = function.definition(upper_half).and_then(|op| place_after(function, op));
         let kept = place.filter(|_| has_room).and_then(|it| Some((it, function.keep_registers()?)));
-        if let Some((place, first)) = kept {
-            let high = function.register(upper_half);
-            let (low, second) = (text::beside(&high, -1), first + 1);
+        if let Some(((place, first), high)) = kept.zip(function.register_holding(upper_half)) {
+            let (low, second) = (Register { number: high.number - 1, ..high }, first + 1);
             function.add_probe(place, &format!("MOV R{first}, {low}; MOV R{second}, {high}"))?;
         }
         Ok(*self.kept.entry(upper_half).or_insert(kept.map(|(_, first)| first)))
@@ -156,15 +155,4 @@ impl<'a, 'f> Planner<'a, 'f> {
         let (start, size) = object.filter(fits).or_else(whole_bank).filter(fits)?;
         Some(Limit::Constant { start, size })
     }
-}
-
-/// The place that control reaches from `op` and in no other way.
-pub fn place_after(function: &Function, op: Op) -> Option<Place> {
-    if function.mnemonic(op) != "CALL" {
-        return Some(Place::After(op));
-    }
-    let [next] = function.successors(function.block_of(op))[..] else { return None };
-    let ways = function.blocks().into_iter().filter(|&it| function.successors(it).contains(&next));
-    let is_only_way = ways.count() == 1 && !function.text(op).starts_with('@');
-    function.ops(next).first().copied().filter(|_| is_only_way).map(Place::Before)
 }

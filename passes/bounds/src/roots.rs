@@ -5,9 +5,14 @@
 
 use std::collections::HashMap;
 
-use sass_pass_sdk::{Function, Op, Role, Value};
+use sass_pass_sdk::{
+    Computation, Direction, Function, Op, Register, RegisterFile, Source, Space, Term, Value,
+};
 
-use crate::text::{self, Condition, Text};
+use crate::calls::{is_call, leaves_section};
+
+/// A guard: its predicate, and whether that is negated.
+type Condition = (Value, bool);
 
 /// The upper half of a 64-bit number that may be a pointer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -122,9 +127,17 @@ pub struct Sums {
 }
 
 impl Sums {
-    /// The sum of `values`, as an instruction under `guard` finds them.
-    pub fn ask(&mut self, values: &[Value], guard: Option<Condition>) -> Node {
-        let nodes = values.iter().map(|&value| self.node(value, guard)).collect();
+    /// The sum of `registers`, as `op` finds them where its guard holds.
+    pub fn ask(
+        &mut self,
+        function: &Function,
+        op: Op,
+        registers: impl IntoIterator<Item = Register>,
+    ) -> Node {
+        let guard = condition(function, op);
+        let registers = registers.into_iter().filter(|it| !it.is_constant());
+        let values = registers.filter_map(|register| function.input_in(op, register));
+        let nodes = values.map(|value| self.node(value, guard)).collect();
         self.push(Rule::Adds(nodes))
     }
 
@@ -176,94 +189,87 @@ impl Sums {
                 false => Rule::IsAnyOf(incoming.iter().map(|&it| self.node(it, None)).collect()),
             };
         };
-        let text = Text::of(function, op);
-        let own = text.condition();
+        let own = condition(function, op);
         match (own, guard) {
-            _ if text.guard.is_some() && own.is_none() => Rule::Is(Sum::UNKNOWN),
+            _ if own.is_none() && function.guard(op).is_some() => Rule::Is(Sum::UNKNOWN),
             (None, Some(_)) => Rule::IsAnyOf(vec![self.node(value, None)]),
             (Some(_), _) if own != guard => {
-                let old = held_before(function, &text, value).map(|it| self.node(it, guard));
+                let old = held_before(function, op, value).map(|it| self.node(it, guard));
                 let old = old.unwrap_or_else(|| self.push(Rule::Is(Sum::UNKNOWN)));
                 Rule::IsAnyOf(vec![self.node(value, own), old])
             }
-            _ => self.result(function, op, &text, value).unwrap_or(Rule::Is(Sum::UNKNOWN)),
+            _ => self.result(function, op, own, value).unwrap_or(Rule::Is(Sum::UNKNOWN)),
         }
     }
 
-    /// What `op` puts in `value` where its guard holds.
-    fn result(&mut self, function: &Function, op: Op, text: &Text, value: Value) -> Option<Rule> {
-        if text.mnemonic() == "CALL" {
-            return self.returned(function, text, value);
+    /// What `op` puts in `value` where its `guard` holds.
+    fn result(
+        &mut self,
+        function: &Function,
+        op: Op,
+        guard: Option<Condition>,
+        value: Value,
+    ) -> Option<Rule> {
+        if is_call(function, op) {
+            return self.returned(function, op, value);
         }
-        let half = text.words_written(function).iter().position(|&it| it == value)?;
-        let operands =
-            (1..text.operands.len()).filter(|&it| !text::is_predicate(&text.operands[it]));
-        let mut sources: Vec<_> = operands.collect();
-        // A predicate may stand before the destination.
-        sources.drain(..usize::from(text::is_predicate(&text.operands[0])).min(sources.len()));
-        let factor = |nth: usize| text::number(&text.operands[*sources.get(nth)?]);
-        let mut term = |nth: usize| self.operand(text, *sources.get(nth)?, half);
-        let is_plain = text.modifiers().all(|it| ["X", "64", "U32"].contains(&it));
-        let loaded = Rule::Is(Sum::of_word(Word::Loaded(value), half % 2 == 1));
-        Some(match text.mnemonic().trim_start_matches('U') {
-            "MOV" | "R2UR" if function.linked_symbol(op).is_none() => Rule::Adds(vec![term(0)?]),
-            "IADD" | "IADD3" | "VIADD" if is_plain => {
-                Rule::Adds((0..sources.len()).map(term).collect::<Option<_>>()?)
-            }
-            "IMAD" if text.has("WIDE") => Rule::Adds(vec![term(2)?]),
-            "IMAD" if !text.has("HI") => match factor(1) {
-                Some(1) => Rule::Adds(vec![term(0)?, term(2)?]),
-                Some(-1) => {
-                    let (subtracted, added) = (term(0)?, term(2)?);
-                    Rule::Adds(vec![self.push(Rule::Negates(subtracted)), added])
-                }
-                _ => Rule::Adds(vec![term(2)?]),
-            },
-            "LEA" => Rule::Adds(vec![term(1)?]),
-            "SEL" => Rule::IsAnyOf(vec![term(0)?, term(1)?]),
-            "SHF" => Rule::Is(Sum::of_number(0)),
-            "LDC" | "LDCU" => term(0).map_or(loaded, |fixed| Rule::Adds(vec![fixed])),
-            "LD" | "LDG" => loaded,
-            _ => return None,
+        if may_load_pointer(function, op) {
+            let is_word = |&it: &Value| {
+                function.register_holding(it).is_some_and(|it| !it.file.is_predicate())
+            };
+            let nth =
+                function.results(op).into_iter().filter(is_word).position(|it| it == value)?;
+            return Some(Rule::Is(Sum::of_word(Word::Loaded(value), nth % 2 == 1)));
+        }
+        let mut nodes =
+            |terms: Vec<Term>| terms.into_iter().map(|it| self.term(it, guard)).collect();
+        Some(match function.computation(value)? {
+            Computation::Sum(terms) => Rule::Adds(nodes(terms)),
+            Computation::Choice(terms) => Rule::IsAnyOf(nodes(terms)),
         })
     }
 
     /// A call outside the section returns its result from R4 on. What else is read after it, it
     /// must have kept.
-    fn returned(&mut self, function: &Function, text: &Text, value: Value) -> Option<Rule> {
-        let name = function.register(value);
-        match name.strip_prefix('R').and_then(|number| number.parse().ok()) {
-            _ if !text.has("ABS") => None,
-            Some(5) => Some(Rule::Is(Sum::of_word(Word::Loaded(value), true))),
-            Some(4..16) => None,
-            _ => Some(Rule::Adds(vec![self.node(held_before(function, text, value)?, None)])),
+    fn returned(&mut self, function: &Function, call: Op, value: Value) -> Option<Rule> {
+        match function.register_holding(value).filter(|_| leaves_section(function, call))? {
+            Register { file: RegisterFile::General, number: number @ 4..16 } => {
+                Some(Rule::Is(Sum::of_word(Word::Loaded(value), number == 5)))
+            }
+            _ => Some(Rule::Adds(vec![self.node(held_before(function, call, value)?, None)])),
         }
     }
 
-    /// One `half` of the operand with this index.
-    fn operand(&mut self, text: &Text, index: usize, half: usize) -> Option<Node> {
-        let operand = &text.operands[index];
-        if let Some(number) = text::number(operand) {
-            let word = number.checked_shr(u32::BITS * half as u32)?;
-            return Some(self.push(Rule::Is(Sum::of_number(word as u32))));
-        }
-        let bare = operand.trim_start_matches(['-', '~']);
-        let node = if let Some((bank, address)) = text::constant(bare) {
-            let offset = u32::try_from(address.offset).ok().filter(|_| address.is_fixed())?;
-            let offset = offset + 4 * half as u32;
-            self.push(Rule::Is(Sum::of_word(Word::Constant(bank, offset), offset % 8 == 4)))
-        } else if bare.ends_with("RZ") {
-            self.push(Rule::Is(Sum::of_number(0)))
-        } else {
-            let value = text.values(Role::Operand(index)).nth(half).filter(|_| !bare.contains('['));
-            self.node(value?, text.condition())
+    fn term(&mut self, term: Term, guard: Option<Condition>) -> Node {
+        let node = match term.source {
+            Source::Value(value) => self.node(value, guard),
+            Source::Number(number) => self.push(Rule::Is(Sum::of_number(number))),
+            Source::Constant(bank, offset) => {
+                self.push(Rule::Is(Sum::of_word(Word::Constant(bank, offset), offset % 8 == 4)))
+            }
+            Source::Scaled | Source::Carry => self.push(Rule::Is(Sum::of_number(0))),
         };
-        Some(if bare == operand { node } else { self.push(Rule::Negates(node)) })
+        if term.is_negated { self.push(Rule::Negates(node)) } else { node }
     }
 }
 
-/// What the register of `value` held before the op that defines it, where the op may leave that.
-fn held_before(function: &Function, text: &Text, value: Value) -> Option<Value> {
-    let name = function.register(value);
-    text.values(Role::Implicit).rfind(|&it| function.register(it) == name)
+fn condition(function: &Function, op: Op) -> Option<Condition> {
+    let guard = function.guard(op)?;
+    Some((function.input_in(op, guard.register)?, guard.is_negated))
+}
+
+/// Whether `op` loads from where programs keep their pointers. What is in shared memory or on the
+/// stack is not followed, and a constant at a fixed place can be read again at any time.
+fn may_load_pointer(function: &Function, op: Op) -> bool {
+    let Some(&[access]) = function.accesses(op).as_deref() else { return false };
+    match access.space {
+        Space::Global | Space::Generic => access.direction == Direction::Read,
+        Space::Constant => !access.address.is_fixed() || access.bank == u32::MAX,
+        _ => false,
+    }
+}
+
+/// What the register of `value` held before `op` defined it, where the op may leave that.
+fn held_before(function: &Function, op: Op, value: Value) -> Option<Value> {
+    function.input_in(op, function.register_holding(value)?)
 }

@@ -6,7 +6,7 @@
 
 use sass_pass_sdk::ledger::{self, Allocator, attempt};
 
-use crate::{target::Target, text::signed};
+use crate::target::{Target, signed};
 
 pub const JUDGE: &str = "judge";
 pub const ALLOCATED: &str = "allocated";

@@ -1,30 +1,47 @@
 //! What the new code depends on: the architecture, the function and the process.
 
-use sass_pass_sdk::{Function, Result, ledger};
+use sass_pass_sdk::{Error, Function, Operand, OperandKind, Result, ledger};
 
-use crate::text;
+/// The ways to spell a load that the SM's own cache may answer. The first that assembles is taken.
+const CACHED_LOADS: [&str; 2] = ["LDG.E.128.SYS", "LDG.E.128"];
+/// The driver's pointers to its own memory, by the names that the host knows them by.
+const DRIVERS_POINTERS: [&str; 4] =
+    ["bank-0-address", "bank-3-address", "parameters-address", "grid-barrier"];
 
 #[derive(Clone, Copy)]
 pub struct Target {
-    sm: u32,
     ledger: u64,
-    /// Where dynamic shared memory starts, if the size of that can be read.
+    /// Where a kernel's parameters start in constant bank 0. What lies before is the driver's.
+    pub parameters: u32,
+    /// Where that bank has the value that a stack pointer starts as.
+    pub top_of_stack: u32,
+    /// Where it has the size of dynamic shared memory.
+    pub dynamic_shared_memory: u32,
+    /// Where dynamic shared memory starts, if that is known.
     pub static_shared_memory: Option<u32>,
+    /// One of [`CACHED_LOADS`].
+    pub cached_load: &'static str,
+    /// Whether a sum has a `PT` for each carry that it drops.
+    names_dropped_carries: bool,
     /// Differs from function to function.
     pub seed: u32,
 }
 
 impl Target {
-    /// Where the driver puts the size of dynamic shared memory, before sm_100.
-    pub const DYNAMIC_SHARED_MEMORY: &str = "c[0x0][0x2c]";
-
     pub fn new(function: &mut Function) -> Result<Self> {
+        let ledger = function.ledger()?;
+        let unknown = |what| Error::Refused(format!("its architecture has no known {what}"));
+        let offset = |name| function.driver_offset(name).ok_or_else(|| unknown(name));
+        let assembles = |load: &&str| function.can_assemble(&format!("{load} R0, [R0]"));
         let mix = |seed: u32, byte: u8| (seed ^ u32::from(byte)).wrapping_mul(ledger::HASH_FACTOR);
-        let sm = function.sm();
         Ok(Self {
-            sm,
-            ledger: function.ledger()?,
-            static_shared_memory: function.static_shared_memory().filter(|_| sm < 100),
+            ledger,
+            parameters: offset("parameters")?,
+            top_of_stack: offset("top-of-stack")?,
+            dynamic_shared_memory: offset("dynamic-shared-memory")?,
+            static_shared_memory: function.static_shared_memory(),
+            cached_load: CACHED_LOADS.into_iter().find(assembles).ok_or_else(|| unknown("load"))?,
+            names_dropped_carries: function.can_assemble("IADD3 R0, PT, PT, R0, R0, R0"),
             seed: function.name().bytes().fold(0, mix),
         })
     }
@@ -39,47 +56,27 @@ impl Target {
         (self.ledger >> u32::BITS) as u32
     }
 
-    /// Where a kernel's parameters start in constant bank 0. What lies before is the driver's.
-    pub fn parameters(self) -> u32 {
-        match self.sm {
-            ..90 => 0x160,
-            90..100 => 0x210,
-            _ => 0x380,
-        }
-    }
-
-    /// Whether `function` reads one of the driver's pointers: to the kernel's parameters, to its
-    /// constants, or to the workspace of a grid's barrier.
-    pub fn reads_drivers_pointer(self, function: &Function) -> bool {
-        let places = match self.sm {
-            ..90 => [0x40, 0x50, 0x8c],
-            90..100 => [0x198, 0xd0, 0x44],
-            _ => [0x348, 0x120, 0x254],
-        };
-        let is_pointer = |operand: &str| {
-            let constant = text::constant(operand.trim_start_matches(['-', '~']));
-            constant.is_some_and(|(bank, address)| bank == 0 && places.contains(&address.offset))
-        };
-        // From sm_90 on, the compiler reads constants only by loading them.
-        let may_read = |&op: &_| self.sm < 90 || function.mnemonic(op).contains("LDC");
-        let mut readers = function.all_ops().into_iter().filter(may_read);
-        readers.any(|op| function.text(op).split(", ").any(is_pointer))
-    }
-
-    /// What a kernel loads its stack pointer from.
-    pub fn top_of_stack(self) -> &'static str {
-        if self.sm < 100 { "c[0x0][0x28]" } else { "c[0x0][0x37c]" }
-    }
-
-    /// A load that the SM's own cache may answer.
-    pub fn cached_load(self) -> &'static str {
-        if self.sm < 80 { "LDG.E.128.SYS" } else { "LDG.E.128" }
-    }
-
-    /// `code` as this architecture spells it. Before sm_100, a sum names no carry that it drops.
+    /// `code` as this architecture spells it.
     pub fn spell(self, code: &str) -> String {
-        let drops = |line: &str| self.sm < 100 && line.contains("IADD3");
+        let drops = |line: &str| !self.names_dropped_carries && line.contains("IADD3");
         let lines = code.split_inclusive(['\n', ';']);
         lines.map(|it| if drops(it) { it.replace(", PT", "") } else { it.into() }).collect()
     }
+}
+
+/// Whether `function` reads one of the driver's pointers: to the kernel's parameters, to its
+/// constants, or to the workspace of a grid's barrier.
+pub fn reads_drivers_pointer(function: &Function) -> bool {
+    let places = DRIVERS_POINTERS.map(|name| function.driver_offset(name));
+    let is_pointer = |operand: &Operand| match operand.kind {
+        OperandKind::Constant(0, address) => places.contains(&Some(address.offset as u32)),
+        _ => false,
+    };
+    function.all_ops().into_iter().any(|op| function.operands(op).iter().any(is_pointer))
+}
+
+/// `bits` as the instructions that take a signed immediate spell it.
+pub fn signed(bits: u32) -> String {
+    let number = bits.cast_signed();
+    format!("{}{:#x}", if number < 0 { "-" } else { "" }, number.unsigned_abs())
 }

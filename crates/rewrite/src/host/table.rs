@@ -4,11 +4,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use sass_cubin::FunctionKind;
 use sass_ir::{BlockId, OpId, Role, Side, ValueId};
-use sass_isa::semantics::Semantics;
-use sass_pass_sdk::abi::{self, List, Text};
+use sass_isa::{abi::Abi, semantics::Semantics};
+use sass_pass_sdk::{
+    Access, Operand, Predicate, Register, Term,
+    abi::{self, List, Slice, Text},
+};
 use sass_signatures::Level;
 
-use super::{Call, Fault, facts};
+use super::{Call, Fault, facts, instructions};
 
 /// Defines each function around a body that takes the [`Call`] and may fail. On failure the pass
 /// gets zero, false or nothing.
@@ -179,6 +182,43 @@ host! { call;
     constant_bank_size(bank: u32) -> u32 {
         facts::constant_bank_size(call.subject()?.source, bank).unwrap_or(0)
     }
+
+    has_modifier(of: u32, name: Text) -> bool {
+        call.subject()?.instruction(op(of))?.is_some_and(|it| it.has_modifier(&copy(name)))
+    }
+    guard(of: u32, answer: *mut Predicate) -> bool {
+        let guard = call.subject()?.instruction(op(of))?.map(|it| it.guard);
+        give(answer, guard.filter(|it| !it.is_always()).map(instructions::predicate))
+    }
+    operands(of: u32) -> Slice<Operand> {
+        let instruction = call.subject()?.instruction(op(of))?;
+        call.operands = instruction.iter().flat_map(|it| it.operands()).map(instructions::operand).collect();
+        Slice::of(&call.operands)
+    }
+    accesses(of: u32, answer: *mut Slice<Access>) -> bool {
+        let accesses = call.subject()?.instruction(op(of))?.and_then(|it| instructions::accesses(&it));
+        give(answer, accesses.map(|accesses| lend(&mut call.accesses, accesses)))
+    }
+    register_holding(of: u32, answer: *mut Register) -> bool {
+        give(answer, call.subject()?.register_holding(value(of))?.map(instructions::register))
+    }
+    input_in(of: u32, file: u8, number: u8) -> u32 {
+        let is_it = |it: Register| (it.file as u8, it.number) == (file, number);
+        let mut inputs = call.subject()?.inputs_by_register(op(of))?.into_iter();
+        handle(inputs.find(|&(it, _)| is_it(instructions::register(it))).map(|(_, it)| it.0))
+    }
+    computation(of: u32, answer: *mut Slice<Term>) -> u32 {
+        let (kind, terms) = call.subject()?.computation(value(of))?.unwrap_or_default();
+        give(answer, Some(lend(&mut call.terms, terms)));
+        kind
+    }
+
+    driver_offset(name: Text, offset: *mut u32) -> bool {
+        give(offset, Abi::of(call.subject()?.source.cubin().sm()).offset_of(&copy(name)))
+    }
+    can_assemble(assembly: Text) -> bool {
+        call.subject()?.table.assemble(&copy(assembly), Default::default(), Default::default()).is_ok()
+    }
 }
 
 fn copy(text: Text) -> String {
@@ -192,7 +232,13 @@ fn give<T>(place: *mut T, answer: Option<T>) -> bool {
     answer.map(|answer| (!place.is_null()).then(|| unsafe { place.write(answer) })).is_some()
 }
 
-fn handle(number: Option<u32>) -> u32 {
+/// Keeps `items` in `store`, so that they outlast the call.
+fn lend<T>(store: &mut Vec<T>, items: Vec<T>) -> Slice<T> {
+    *store = items;
+    Slice::of(store)
+}
+
+pub(super) fn handle(number: Option<u32>) -> u32 {
     number.map_or(abi::NONE, |number| number + 1)
 }
 

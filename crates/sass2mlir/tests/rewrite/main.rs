@@ -4,6 +4,7 @@ mod bounds;
 mod filetests;
 mod lowering;
 mod roundtrip;
+mod sdk;
 mod sessions;
 
 use std::{fs, path::PathBuf};

@@ -1,20 +1,24 @@
 //! Code that works out an access's address and its root.
 
-use super::{Code, Limit, Pair, Root, pair};
-use crate::{access::Reach, text::signed};
+use sass_pass_sdk::{Address, Register};
+
+use super::{Code, Limit, Pair, Root, Scratch, T2, T4, pair};
+use crate::{access::Reach, target::signed};
+
+const ZERO: Register = Register::general(Register::CONSTANT);
 
 impl Code {
     /// The pointer whose allocation `reach` is held to. It is not in `T0` to `T3`.
     pub(super) fn root(&mut self, reach: &Reach, limit: &Limit) -> Pair {
-        let Limit::Allocation { roots, may_lack_pointer, .. } = limit else { return pair("RZ") };
-        let Some((&first, others)) = roots.split_first() else { return self.address(reach, "T4") };
-        let mut best = self.fetch(first, "T4");
+        let Limit::Allocation { roots, may_lack_pointer, .. } = limit else { return pair(ZERO) };
+        let Some((&first, others)) = roots.split_first() else { return self.address(reach, T4) };
+        let mut best = self.fetch(first, T4);
         for &other in others {
-            let other = self.fetch(other, "T2");
+            let other = self.fetch(other, T2);
             best = self.choose(&best, &other[1].clone(), &other);
         }
         if *may_lack_pointer {
-            let address = self.address(reach, "T2");
+            let address = self.address(reach, T2);
             best = self.choose(&best, "RZ", &address);
         }
         best
@@ -29,29 +33,30 @@ impl Code {
             "SEL T4, {low}, {other_low}, Q1",
             "SEL T5, {high}, {other_high}, Q1"
         );
-        pair("T4")
+        T4.pair()
     }
 
-    fn fetch(&mut self, root: Root, scratch: &str) -> Pair {
+    fn fetch(&mut self, root: Root, scratch: Scratch) -> Pair {
         match root {
-            Root::Kept(first) => pair(&format!("R{first}")),
+            Root::Kept(first) => pair(Register::general(first as u8)),
             Root::Constant(bank, 0) => self.fetch_constant(bank, "RZ", scratch),
             Root::Constant(bank, at) => self.fetch_constant(bank, &format!("{at:#x}"), scratch),
         }
     }
 
-    fn fetch_constant(&mut self, bank: u32, place: &str, scratch: &str) -> Pair {
-        emit!(self, "LDC.64 {scratch}, c[{bank:#x}][{place}]");
-        pair(scratch)
+    fn fetch_constant(&mut self, bank: u32, place: &str, scratch: Scratch) -> Pair {
+        let [low, high] = scratch.pair();
+        emit!(self, "LDC.64 {low}, c[{bank:#x}][{place}]");
+        [low, high]
     }
 
     /// The 64-bit address, in the instruction's own registers or else in `scratch`.
-    pub(super) fn address(&mut self, reach: &Reach, scratch: &str) -> Pair {
-        let (address, [to_low, to_high]) = (&reach.address, pair(scratch));
-        let base = address.base.as_deref().unwrap_or("RZ");
-        let mut sum = if reach.has_wide_base { pair(base) } else { [base.into(), "RZ".into()] };
-        if let Some(uniform) = &address.uniform {
-            sum = self.add_pair(&sum, &pair(uniform), scratch);
+    pub(super) fn address(&mut self, reach: &Reach, scratch: Scratch) -> Pair {
+        let (address, [to_low, to_high]) = (&reach.address, scratch.pair());
+        let upper_half = if address.has_wide_base { address.base + 1 } else { ZERO };
+        let mut sum = [address.base, upper_half].map(|register| register.to_string());
+        if !address.uniform.is_constant() {
+            sum = self.add_pair(&sum, &pair(address.uniform), scratch);
         }
         if address.offset != 0 || (sum[1] == "RZ" && sum[0] != "RZ") {
             sum = self.add(&sum, address.offset, scratch);
@@ -63,12 +68,12 @@ impl Code {
                 "LOP3.LUT {to_low}, {low}, {mask:#x}, RZ, 0xc0, !PT",
                 "MOV {to_high}, {high}"
             );
-            sum = pair(scratch);
+            sum = scratch.pair();
         }
         sum
     }
 
-    pub(super) fn add(&mut self, to: &Pair, number: i32, scratch: &str) -> Pair {
+    pub(super) fn add(&mut self, to: &Pair, number: i32, scratch: Scratch) -> Pair {
         let high = if number < 0 { "-0x1" } else { "RZ" };
         self.add_pair(to, &[signed(number.cast_unsigned()), high.into()], scratch)
     }
@@ -77,9 +82,9 @@ impl Code {
         &mut self,
         [low, high]: &Pair,
         [more_low, more_high]: &Pair,
-        scratch: &str,
+        scratch: Scratch,
     ) -> Pair {
-        let [to_low, to_high] = pair(scratch);
+        let [to_low, to_high] = scratch.pair();
         emit!(
             self,
             "IADD3 {to_low}, Q1, PT, {low}, {more_low}, RZ",
@@ -90,15 +95,13 @@ impl Code {
 
     /// Puts the lower half of the address, plus `more`, in `to`.
     pub(super) fn narrow_address(&mut self, reach: &Reach, more: u32, to: &str) {
-        let address = &reach.address;
-        let base = address.base.as_deref().unwrap_or("RZ");
-        let offset = more.wrapping_add_signed(address.offset);
-        match address.suffix.strip_prefix('X').and_then(|scale| scale.parse().ok()).map(u32::ilog2)
-        {
-            Some(shift) => emit!(self, "LEA {to}, {base}, {offset:#x}, {shift:#x}"),
-            None => self.line(&format!("IADD3 {to}, PT, PT, {base}, {}, RZ", signed(offset))),
+        let Address { base, uniform, scale, offset, .. } = reach.address;
+        let offset = more.wrapping_add_signed(offset);
+        match scale.ilog2() {
+            0 => self.line(&format!("IADD3 {to}, PT, PT, {base}, {}, RZ", signed(offset))),
+            shift => emit!(self, "LEA {to}, {base}, {offset:#x}, {shift:#x}"),
         }
-        if let Some(uniform) = &address.uniform {
+        if !uniform.is_constant() {
             emit!(self, "IADD3 {to}, PT, PT, {to}, {uniform}, RZ");
         }
     }

@@ -42,12 +42,15 @@ macro_rules! sdk {
 const SDK: &[(&str, &str)] = sdk!(
     "include/sass2mlir.h",
     "src/abi.rs",
+    "src/access.rs",
+    "src/computation.rs",
     "src/edit.rs",
     "src/export.rs",
     "src/function.rs",
     "src/host.rs",
     "src/ledger.rs",
     "src/lib.rs",
+    "src/operand.rs",
     "src/options.rs",
     "src/probe.rs"
 );
