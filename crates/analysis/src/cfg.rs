@@ -9,7 +9,7 @@ use std::{collections::BTreeSet, ops::Range};
 pub(crate) use outline::Outlines;
 use sass_common::ByteOffset;
 use starts::Starts;
-pub(crate) use step::{Step, steers};
+pub(crate) use step::{STEERING, Step};
 
 use crate::{Function, Graph, Loops};
 

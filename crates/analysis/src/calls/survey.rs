@@ -6,7 +6,7 @@ use sass_isa::semantics::{Kind, MnemonicId, Mnemonics, Set};
 use super::isolation::is_self_contained;
 use crate::{
     Cfg, Function, Link, Obstacle,
-    cfg::{Outlines, Step, steers},
+    cfg::{Outlines, STEERING, Step},
 };
 
 /// What some code contains, whether or not it can run.
@@ -47,6 +47,7 @@ impl Survey {
         let (mut profile, mut obstacle, mut steps) = (Profile::default(), None, Vec::new());
         // The mnemonics of which one instruction says as much as all do.
         let mut settled = Mnemonics::default();
+        let steering = &*STEERING;
         for (index, &mnemonic) in mnemonics.iter().enumerate() {
             let any_form = match mnemonic {
                 Some(mnemonic) if settled.contains(mnemonic) => continue,
@@ -61,12 +62,12 @@ impl Survey {
                     continue;
                 }
             };
-            let mut kinds = any_form.kinds;
-            if !any_form.has_forms && !steers(any_form) {
+            let (mut kinds, steers) = (any_form.kinds, steering.contains(any_form.id));
+            if !any_form.has_forms && !steers {
                 settled.insert(any_form.id);
             } else if let Some(outline) = outlines.get(&*function.code, index) {
                 kinds = outline.kinds;
-                if steers(any_form) {
+                if steers {
                     steps.push(Step::of(function, index, &outline));
                 }
             }

@@ -17,6 +17,7 @@ const SLOTS: usize = 1 << 11;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Outline {
     pub kinds: Set<Kind>,
+    pub ends_block: bool,
     pub is_conditional: bool,
     pub is_never: bool,
     /// Whether it goes to an address in a register or a constant.
@@ -46,11 +47,13 @@ impl Outline {
         }
         // Divergence tests take a mask of threads in a register, which is no address.
         let tests_divergence = instruction.tests_divergence();
+        let ends_block = semantics.transfers_control();
         Some(Self {
             kinds: semantics.kinds,
+            ends_block,
             is_conditional: is_conditional || tests_divergence,
             is_never,
-            is_indirect: is_indirect && !tests_divergence && semantics.transfers_control(),
+            is_indirect: is_indirect && !tests_divergence && ends_block,
             is_absolute: instruction.has_modifier("ABS"),
             keeps_depth: instruction.has_modifier("NOINC"),
             distance: instruction.target().map(|target| target.wrapping_sub(offset(index))),

@@ -1,9 +1,11 @@
 //! What one instruction does to the flow of control.
 
+use std::sync::LazyLock;
+
 use sass_common::ByteOffset;
 use sass_isa::{
     Instruction, Value,
-    semantics::{Kind, Semantics},
+    semantics::{Kind, Mnemonics},
 };
 use sass_meaning::{Meaning, Node, Term};
 
@@ -25,22 +27,21 @@ pub(crate) struct Step {
     pub names: Option<usize>,
 }
 
-/// Whether an instruction with this mnemonic can be a [`Step`].
-pub(crate) fn steers(semantics: &Semantics) -> bool {
-    semantics.transfers_control() || semantics.is(Kind::CodeAddress)
-}
+/// The mnemonics of the instructions that can be a [`Step`].
+pub(crate) static STEERING: LazyLock<Mnemonics> =
+    LazyLock::new(|| Mnemonics::all_where(|it| it.transfers_control() || it.is(Kind::CodeAddress)));
 
 impl Step {
     pub fn all(function: &Function<'_>) -> Vec<Self> {
         let (code, mut outlines) = (&*function.code, Outlines::default());
         let mnemonics = code.mnemonics().into_iter().enumerate();
-        let steering = mnemonics.filter(|(_, it)| it.is_some_and(|it| steers(it.any_form())));
+        let steering = mnemonics.filter(|(_, it)| it.is_some_and(|it| STEERING.contains(it)));
         let step = |(index, _)| Some(Self::of(function, index, &outlines.get(code, index)?));
         steering.filter_map(step).collect()
     }
 
     pub fn of(function: &Function<'_>, index: usize, outline: &Outline) -> Self {
-        let Outline { kinds, is_indirect, .. } = *outline;
+        let Outline { kinds, is_indirect, ends_block, .. } = *outline;
         let is_linked = function.link(ByteOffset::of_index(index)).is_some();
         let names = outline.target(index).filter(|_| !is_indirect && !is_linked);
         let names = names.and_then(|target| function.index_at(target));
@@ -66,7 +67,7 @@ impl Step {
                 .unwrap_or(Ending::FallThrough)
         };
         let is_conditional = outline.is_conditional && ending != Ending::FallThrough;
-        Self { index, ending, is_conditional, ends_block: kinds.transfers_control(), names }
+        Self { index, ending, is_conditional, ends_block, names }
     }
 }
 
