@@ -19,7 +19,7 @@ pub use variance::Variance;
 use crate::{
     Body, Budget, Node,
     control::Control,
-    values::{Input, Role, ValueId, Values},
+    values::{ByValue, Input, Role, ValueId, Values},
 };
 
 /// The values of a [`Body`], followed through registers, stack slots and spliced callees.
@@ -32,12 +32,12 @@ pub struct Dataflow<'a> {
     control: Control,
     values: Values,
     budget: Budget,
-    exit_deciders: OnceCell<Option<Vec<bool>>>,
-    branch_deciders: OnceCell<Vec<bool>>,
-    used: OnceCell<Vec<bool>>,
+    exit_deciders: OnceCell<Option<ByValue<bool>>>,
+    branch_deciders: OnceCell<ByValue<bool>>,
+    used: OnceCell<ByValue<bool>>,
     origins: OnceCell<addresses::Origins>,
-    locations: OnceCell<Vec<addresses::Location>>,
-    variances: OnceCell<Vec<Variance>>,
+    forms: OnceCell<ByValue<addresses::LinearForm>>,
+    variances: OnceCell<ByValue<Variance>>,
     windows: OnceCell<Option<timing::Windows>>,
 }
 
@@ -55,7 +55,7 @@ impl<'a> Dataflow<'a> {
             branch_deciders: OnceCell::new(),
             used: OnceCell::new(),
             origins: OnceCell::new(),
-            locations: OnceCell::new(),
+            forms: OnceCell::new(),
             variances: OnceCell::new(),
             windows: OnceCell::new(),
         })

@@ -12,13 +12,30 @@ mod translate;
 use std::ops::Range;
 
 pub(crate) use computation::{Computation, Traits};
+use index_vec::{Idx, IndexVec, index_vec};
 use sass_isa::semantics::Semantics;
 use translate::results;
 pub(crate) use translate::{hash, special_register};
 
 use crate::{Body, Budget, Node, control::Control, graph::Lists};
 
-pub(crate) type ValueId = usize;
+/// A value of one body.
+// `define_index_type!` would also let it be compared with any `usize`, in every crate above this one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct ValueId(u32);
+
+impl Idx for ValueId {
+    fn from_usize(index: usize) -> Self {
+        Self(index as u32)
+    }
+
+    fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// Something about each value.
+pub(crate) type ByValue<T> = IndexVec<ValueId, T>;
 
 /// How a value comes about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,9 +58,9 @@ pub(crate) enum Op {
     Product,
     /// It is its input with all but these bits cleared.
     Mask(u32),
-    /// It is this function, by a hash of the instruction, of its inputs.
+    /// It depends on its inputs alone. Two with the same label compute the same function.
     Pure(u64),
-    /// It is the result with this number of the instruction that is its input.
+    /// It is a later result, counted from zero, of the instruction whose value is its input.
     Part(u8),
     /// It is the result or the effect of an instruction that does more than compute.
     Effect,
@@ -54,7 +71,7 @@ pub(crate) enum Op {
 pub(crate) enum Role {
     /// An operand, or its lowest word.
     Data,
-    /// A higher word of an operand.
+    /// A higher word of an operand, or any word that only the later results depend on.
     Upper,
     /// An operand that is multiplied by something unknown, or by a float.
     Factor,
@@ -103,7 +120,7 @@ pub(crate) struct Site {
 /// The values of a body. Inputs come before their users, except those of a phi or a path.
 #[derive(Debug)]
 pub(crate) struct Values {
-    values: Vec<Value>,
+    values: ByValue<Value>,
     inputs: Vec<Input>,
     users: Lists,
     sites: Vec<Option<Site>>,
@@ -119,8 +136,8 @@ impl Values {
         builder.finish(control, budget)
     }
 
-    pub fn all(&self) -> Range<ValueId> {
-        0..self.values.len()
+    pub fn all(&self) -> impl ExactSizeIterator<Item = ValueId> + use<> {
+        (0..self.values.len()).map(ValueId::from_usize)
     }
 
     pub fn get(&self, value: ValueId) -> &Value {
@@ -134,8 +151,9 @@ impl Values {
 
     /// Each use of `value`, as the user and the input by which it takes the value.
     pub fn uses(&self, value: ValueId) -> impl Iterator<Item = (ValueId, Input)> {
-        self.users.of(value).iter().map(|&at| {
-            (self.values.partition_point(|user| user.inputs.end as usize <= at), self.inputs[at])
+        self.users.of(value.index()).iter().map(|&at| {
+            let user = self.values.raw.partition_point(|user| user.inputs.end as usize <= at);
+            (ValueId::from_usize(user), self.inputs[at])
         })
     }
 
@@ -171,7 +189,7 @@ impl Values {
         &self,
         seeds: impl IntoIterator<Item = ValueId>,
         passes: impl Fn(ValueId, Input) -> bool,
-    ) -> Vec<bool> {
+    ) -> ByValue<bool> {
         self.closure(seeds, |value, pending| {
             pending.extend(
                 self.uses(value).filter(|&(user, it)| passes(user, it)).map(|(user, _)| user),
@@ -184,7 +202,7 @@ impl Values {
         &self,
         seeds: impl IntoIterator<Item = ValueId>,
         passes: impl Fn(ValueId, Input) -> bool,
-    ) -> Vec<bool> {
+    ) -> ByValue<bool> {
         self.closure(seeds, |user, pending| {
             pending.extend(
                 self.inputs(user).iter().filter(|&&it| passes(user, it)).map(|it| it.value),
@@ -196,8 +214,9 @@ impl Values {
         &self,
         seeds: impl IntoIterator<Item = ValueId>,
         expand: impl Fn(ValueId, &mut Vec<ValueId>),
-    ) -> Vec<bool> {
-        let (mut marked, mut pending) = (vec![false; self.values.len()], Vec::from_iter(seeds));
+    ) -> ByValue<bool> {
+        let (mut marked, mut pending) =
+            (index_vec![false; self.values.len()], Vec::from_iter(seeds));
         while let Some(value) = pending.pop() {
             if !std::mem::replace(&mut marked[value], true) {
                 expand(value, &mut pending);

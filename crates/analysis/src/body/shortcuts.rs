@@ -60,6 +60,9 @@ impl Body<'_> {
             let depends = at == node || instruction.uses().any(|it| derived.contains(it));
             let results: RegisterSet = instruction.defs().collect();
             derived = if depends { derived | results } else { derived - results };
+            if derived.is_empty() {
+                return false;
+            }
             let block = self.block(at);
             if at.0 + 1 < self.starts[block + 1] {
                 continue;

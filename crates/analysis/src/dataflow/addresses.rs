@@ -6,7 +6,7 @@ use sass_isa::semantics::{Kind, Space};
 
 use crate::{
     Dataflow, Node,
-    values::{Input, Op, Role, ValueId, hash},
+    values::{ByValue, Input, Op, Role, ValueId, hash},
 };
 
 /// The size of a line of L2.
@@ -18,9 +18,9 @@ const SHARED_WINDOW: [u32; 2] = [0x18, 0x1c];
 /// memory, and perhaps from another block's rank.
 #[derive(Debug)]
 pub(super) struct Origins {
-    stack: Vec<bool>,
-    shared: Vec<bool>,
-    remote: Vec<bool>,
+    stack: ByValue<bool>,
+    shared: ByValue<bool>,
+    remote: ByValue<bool>,
 }
 
 /// A value as something unknown plus a constant.
@@ -28,7 +28,7 @@ pub(super) struct Origins {
 /// Each unknown gets a random number, and a sum of unknowns gets the same sum of their numbers. So
 /// two values that are equal as linear forms get the same number, however they were computed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Location {
+pub(super) struct LinearForm {
     unknown: u64,
     /// As `unknown`, without the terms that a mask keeps small.
     base: u64,
@@ -51,13 +51,13 @@ impl Dataflow<'_> {
 
     /// Whether the two instructions surely access the same address.
     pub(super) fn is_same_address(&self, one: Node, other: Node) -> bool {
-        let both = self.location(one).zip(self.location(other));
+        let both = self.address_form(one).zip(self.address_form(other));
         both.is_some_and(|(a, b)| (a.unknown, a.offset) == (b.unknown, b.offset))
     }
 
     /// Whether `other` accesses the line of L2 that starts at the address of `one`.
     pub fn is_in_line_of(&self, one: Node, other: Node) -> bool {
-        self.location(one).zip(self.location(other)).is_some_and(|(line, it)| {
+        self.address_form(one).zip(self.address_form(other)).is_some_and(|(line, it)| {
             let first = i64::from(it.offset.wrapping_sub(line.offset));
             let spread =
                 if it.unknown == line.unknown { 0 } else { it.spread.saturating_add(line.spread) };
@@ -73,39 +73,39 @@ impl Dataflow<'_> {
         self.values.semantics(value).is_some_and(|it| it.is(Kind::Load) && !it.strong)
     }
 
-    fn location(&self, node: Node) -> Option<Location> {
-        self.address(node).map(|address| self.locations()[address])
+    fn address_form(&self, node: Node) -> Option<LinearForm> {
+        self.address(node).map(|address| self.forms()[address])
     }
 
     /// The compiler often computes one address twice, before a loop and again inside it. So after a
-    /// first round, a phi whose inputs agree takes their location.
-    fn locations(&self) -> &[Location] {
-        let round = |last: &[Location]| {
-            let mut locations = Vec::with_capacity(self.values.all().len());
+    /// first round, a phi whose inputs agree takes their form.
+    fn forms(&self) -> &ByValue<LinearForm> {
+        let round = |last: &ByValue<LinearForm>| {
+            let mut forms = ByValue::with_capacity(self.values.all().len());
             for value in self.values.all() {
-                let agreed = self.agreed_location(value, last);
-                locations.push(agreed.unwrap_or_else(|| self.locate(value, &locations)));
+                let agreed = self.agreed_form(value, last);
+                forms.push(agreed.unwrap_or_else(|| self.form_of(value, &forms)));
             }
-            locations
+            forms
         };
-        self.locations.get_or_init(|| round(&round(&[])))
+        self.forms.get_or_init(|| round(&round(&ByValue::new())))
     }
 
     /// Whether `value` is a phi whose inputs are all the same place.
-    pub(super) fn has_one_location(&self, value: ValueId) -> bool {
-        self.agreed_location(value, self.locations()).is_some()
+    pub(super) fn has_one_form(&self, value: ValueId) -> bool {
+        self.agreed_form(value, self.forms()).is_some()
     }
 
-    /// The location of a phi's inputs, if they all have the same.
-    fn agreed_location(&self, value: ValueId, locations: &[Location]) -> Option<Location> {
+    /// The form of a phi's inputs, if they all have the same.
+    fn agreed_form(&self, value: ValueId, forms: &ByValue<LinearForm>) -> Option<LinearForm> {
         let inputs = self.values.inputs(value).iter().filter(|input| input.role == Role::Data);
-        let mut all = inputs.map(|input| locations.get(input.value));
+        let mut all = inputs.map(|input| forms.get(input.value));
         let first = all.next().filter(|_| self.values.get(value).op == Op::Phi)??;
         all.all(|other| other == Some(first)).then_some(*first)
     }
 
-    /// The location of `value`, given those of the values before it.
-    fn locate(&self, value: ValueId, earlier: &[Location]) -> Location {
+    /// The form of `value`, given those of the values before it.
+    fn form_of(&self, value: ValueId, earlier: &ByValue<LinearForm>) -> LinearForm {
         let inputs = self.values.inputs(value);
         let of = |input: &Input| earlier.get(input.value).copied().unwrap_or_default();
         let function_of_inputs = |label: u64| {
@@ -116,23 +116,23 @@ impl Dataflow<'_> {
         let unknown = match self.values.get(value).op {
             Op::Sum(constant) => {
                 let terms = inputs.iter().filter(|input| input.role == Role::Data);
-                let start = Location { offset: constant, ..Location::default() };
+                let start = LinearForm { offset: constant, ..LinearForm::default() };
                 return terms.fold(start, |sum, input| sum.plus(of(input), input.weight));
             }
             Op::Product => {
                 let with_role = |role| inputs.iter().filter(move |input| input.role == role);
                 let mut factors =
-                    with_role(Role::Factor).map(|it| Location::default().plus(of(it), it.weight));
+                    with_role(Role::Factor).map(|it| LinearForm::default().plus(of(it), it.weight));
                 let product = factors.next().zip(factors.next()).map(|(a, b)| a.times(b));
                 let terms = with_role(Role::Data);
                 return terms
                     .fold(product.unwrap_or_default(), |sum, it| sum.plus(of(it), it.weight));
             }
             Op::Mask(bits) if i64::from(bits) < LINE => {
-                return Location {
+                return LinearForm {
                     unknown: function_of_inputs(bits.into()),
                     spread: bits,
-                    ..Location::default()
+                    ..LinearForm::default()
                 };
             }
             Op::Mask(bits) => function_of_inputs(bits.into()),
@@ -143,7 +143,7 @@ impl Dataflow<'_> {
             }
             _ => random(value),
         };
-        Location { unknown, base: unknown, ..Location::default() }
+        LinearForm { unknown, base: unknown, ..LinearForm::default() }
     }
 
     fn find_origins(&self) -> Origins {
@@ -175,7 +175,7 @@ impl Dataflow<'_> {
     }
 
     /// The values that are made from one of `roots` on every path.
-    fn surely_made_from(&self, roots: Vec<ValueId>) -> Vec<bool> {
+    fn surely_made_from(&self, roots: Vec<ValueId>) -> ByValue<bool> {
         let carries = |user, input| self.carries_pointer(user, input);
         let perhaps = self.values.forward(roots, carries);
         let mixes = |&value: &ValueId| {
@@ -196,7 +196,7 @@ impl Dataflow<'_> {
     }
 }
 
-impl Location {
+impl LinearForm {
     fn times(self, other: Self) -> Self {
         match (self.unknown, other.unknown) {
             (_, 0) => Self::default().plus(self, other.offset),

@@ -2,7 +2,10 @@
 
 use sass_isa::semantics::Kind;
 
-use crate::{Dataflow, LoopId, Node, values::ValueId};
+use crate::{
+    Dataflow, LoopId, Node,
+    values::{ByValue, ValueId},
+};
 
 /// What ends a loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +61,7 @@ impl Dataflow<'_> {
         Some(self.exit_deciders.get_or_init(|| self.find_exit_deciders()).as_ref()?[value])
     }
 
-    fn find_exit_deciders(&self) -> Option<Vec<bool>> {
+    fn find_exit_deciders(&self) -> Option<ByValue<bool>> {
         let (loops, graph) = (self.body.loops(), self.body.graph());
         let mut nests = vec![None; graph.len()];
         for id in loops.all().filter(|&id| loops.parent(id).is_none()) {

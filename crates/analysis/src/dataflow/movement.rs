@@ -21,7 +21,7 @@ impl Dataflow<'_> {
         {
             match self.values.get(value).op {
                 Op::Effect if self.is_plain_load(value) => is_reloaded = true,
-                Op::Phi if self.has_one_location(value) => {}
+                Op::Phi if self.has_one_form(value) => {}
                 Op::Effect | Op::Phi => return Some(false),
                 _ => {}
             }
@@ -45,7 +45,7 @@ impl Dataflow<'_> {
             let is_fresh = self.values.semantics(value).is_some_and(|it| {
                 it.kinds.intersects([Kind::Atomic, Kind::Clock, Kind::Call].into())
             });
-            is_fresh || (self.is_carried(value, id) && !self.has_one_location(value))
+            is_fresh || (self.is_carried(value, id) && !self.has_one_form(value))
         };
         let slice = self.slice([address], |user, input| {
             let is_few =

@@ -13,7 +13,7 @@ use sass_isa::{
 
 use crate::{
     Body, Dataflow, Direction, LoopId, Node, Walk,
-    values::{Input, Op, Role, ValueId},
+    values::{ByValue, Input, Op, Role, ValueId},
 };
 
 /// What becomes of the clock readings around an instruction.
@@ -125,7 +125,7 @@ impl Dataflow<'_> {
         &self,
         stores: impl Iterator<Item = Node>,
         pass: impl Fn(ValueId) -> bool,
-    ) -> Vec<bool> {
+    ) -> ByValue<bool> {
         self.values.backward(stores.filter_map(|store| self.values.of(store)), |user, input| {
             let only_reads = self
                 .values

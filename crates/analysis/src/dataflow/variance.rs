@@ -7,7 +7,7 @@ use sass_isa::{
 
 use crate::{
     Dataflow, Node,
-    values::{Op, ValueId, special_register},
+    values::{ByValue, Op, ValueId, special_register},
 };
 
 /// Special registers, by how their names start, that are the same for all threads of a block.
@@ -54,7 +54,7 @@ impl Dataflow<'_> {
     pub(super) fn variance(&self, value: ValueId) -> Variance {
         self.variances.get_or_init(|| {
             let mut scratch = Instruction::default();
-            let own: Vec<_> =
+            let own: ByValue<_> =
                 self.values.all().map(|it| self.own_variance(it, &mut scratch)).collect();
             let spread = |is_set: fn(&Variance) -> bool| {
                 self.values.forward(self.values.all().filter(|&it| is_set(&own[it])), |_, _| true)

@@ -4,11 +4,12 @@
 //! phi with no inputs yet. Each of those then gets its inputs, or gives way to the one value that
 //! reaches it.
 
-use std::mem::{replace, take};
+use std::mem::take;
 
+use index_vec::{Idx, index_vec};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Input, Op, Role, Site, Value, ValueId, Values, phis};
+use super::{ByValue, Input, Op, Role, Site, Value, ValueId, Values, phis};
 use crate::{
     Body, Budget, Node,
     control::Control,
@@ -21,15 +22,24 @@ const MOST_ITEMS: usize = 1 << 22;
 /// Each round removes the needless phis of one more level of loops. Those left over do no harm.
 const MOST_ROUNDS: usize = 16;
 
-/// A register by its number, or a word of the stack from [`REGISTERS`] up.
-pub(super) type Location = usize;
+/// What SSA form is made for: a register by its number, or a word of the stack from [`REGISTERS`] up.
+pub(super) type Variable = usize;
 
-/// What a location holds at the start or the end of a block.
+/// What a variable holds at the start or the end of a block.
 #[derive(Clone, Copy)]
 pub(super) struct Held {
     pub block: usize,
-    pub location: Location,
+    pub variable: Variable,
     pub value: ValueId,
+}
+
+/// What a variable holds at the point that the translation of `block` has reached.
+#[derive(Clone, Copy)]
+struct Current {
+    block: usize,
+    value: ValueId,
+    /// Whether that block wrote it.
+    is_written: bool,
 }
 
 pub(super) struct Builder<'a> {
@@ -37,20 +47,20 @@ pub(super) struct Builder<'a> {
     pub block: usize,
     /// The address that the linker adds to the number in the instruction being translated.
     pub link: Option<ValueId>,
-    pub values: Vec<Value>,
+    pub values: ByValue<Value>,
     inputs: Vec<Input>,
     pub sites: Vec<Option<Site>>,
-    /// What each location holds, the block for which that is true, and whether that block wrote it.
-    current: Vec<(usize, ValueId, bool)>,
-    written: Vec<Location>,
+    /// What each variable held when it was last read or written.
+    current: Vec<Option<Current>>,
+    written: Vec<Variable>,
     first_reads: Vec<Held>,
     last_writes: Vec<Held>,
     constants: FxHashMap<(u8, u32), ValueId>,
     /// The stack pointer at the end of each block, in bytes from where it began.
     pub stack_depths: Vec<i64>,
-    slots: FxHashMap<i64, Location>,
-    pub reloaded: FxHashSet<Location>,
-    pub spills: Vec<(Node, Location)>,
+    slots: FxHashMap<i64, Variable>,
+    pub reloaded: FxHashSet<Variable>,
+    pub spills: Vec<(Node, Variable)>,
 }
 
 impl<'a> Builder<'a> {
@@ -59,10 +69,10 @@ impl<'a> Builder<'a> {
             body,
             block: 0,
             link: None,
-            values: Vec::with_capacity((2 * body.nodes().len()).min(MOST_ITEMS)),
+            values: ByValue::with_capacity((2 * body.nodes().len()).min(MOST_ITEMS)),
             inputs: Vec::with_capacity((4 * body.nodes().len()).min(MOST_ITEMS)),
             sites: vec![None; body.nodes().len()],
-            current: vec![(usize::MAX, 0, false); REGISTERS],
+            current: vec![None; REGISTERS],
             written: Vec::new(),
             first_reads: Vec::new(),
             last_writes: Vec::new(),
@@ -82,8 +92,7 @@ impl<'a> Builder<'a> {
         let start = self.inputs.len() as u32;
         self.inputs.extend(inputs);
         let inputs = start..self.inputs.len() as u32;
-        self.values.push(Value { op, is_predicate: false, block: self.block, node: None, inputs });
-        self.values.len() - 1
+        self.values.push(Value { op, is_predicate: false, block: self.block, node: None, inputs })
     }
 
     pub fn set_inputs(&mut self, value: ValueId, inputs: &[Input]) {
@@ -108,47 +117,51 @@ impl<'a> Builder<'a> {
     }
 
     /// The word of the stack at `offset` from the stack pointer as it is now.
-    pub fn slot(&mut self, offset: i64) -> Location {
+    pub fn slot(&mut self, offset: i64) -> Variable {
         let address = self.stack_depths[self.block].wrapping_add(offset);
         let slot = *self.slots.entry(address).or_insert(self.current.len());
-        self.current.resize(self.current.len().max(slot + 1), (usize::MAX, 0, false));
+        self.current.resize(self.current.len().max(slot + 1), None);
         slot
     }
 
-    /// How many locations there are so far.
-    pub fn locations(&self) -> usize {
+    /// How many variables there are so far.
+    pub fn variables(&self) -> usize {
         self.current.len()
     }
 
-    pub fn read(&mut self, location: Location) -> ValueId {
-        if self.current[location].0 != self.block {
-            let (block, value) = (self.block, self.phi(self.block, location));
-            self.first_reads.push(Held { block, location, value });
-            self.current[location] = (block, value, false);
+    pub fn read(&mut self, variable: Variable) -> ValueId {
+        let block = self.block;
+        if let Some(known) = self.current[variable].filter(|it| it.block == block) {
+            return known.value;
         }
-        self.current[location].1
+        let value = self.phi(block, variable);
+        self.first_reads.push(Held { block, variable, value });
+        self.current[variable] = Some(Current { block, value, is_written: false });
+        value
     }
 
-    pub fn write(&mut self, location: Location, value: ValueId) {
-        let (block, _, is_written) =
-            replace(&mut self.current[location], (self.block, value, true));
-        if block != self.block || !is_written {
-            self.written.push(location);
+    pub fn write(&mut self, variable: Variable, value: ValueId) {
+        let block = self.block;
+        let old = self.current[variable].replace(Current { block, value, is_written: true });
+        if !old.is_some_and(|old| old.block == block && old.is_written) {
+            self.written.push(variable);
         }
     }
 
     pub fn end_block(&mut self) {
-        let held = |location: Location| Held {
-            block: self.block,
-            location,
-            value: self.current[location].1,
+        let held = |variable: Variable| {
+            self.current[variable].map(|Current { block, value, .. }| Held {
+                block,
+                variable,
+                value,
+            })
         };
-        self.last_writes.extend(self.written.drain(..).map(held));
+        self.last_writes.extend(self.written.drain(..).filter_map(held));
     }
 
-    /// A value for what `location` holds at the start of `block`.
-    pub fn phi(&mut self, block: usize, location: Location) -> ValueId {
-        let register = (location < REGISTERS).then(|| registers::register(location));
+    /// A value for what `variable` holds at the start of `block`.
+    pub fn phi(&mut self, block: usize, variable: Variable) -> ValueId {
+        let register = (variable < REGISTERS).then(|| registers::register(variable));
         let op = match block {
             0 if register == Some(super::translate::STACK_POINTER) => Op::StackPointer,
             0 => Op::Entry,
@@ -164,7 +177,7 @@ impl<'a> Builder<'a> {
         let (reads, writes) = (take(&mut self.first_reads), take(&mut self.last_writes));
         let mut placed = phis::place(&mut self, (&reads, &writes), &control.dominators, budget)?;
         let mut same = UnionFind::new(self.values.len());
-        placed.reads.into_iter().for_each(|(read, value)| same.merge(read, value));
+        placed.reads.into_iter().for_each(|(read, value)| same.merge(read.index(), value.index()));
         self.merge_needless_phis(&mut placed.phis, &mut same);
         let paths = self.add_paths(&placed.phis, &mut same, control, budget)?;
         for &(node, slot) in &self.spills {
@@ -172,7 +185,7 @@ impl<'a> Builder<'a> {
                 .iter_mut()
                 .for_each(|site| site.is_spill |= self.reloaded.contains(&slot));
         }
-        Some(self.compact(same, &paths))
+        Some(self.compact(&mut same, &paths))
     }
 
     /// Merges each phi that has one distinct input into it, as copies leave many, and keeps the
@@ -183,9 +196,9 @@ impl<'a> Builder<'a> {
             let before = phis.len();
             phis.retain(|&phi| {
                 let mut others =
-                    self.inputs(phi).iter().map(|it| same.find(it.value)).filter(|&it| it != phi);
+                    self.inputs(phi).iter().map(|it| find(same, it.value)).filter(|&it| it != phi);
                 let only = others.next().filter(|&first| others.all(|other| other == first));
-                only.inspect(|&only| same.merge(phi, only)).is_none()
+                only.inspect(|&only| same.merge(phi.index(), only.index())).is_none()
             });
             if phis.len() == before {
                 break;
@@ -218,17 +231,19 @@ impl<'a> Builder<'a> {
     }
 
     /// Drops the merged phis, and numbers the rest so that phis and other sources come first.
-    fn compact(mut self, mut same: UnionFind, paths: &FxHashMap<usize, ValueId>) -> Values {
+    fn compact(mut self, same: &mut UnionFind, paths: &FxHashMap<usize, ValueId>) -> Values {
         let is_source =
             |&it: &ValueId| matches!(self.values[it].op, Op::Phi | Op::Entry | Op::StackPointer);
         let (mut kept, others): (Vec<_>, Vec<_>) =
-            (0..self.values.len()).filter(|&it| same.find(it) == it).partition(is_source);
+            self.values.indices().filter(|&it| find(same, it) == it).partition(is_source);
         kept.extend(others);
-        let mut numbers = vec![0; self.values.len()];
-        kept.iter().enumerate().for_each(|(number, &old)| numbers[old] = number);
-        let mut renumber = |old| numbers[same.find(old)];
+        let mut numbers: ByValue<_> = index_vec![ValueId::from_usize(0); self.values.len()];
+        kept.iter()
+            .enumerate()
+            .for_each(|(number, &old)| numbers[old] = ValueId::from_usize(number));
+        let mut renumber = |old| numbers[find(same, old)];
         let (mut values, mut inputs) =
-            (Vec::with_capacity(kept.len()), Vec::with_capacity(self.inputs.len()));
+            (ByValue::with_capacity(kept.len()), Vec::with_capacity(self.inputs.len()));
         for old in kept {
             let (value, start) = (&self.values[old], inputs.len() as u32);
             let path = (value.op == Op::Phi).then(|| paths.get(&value.block)).flatten();
@@ -244,8 +259,15 @@ impl<'a> Builder<'a> {
             site.value = site.value.map(&mut renumber);
             site.guard.iter_mut().for_each(|guard| guard.value = renumber(guard.value));
         }
-        let users =
-            Lists::new(values.len(), inputs.iter().enumerate().map(|(at, it)| (it.value, at)));
+        let users = Lists::new(
+            values.len(),
+            inputs.iter().enumerate().map(|(at, it)| (it.value.index(), at)),
+        );
         Values { values, inputs, users, sites: self.sites }
     }
+}
+
+/// The value that `value` has been merged into, or itself.
+fn find(same: &mut UnionFind, value: ValueId) -> ValueId {
+    ValueId::from_usize(same.find(value.index()))
 }

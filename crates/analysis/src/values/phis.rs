@@ -1,24 +1,24 @@
-//! Finds what each block's first read of a location gets.
+//! Finds what each block's first read of a variable gets.
 //!
 //! This is Cytron's placement of phis, on the iterated dominance frontier of the writes. A phi is
 //! made only once a read leads to it.
 
 use super::{
     Input, Role, ValueId,
-    builder::{Builder, Held, Location},
+    builder::{Builder, Held, Variable},
 };
 use crate::{Budget, Dominators, Graph, graph::Lists};
 
-/// A fact about each block, which holds for one location at a time and so needs no clearing.
-struct ByBlock<T>(Vec<Option<(Location, T)>>);
+/// A fact about each block, which holds for one variable at a time and so needs no clearing.
+struct ByBlock<T>(Vec<Option<(Variable, T)>>);
 
 impl<T: Copy> ByBlock<T> {
-    fn get(&self, block: usize, location: Location) -> Option<T> {
-        self.0[block].filter(|&(own, _)| own == location).map(|(_, fact)| fact)
+    fn get(&self, block: usize, variable: Variable) -> Option<T> {
+        self.0[block].filter(|&(own, _)| own == variable).map(|(_, fact)| fact)
     }
 
-    fn set(&mut self, block: usize, location: Location, fact: T) {
-        self.0[block] = Some((location, fact));
+    fn set(&mut self, block: usize, variable: Variable, fact: T) {
+        self.0[block] = Some((variable, fact));
     }
 }
 
@@ -27,7 +27,7 @@ struct Placer<'a, 'b> {
     dominators: &'a Dominators,
     frontiers: Lists,
     budget: &'a Budget,
-    location: Location,
+    variable: Variable,
     at_start: ByBlock<ValueId>,
     at_end: ByBlock<ValueId>,
     joins: ByBlock<()>,
@@ -50,26 +50,26 @@ pub(super) fn place(
     dominators: &Dominators,
     budget: &Budget,
 ) -> Option<Placed> {
-    let (graph, locations) = (builder.body.graph(), builder.locations());
+    let (graph, variables) = (builder.body.graph(), builder.variables());
     let mut placer = Placer {
         builder,
         dominators,
         frontiers: frontiers(graph, dominators, budget)?,
         budget,
-        location: 0,
+        variable: 0,
         at_start: ByBlock(vec![None; graph.len()]),
         at_end: ByBlock(vec![None; graph.len()]),
         joins: ByBlock(vec![None; graph.len()]),
         placed: Placed::default(),
     };
     let by_location = |all: &[Held]| {
-        Lists::new(locations, all.iter().enumerate().map(|(at, it)| (it.location, at)))
+        Lists::new(variables, all.iter().enumerate().map(|(at, it)| (it.variable, at)))
     };
     let (reads_of, writes_of) = (by_location(reads), by_location(writes));
-    for location in (0..locations).filter(|&it| !reads_of.of(it).is_empty()) {
-        placer.location = location;
-        placer.find_joins(writes_of.of(location).iter().map(|&at| writes[at]))?;
-        placer.resolve(reads_of.of(location).iter().map(|&at| reads[at]))?;
+    for variable in (0..variables).filter(|&it| !reads_of.of(it).is_empty()) {
+        placer.variable = variable;
+        placer.find_joins(writes_of.of(variable).iter().map(|&at| writes[at]))?;
+        placer.resolve(reads_of.of(variable).iter().map(|&at| reads[at]))?;
     }
     Some(placer.placed)
 }
@@ -95,15 +95,15 @@ fn frontiers(graph: &Graph, dominators: &Dominators, budget: &Budget) -> Option<
 impl Placer<'_, '_> {
     fn find_joins(&mut self, writes: impl Iterator<Item = Held>) -> Option<()> {
         let mut pending = Vec::new();
-        for Held { block, location, value } in writes {
-            self.at_end.set(block, location, value);
+        for Held { block, variable, value } in writes {
+            self.at_end.set(block, variable, value);
             pending.push(block);
         }
         while let Some(block) = pending.pop() {
             self.budget.spend(self.frontiers.of(block).len())?;
             for &join in self.frontiers.of(block) {
-                if self.joins.get(join, self.location).is_none() {
-                    self.joins.set(join, self.location, ());
+                if self.joins.get(join, self.variable).is_none() {
+                    self.joins.set(join, self.variable, ());
                     pending.push(join);
                 }
             }
@@ -113,9 +113,9 @@ impl Placer<'_, '_> {
 
     fn resolve(&mut self, reads: impl Iterator<Item = Held> + Clone) -> Option<()> {
         let mut next = self.placed.phis.len();
-        for Held { block, location, value } in reads.clone() {
-            if self.joins.get(block, location).is_some() {
-                self.at_start.set(block, location, value);
+        for Held { block, variable, value } in reads.clone() {
+            if self.joins.get(block, variable).is_some() {
+                self.at_start.set(block, variable, value);
                 self.placed.phis.push(value);
             }
         }
@@ -129,7 +129,7 @@ impl Placer<'_, '_> {
             self.budget.spend(sources.len())?;
             inputs.clear();
             for &source in sources {
-                let written = self.at_end.get(source, self.location);
+                let written = self.at_end.get(source, self.variable);
                 inputs
                     .push(Input::new(written.or_else(|| self.value_at_start(source))?, Role::Data));
             }
@@ -142,26 +142,26 @@ impl Placer<'_, '_> {
 
     /// Climbs the dominators to a write, a join or the body's start.
     fn value_at_start(&mut self, block: usize) -> Option<ValueId> {
-        let (location, mut top) = (self.location, block);
+        let (variable, mut top) = (self.variable, block);
         let value = loop {
             self.budget.spend(1)?;
-            if let Some(known) = self.at_start.get(top, location) {
+            if let Some(known) = self.at_start.get(top, variable) {
                 break known;
             }
-            let is_join = self.joins.get(top, location).is_some();
+            let is_join = self.joins.get(top, variable).is_some();
             let Some(above) = self.dominators.immediate(top).filter(|_| !is_join) else {
-                let phi = self.builder.phi(top, location);
+                let phi = self.builder.phi(top, variable);
                 self.placed.phis.extend(is_join.then_some(phi));
                 break phi;
             };
-            match self.at_end.get(above, location) {
+            match self.at_end.get(above, variable) {
                 Some(written) => break written,
                 None => top = above,
             }
         };
         let below_top = |&it: &usize| self.dominators.immediate(it).filter(|_| it != top);
         for passed in std::iter::successors(Some(block), below_top) {
-            self.at_start.set(passed, location, value);
+            self.at_start.set(passed, variable, value);
         }
         Some(value)
     }

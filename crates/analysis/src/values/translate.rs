@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::{
     Input, Op, Role, Site, ValueId,
-    builder::{Builder, Location},
+    builder::{Builder, Variable},
     computation::{Argument, Computation, Copied, Formula, Traits},
     operands::{Inputs, Words},
 };
@@ -119,9 +119,9 @@ impl Builder<'_> {
         results.iter().enumerate().map(part).collect()
     }
 
-    fn assign(&mut self, location: Location, new: ValueId, guard: Option<Input>) {
+    fn assign(&mut self, variable: Variable, new: ValueId, guard: Option<Input>) {
         let value = guard.map_or(new, |guard| {
-            let old = self.read(location);
+            let old = self.read(variable);
             let choice = self.add(
                 Op::Choice,
                 &[guard, Input::new(new, Role::Data), Input::new(old, Role::Data)],
@@ -129,7 +129,7 @@ impl Builder<'_> {
             self.values[choice].is_predicate = self.values[old].is_predicate;
             choice
         });
-        self.write(location, value);
+        self.write(variable, value);
     }
 
     /// Notes that the stack pointer becomes `new`, and returns the value that stands for it.
@@ -154,7 +154,7 @@ impl Builder<'_> {
         &mut self,
         instruction: &Instruction,
         semantics: &Semantics,
-    ) -> SmallVec<[Location; 4]> {
+    ) -> SmallVec<[Variable; 4]> {
         let is_local = semantics.spaces().contains(Space::Local);
         let access = is_local.then(|| instruction.memory_accesses()?.pop()).flatten();
         let Some((memory::Location::Memory(_, address), bytes)) =
@@ -170,7 +170,7 @@ impl Builder<'_> {
         (0..words).map(|word: i64| self.slot(address.offset + 4 * word)).collect()
     }
 
-    fn spill(&mut self, node: Node, slots: &[Location], data: &[Input], guard: Option<Input>) {
+    fn spill(&mut self, node: Node, slots: &[Variable], data: &[Input], guard: Option<Input>) {
         for (nth, &slot) in slots.iter().enumerate() {
             let value = data.get(nth).map_or_else(|| self.add(Op::Sum(0), &[]), |it| it.value);
             self.assign(slot, value, guard);
