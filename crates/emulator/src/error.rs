@@ -4,7 +4,7 @@ use std::fmt;
 
 use sass_common::{ByteOffset, printable};
 use sass_cubin::{Function, Parameter};
-use sass_meaning::{Memory, Unknown};
+use sass_meaning::{AddressSpace, Unknown};
 
 use crate::Thread;
 
@@ -34,7 +34,7 @@ pub struct Fault {
     /// What happened.
     pub cause: Cause,
     /// The instruction.
-    pub site: Site,
+    pub site: CodeLocation,
     /// The lowest thread that it happened to.
     pub thread: Thread,
 }
@@ -42,7 +42,7 @@ pub struct Fault {
 /// An instruction, as a message names it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Site {
+pub struct CodeLocation {
     /// The function whose section holds it.
     pub function: String,
     /// Where it is in that section.
@@ -53,14 +53,14 @@ pub struct Site {
     pub source: Option<String>,
 }
 
-impl Site {
+impl CodeLocation {
     pub(crate) fn new(function: Function<'_>, offset: ByteOffset, text: String) -> Self {
         let source = function.source_location(offset).map(|location| location.to_string());
         Self { function: function.name().into(), offset, text, source }
     }
 }
 
-impl fmt::Display for Site {
+impl fmt::Display for CodeLocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "/*{:04x}*/ {} of {}", self.offset.0, self.text, printable(&self.function))?;
         self.source.iter().try_for_each(|source| write!(f, ", {source}"))
@@ -137,7 +137,7 @@ impl Cause {
 #[non_exhaustive]
 pub struct BadAccess {
     /// The memory that the address is in.
-    pub memory: Memory,
+    pub memory: AddressSpace,
     /// The address.
     pub address: u64,
     /// How many bytes.
@@ -148,12 +148,12 @@ pub struct BadAccess {
     pub problem: String,
 }
 
-fn name(memory: Memory) -> String {
+fn name(memory: AddressSpace) -> String {
     match memory {
-        Memory::Global | Memory::Generic => "global".into(),
-        Memory::Shared => "shared".into(),
-        Memory::Local => "local".into(),
-        Memory::Constant(bank) => format!("c[{bank:#x}]"),
+        AddressSpace::Global | AddressSpace::Generic => "global".into(),
+        AddressSpace::Shared => "shared".into(),
+        AddressSpace::Local => "local".into(),
+        AddressSpace::Constant(bank) => format!("c[{bank:#x}]"),
     }
 }
 

@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use sass_cubin::{Function, FunctionKind};
 use sass_isa::Register;
 
-use crate::{Error, Site};
+use crate::{Error, CodeLocation};
 
 const MOST_THREADS: u32 = 1024;
 const LARGEST_BLOCK: [u32; 3] = [1024, 1024, 64];
@@ -82,7 +82,7 @@ impl Host for () {}
 #[non_exhaustive]
 pub struct Traced {
     /// The instruction.
-    pub site: Site,
+    pub site: CodeLocation,
     /// Whether its guard let it run.
     pub ran: bool,
     /// The registers that it read, with what they held.

@@ -8,7 +8,7 @@ use sass_isa::Instruction;
 use sass_meaning::Meaning;
 
 use crate::{
-    Cause, Launch, Module, Site,
+    Cause, Launch, Module, CodeLocation,
     driver::Setup,
     module::Position,
     step::{self, Step},
@@ -77,13 +77,13 @@ impl<'a> Program<'a> {
         }
     }
 
-    pub fn site(&self, position: Position) -> Site {
+    pub fn site(&self, position: Position) -> CodeLocation {
         let text = match (self.instruction(position), self.module.word(position)) {
             (Ok(instruction), _) => instruction.to_string(),
             (_, Ok(word)) => format!("{:#034x}", word.0),
             _ => "an instruction".into(),
         };
-        Site::new(self.module.function(position), position.offset(), text)
+        CodeLocation::new(self.module.function(position), position.offset(), text)
     }
 }
 

@@ -8,7 +8,7 @@ use sass_isa::{
     memory::{Direction, Ordering},
 };
 use sass_meaning::{
-    Action, Gathering, MatrixProduct, Meaning, Memory, Node, NodeId, Place, Primitive, Reduction,
+    Action, Gathering, MatrixProduct, Meaning, AddressSpace, Node, NodeId, Place, Primitive, Reduction,
     Special, State, Width,
 };
 
@@ -98,7 +98,7 @@ pub(crate) enum Operation<'a> {
         to: Slot,
     },
     IsIn {
-        memory: Memory,
+        memory: AddressSpace,
         address: Value,
         to: Slot,
     },
@@ -129,7 +129,7 @@ pub(crate) enum Operation<'a> {
 
 #[derive(Debug)]
 pub(crate) struct Access<'a> {
-    pub memory: Memory,
+    pub memory: AddressSpace,
     pub bank: Bank<'a>,
     pub address: Value,
     pub bytes: u32,
@@ -201,7 +201,7 @@ pub(crate) fn translate<'a>(
         slots: usize::from(translator.next_slot) + 1,
         turns,
         is_strong: strong().next().is_some(),
-        is_seen_by_grid: strong().any(|it| matches!(it.memory, Memory::Global | Memory::Generic)),
+        is_seen_by_grid: strong().any(|it| matches!(it.memory, AddressSpace::Global | AddressSpace::Generic)),
     })
 }
 
@@ -364,7 +364,7 @@ impl<'a> Translator<'_, 'a> {
     fn access(&self, access: sass_meaning::Access) -> Result<Access<'a>, Cause> {
         let sass_meaning::Access { memory, address, bytes, when, .. } = access;
         let bank = match memory {
-            Memory::Constant(number) => self.program.bank(self.position, number)?,
+            AddressSpace::Constant(number) => self.program.bank(self.position, number)?,
             _ => Bank::default(),
         };
         Ok(Access { memory, bank, address: self.value(address), bytes, when: self.word(when) })
@@ -391,7 +391,7 @@ pub(crate) fn as_number(value: Value) -> Option<u64> {
 
 /// A bank does not change during a launch, so a sound read at a fixed offset is a number.
 fn fixed_constant(access: &Access<'_>) -> Option<Vec<Source>> {
-    let (Memory::Constant(_), Source::Number(1)) = (access.memory, access.when) else {
+    let (AddressSpace::Constant(_), Source::Number(1)) = (access.memory, access.when) else {
         return None;
     };
     let offset = as_number(access.address)? as u32;

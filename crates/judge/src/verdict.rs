@@ -89,7 +89,7 @@ fn example(case: &Case, set: &Set, ours: &[u32], theirs: &[u32]) -> String {
     }
     for access in case.meaning.accesses().take(1) {
         let _ = match access.memory {
-            sass_meaning::Memory::Constant(_) => {
+            sass_meaning::AddressSpace::Constant(_) => {
                 write!(text, " constant={:02x?}", &case.constants()[..8])
             }
             _ => write!(

@@ -81,7 +81,7 @@ pub enum Node {
     /// The word with this number, of a load or of a matrix product.
     Part(NodeId, u8),
     /// Whether a generic address lies in this memory.
-    IsIn(Memory, NodeId),
+    IsIn(AddressSpace, NodeId),
     /// A bit for each lane that runs the instruction and in which the value is true.
     Ballot(NodeId),
     /// The value as the lane with that number has it.
@@ -182,7 +182,7 @@ named! {
 
 /// Where the bytes of an [`Access`] are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Memory {
+pub enum AddressSpace {
     /// What every thread and the host can see.
     Global,
     /// The shared memory of the thread's block.
@@ -199,7 +199,7 @@ pub enum Memory {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Access {
     /// The memory.
-    pub memory: Memory,
+    pub memory: AddressSpace,
     /// The address: a long in global and generic memory, and else a word.
     pub address: NodeId,
     /// How many bytes. The address must be a multiple of it.

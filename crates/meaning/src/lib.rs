@@ -42,7 +42,7 @@ mod table;
 
 pub use expand::Unknown;
 pub use graph::{
-    Access, Action, Gathering, Meaning, Memory, Node, NodeId, Place, Reduction, Special, State,
+    Access, Action, Gathering, Meaning, AddressSpace, Node, NodeId, Place, Reduction, Special, State,
     Width,
 };
 pub use matrix::{Element, MatrixProduct};

@@ -5,7 +5,7 @@ mod facts;
 pub use facts::Fact;
 use sass_isa::Register;
 
-use crate::{Access, Action, Meaning, Memory, Node, NodeId, Place, Primitive, Width};
+use crate::{Access, Action, Meaning, AddressSpace, Node, NodeId, Place, Primitive, Width};
 
 /// A word, as a number plus terms that are each multiplied by a weight, modulo 2³².
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -239,7 +239,7 @@ impl Meaning {
     }
 
     fn loaded(&self, access: &Access, nth: u8) -> Option<Term> {
-        let Memory::Constant(bank) = access.memory else { return Some(Term::Loaded(nth)) };
+        let AddressSpace::Constant(bank) = access.memory else { return Some(Term::Loaded(nth)) };
         let address = self.sum_at(access.address);
         let index = match address.terms[..] {
             [] => None,

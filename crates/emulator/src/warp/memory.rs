@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use sass_common::counted;
-use sass_meaning::{LANES, Memory};
+use sass_meaning::{LANES, AddressSpace};
 
 use super::{Context, Warp, view};
 use crate::{
@@ -19,11 +19,11 @@ use crate::{
 
 /// The memory that a generic address is in, and its address there.
 #[inline(always)]
-pub(super) fn window_of(address: u64) -> (Memory, u64) {
+pub(super) fn window_of(address: u64) -> (AddressSpace, u64) {
     match address - address % WINDOW {
-        SHARED_WINDOW => (Memory::Shared, address % WINDOW),
-        LOCAL_WINDOW => (Memory::Local, address % WINDOW),
-        _ => (Memory::Global, address),
+        SHARED_WINDOW => (AddressSpace::Shared, address % WINDOW),
+        LOCAL_WINDOW => (AddressSpace::Local, address % WINDOW),
+        _ => (AddressSpace::Global, address),
     }
 }
 
@@ -40,7 +40,7 @@ enum Spot<'m> {
 /// One lane's access.
 #[derive(Clone, Copy)]
 struct Request<'m> {
-    memory: Memory,
+    memory: AddressSpace,
     bank: &'m Bank<'m>,
     address: u64,
     bytes: u32,
@@ -154,7 +154,7 @@ impl Warp {
         context: &Context<'_, '_>,
     ) -> Result<u64, Cause> {
         let request = Request {
-            memory: Memory::Generic,
+            memory: AddressSpace::Generic,
             bank: &Bank::default(),
             address,
             bytes,
@@ -184,14 +184,14 @@ impl Warp {
         let high = view(&self.slots, &self.uniforms, access.address[1], spare_high);
         // Offsets count from `base`, in the lower halves of addresses whose upper halves are all alike.
         let (buffer, base, allowed) = match access.memory {
-            Memory::Shared => (None, 0, context.program.setup.shared.clone()),
-            Memory::Global | Memory::Generic => {
+            AddressSpace::Shared => (None, 0, context.program.setup.shared.clone()),
+            AddressSpace::Global | AddressSpace::Generic => {
                 let address = u64::from(low[leader]) | u64::from(high[leader]) << 32;
                 let buffer = context.device.holding(address, access.bytes)?;
                 let end = u32::try_from(buffer.address % (1 << 32) + buffer.len).ok()?;
                 (Some(buffer), buffer.address as u32, buffer.address as u32..end)
             }
-            Memory::Local | Memory::Constant(_) => return None,
+            AddressSpace::Local | AddressSpace::Constant(_) => return None,
         };
         let last = (allowed.end - allowed.start).checked_sub(access.bytes)?;
         let (mut indices, mut faults) = ([0; LANES], 0);
@@ -253,7 +253,7 @@ impl<'m> Request<'m> {
         buffer: &mut Option<&'c Buffer>,
     ) -> Result<Spot<'m>, Cause> {
         let (memory, address) = match self.memory {
-            Memory::Generic => window_of(self.address),
+            AddressSpace::Generic => window_of(self.address),
             memory => (memory, self.address),
         };
         let (setup, bytes) = (context.program.setup, u64::from(self.bytes));
@@ -261,7 +261,7 @@ impl<'m> Request<'m> {
             |start: u32, end: u32| address >= start.into() && address + bytes <= end.into();
         let spot = match memory {
             _ if address & (bytes - 1) != 0 => None,
-            Memory::Global | Memory::Generic => {
+            AddressSpace::Global | AddressSpace::Generic => {
                 let known = buffer.filter(|buffer| buffer.holds(address, self.bytes));
                 *buffer = known.or_else(|| context.device.holding(address, self.bytes));
                 let allowed =
@@ -270,11 +270,11 @@ impl<'m> Request<'m> {
                     Spot::Global(&buffer.words[(address - buffer.address) as usize / 4..])
                 })
             }
-            Memory::Shared => is_within(setup.shared.start, setup.shared.end)
+            AddressSpace::Shared => is_within(setup.shared.start, setup.shared.end)
                 .then_some(Spot::Shared(address as usize / 4)),
-            Memory::Local => is_within(TOP_OF_STACK - setup.stack_bytes, TOP_OF_STACK)
+            AddressSpace::Local => is_within(TOP_OF_STACK - setup.stack_bytes, TOP_OF_STACK)
                 .then(|| Spot::Local((TOP_OF_STACK as usize - 1 - address as usize) / 4)),
-            Memory::Constant(_) => {
+            AddressSpace::Constant(_) => {
                 let bytes =
                     self.bank.read(address as u32, self.bytes).map_err(Cause::UnknownConstant)?;
                 bytes.filter(|_| !self.writes).map(Spot::Constant)
@@ -296,17 +296,17 @@ impl<'m> Request<'m> {
         };
         let problem = match memory {
             _ if !address.is_multiple_of(bytes.into()) => "is misaligned".into(),
-            Memory::Global | Memory::Generic => match device.holding(address, bytes) {
+            AddressSpace::Global | AddressSpace::Generic => match device.holding(address, bytes) {
                 Some(buffer) => format!("is in {}, and can only be read", buffer.title()),
                 None => device.describe_miss(address),
             },
-            Memory::Shared => {
+            AddressSpace::Shared => {
                 outside("the block's shared memory", setup.shared.start, setup.shared.len() as u32)
             }
-            Memory::Local => {
+            AddressSpace::Local => {
                 outside("the thread's stack", TOP_OF_STACK - setup.stack_bytes, setup.stack_bytes)
             }
-            Memory::Constant(_) => outside("the bank", 0, bank.bytes.len() as u32),
+            AddressSpace::Constant(_) => outside("the bank", 0, bank.bytes.len() as u32),
         };
         Cause::Access(BadAccess { memory, address, bytes, writes, problem })
     }

@@ -9,7 +9,7 @@ use crate::{Float, FloatFormat, Register, RegisterFile, Value, Word};
 
 /// What the number in a [`Field`] stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Meaning {
+pub enum FieldKind {
     /// A register of this file. The greatest number is the constant one.
     Register(RegisterFile),
     /// An integer.
@@ -20,7 +20,7 @@ pub enum Meaning {
     Float(FloatFormat),
 }
 
-impl Meaning {
+impl FieldKind {
     fn all() -> impl Iterator<Item = Self> {
         let registers = RegisterFile::ALL.map(Self::Register);
         let floats = FloatFormat::ALL.map(Self::Float);
@@ -47,7 +47,7 @@ impl Meaning {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Field {
     /// What the result stands for.
-    pub meaning: Meaning,
+    pub kind: FieldKind,
     /// Where the word holds it.
     pub bits: Bits,
     /// The bits that are stored inverted.
@@ -64,35 +64,35 @@ impl Field {
     pub fn read(&self, word: Word, offset: ByteOffset) -> Value {
         let stored = self.bits.gather(word) ^ self.flip;
         let number = (stored << self.shift).cast_signed().wrapping_add(self.bias);
-        match self.meaning {
-            Meaning::Register(file) if stored == self.bits.largest() && self.shift == 0 => {
+        match self.kind {
+            FieldKind::Register(file) if stored == self.bits.largest() && self.shift == 0 => {
                 Value::Register(file.constant())
             }
-            Meaning::Register(file) => Value::Register(Register::new(file, number as u8)),
-            Meaning::Integer if number < 0 && self.bias == 0 => Value::Wide(number.cast_unsigned()),
-            Meaning::Integer => Value::Integer(number),
-            Meaning::Target => Value::Target(number.wrapping_add(offset.next().0.into())),
-            Meaning::Float(format) => Value::Float(Float { format, bits: number.cast_unsigned() }),
+            FieldKind::Register(file) => Value::Register(Register::new(file, number as u8)),
+            FieldKind::Integer if number < 0 && self.bias == 0 => Value::Wide(number.cast_unsigned()),
+            FieldKind::Integer => Value::Integer(number),
+            FieldKind::Target => Value::Target(number.wrapping_add(offset.next().0.into())),
+            FieldKind::Float(format) => Value::Float(Float { format, bits: number.cast_unsigned() }),
         }
     }
 
     /// The bits for `value` in their place in a word at `offset`, if the field can hold it.
     #[inline]
     pub(crate) fn write(&self, value: Value, offset: ByteOffset) -> Option<u128> {
-        let number = match (self.meaning, value) {
-            (Meaning::Register(file), Value::Register(register)) if register.file == file => {
+        let number = match (self.kind, value) {
+            (FieldKind::Register(file), Value::Register(register)) if register.file == file => {
                 let constant = self.bits.largest();
                 if register.is_constant() {
                     return (self.shift == 0).then(|| self.bits.scatter(constant ^ self.flip));
                 }
                 Some(register.index.into()).filter(|&index| index != constant.cast_signed())?
             }
-            (Meaning::Integer, Value::Integer(integer)) => integer,
-            (Meaning::Integer, Value::Wide(bits)) if self.bits.width() == 64 => bits.cast_signed(),
-            (Meaning::Target, Value::Target(target) | Value::Integer(target)) => {
+            (FieldKind::Integer, Value::Integer(integer)) => integer,
+            (FieldKind::Integer, Value::Wide(bits)) if self.bits.width() == 64 => bits.cast_signed(),
+            (FieldKind::Target, Value::Target(target) | Value::Integer(target)) => {
                 target.checked_sub(offset.next().0.into())?
             }
-            (Meaning::Float(format), Value::Float(float)) => {
+            (FieldKind::Float(format), Value::Float(float)) => {
                 float.convert(format)?.bits.cast_signed()
             }
             _ => return None,
@@ -112,7 +112,7 @@ impl Field {
 
 impl fmt::Display for Field {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}({}", self.meaning.name(), self.bits)?;
+        write!(f, "{}({}", self.kind.name(), self.bits)?;
         if self.shift != 0 {
             write!(f, ";shift={}", self.shift)?;
         }
@@ -134,10 +134,10 @@ impl FromStr for Field {
 
     fn from_str(text: &str) -> Result<Self, ()> {
         let (name, inside) = text.strip_suffix(')').and_then(|it| it.split_once('(')).ok_or(())?;
-        let meaning = Meaning::all().find(|meaning| meaning.name() == name).ok_or(())?;
+        let kind = FieldKind::all().find(|kind| kind.name() == name).ok_or(())?;
         let mut parts = inside.split(';');
         let bits = parts.next().ok_or(())?.parse()?;
-        let mut field = Self { meaning, bits, flip: 0, shift: 0, bias: 0 };
+        let mut field = Self { kind, bits, flip: 0, shift: 0, bias: 0 };
         for part in parts {
             match part.split_once('=').unwrap_or((part, "")) {
                 ("shift", text) => {

@@ -7,7 +7,7 @@ mod field;
 mod selector;
 
 pub use bits::Bits;
-pub use field::{Field, Meaning};
+pub use field::{Field, FieldKind};
 pub use selector::{Classifier, Selector};
 
 /// The version of the table format that this release reads and writes.

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use super::stencil::Stencils;
 use crate::{
     Access, Joint, RegisterFile, Symbol, Value, Word,
-    encoding::{Bits, Field, Meaning, Selector},
+    encoding::{Bits, Field, FieldKind, Selector},
 };
 
 /// The words of a row that print the same kinds of operand from the same fields.
@@ -44,7 +44,7 @@ impl Form {
     /// The bits of each predicate that it prints and only writes.
     pub fn predicate_results(&self) -> impl Iterator<Item = u128> {
         self.terms.iter().filter_map(|term| match &term.value {
-            Source::Field(Field { meaning: Meaning::Register(file), bits, .. })
+            Source::Field(Field { kind: FieldKind::Register(file), bits, .. })
                 if file.is_predicate() && term.access.entries().iter().all(|it| it.reads == 0) =>
             {
                 Some(bits.mask())

@@ -8,7 +8,7 @@ use sass_common::ByteOffset;
 use super::form::{Form, Lookup, Source};
 use crate::{
     Control, Guard, Instruction, Symbol, Unprinted, Value, Word,
-    encoding::{Field, Meaning},
+    encoding::{Field, FieldKind},
 };
 
 /// How closely the word's text must follow the instruction.
@@ -91,7 +91,7 @@ impl<'a> Solver<'a> {
     fn write(&self, field: &Field, value: Value, offset: ByteOffset) -> Option<u128> {
         field.write(value, offset).or_else(|| {
             let integer = match value {
-                _ if self.reading == Reading::Exact || field.meaning != Meaning::Integer => None,
+                _ if self.reading == Reading::Exact || field.kind != FieldKind::Integer => None,
                 Value::Integer(integer) => Some(integer),
                 Value::Float(decimal) => Some(decimal.to_f64() as i64).filter(|&whole| {
                     whole as f64 == decimal.to_f64() && whole.unsigned_abs() < 1 << 53
@@ -204,13 +204,13 @@ impl<'a> Solver<'a> {
 }
 
 fn is_of_kind(field: &Field, value: Value) -> bool {
-    match (field.meaning, value) {
-        (Meaning::Register(file), Value::Register(register)) => register.file == file,
+    match (field.kind, value) {
+        (FieldKind::Register(file), Value::Register(register)) => register.file == file,
         (
-            Meaning::Integer | Meaning::Target,
+            FieldKind::Integer | FieldKind::Target,
             Value::Integer(_) | Value::Wide(_) | Value::Target(_),
         )
-        | (Meaning::Float(_), Value::Float(_)) => true,
+        | (FieldKind::Float(_), Value::Float(_)) => true,
         _ => false,
     }
 }

@@ -9,7 +9,7 @@ use sass_common::ByteOffset;
 use super::form::{Form, Source};
 use crate::{
     Guard, Instruction, Register, RegisterFile, Value, Word,
-    encoding::{Classifier, Field, Meaning},
+    encoding::{Classifier, Field, FieldKind},
     print::Buffer,
 };
 
@@ -52,7 +52,7 @@ enum Gap {
 
 impl From<Field> for Gap {
     fn from(field: Field) -> Self {
-        if let Field { meaning: Meaning::Register(file), flip: 0, shift: 0, bias: 0, .. } = field
+        if let Field { kind: FieldKind::Register(file), flip: 0, shift: 0, bias: 0, .. } = field
             && let Some(first_bit) = field.bits.start_of_only_run()
             && let Ok(constant) = field.bits.largest().try_into()
         {

@@ -4,7 +4,7 @@ use sass_isa::OperandKind;
 
 use super::{Expansion, Result, Unknown, Value, mistake, truth};
 use crate::{
-    Access, Action, Element, MatrixProduct, Memory, Named, Node, NodeId, Primitive, Width,
+    Access, Action, Element, MatrixProduct, AddressSpace, Named, Node, NodeId, Primitive, Width,
     float::Format,
 };
 
@@ -127,9 +127,9 @@ impl Expansion<'_> {
             ),
             ("is_in", [Value::Name(memory), address]) => {
                 let memory = match *memory {
-                    "global" => Memory::Global,
-                    "shared" => Memory::Shared,
-                    "local" => Memory::Local,
+                    "global" => AddressSpace::Global,
+                    "shared" => AddressSpace::Shared,
+                    "local" => AddressSpace::Local,
                     other => return mistake(format!("`{other}` is no memory")),
                 };
                 (Node::IsIn(memory, self.node(address, Long)?), Bit)

@@ -7,7 +7,7 @@ use sass_isa::{
 };
 
 use super::{Expansion, Result, Unknown, Value};
-use crate::{Access, Action, Memory, Node, NodeId, Primitive, Width};
+use crate::{Access, Action, AddressSpace, Node, NodeId, Primitive, Width};
 
 impl<'a> Expansion<'a> {
     /// The access through the operand with this index. Its hints need no more asking about.
@@ -88,10 +88,10 @@ impl<'a> Expansion<'a> {
         let MemoryAccess { location, direction, bytes, ordering, .. } = self.described(index)?;
         let memory = match location {
             Location::Constant(constant) => bank(constant)?,
-            Location::Memory(Space::Global, _) => Memory::Global,
-            Location::Memory(Space::Shared, _) => Memory::Shared,
-            Location::Memory(Space::Local, _) => Memory::Local,
-            Location::Memory(Space::Generic, _) => Memory::Generic,
+            Location::Memory(Space::Global, _) => AddressSpace::Global,
+            Location::Memory(Space::Shared, _) => AddressSpace::Shared,
+            Location::Memory(Space::Local, _) => AddressSpace::Local,
+            Location::Memory(Space::Generic, _) => AddressSpace::Generic,
             Location::Memory(..) => return Err(Unknown::Form),
         };
         let whole = self.address(index)?;
@@ -134,9 +134,9 @@ impl<'a> Expansion<'a> {
     }
 }
 
-fn bank(constant: Constant) -> Result<Memory> {
+fn bank(constant: Constant) -> Result<AddressSpace> {
     match constant.bank {
-        sass_isa::Value::Integer(number) => Ok(Memory::Constant(number as u8)),
+        sass_isa::Value::Integer(number) => Ok(AddressSpace::Constant(number as u8)),
         // A bank that a register names lies wherever the host bound it.
         _ => Err(Unknown::Form),
     }

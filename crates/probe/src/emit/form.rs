@@ -2,7 +2,7 @@
 
 use sass_isa::{
     Access, Control, Instruction, Joint, Opcode, Value, Vector, Word,
-    encoding::{Bits, Meaning},
+    encoding::{Bits, FieldKind},
 };
 
 use super::{
@@ -95,8 +95,8 @@ fn vector_text(samples: &Samples<'_>, form: &Form, word: Word) -> String {
     let moved = i64::from(Vector::OFFSET.0) - i64::from(sample.offset().0);
     let mut text = sample.line.text.to_string();
     for (index, field) in form.layout.fields.iter().enumerate() {
-        if let (Some(Meaning::Target), Value::Integer(target)) =
-            (field.as_ref().map(|field| field.meaning), instruction.terms[index].value)
+        if let (Some(FieldKind::Target), Value::Integer(target)) =
+            (field.as_ref().map(|field| field.kind), instruction.terms[index].value)
         {
             instruction.terms[index].value = Value::Target(target + moved);
             text = instruction.to_string();

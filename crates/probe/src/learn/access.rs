@@ -9,7 +9,7 @@ use fastrand::Rng;
 use sass_common::ByteOffset;
 use sass_isa::{
     Access, Control, Guard, Joint, Register, RegisterFile, Value, Word,
-    encoding::{Bits, Field, Meaning},
+    encoding::{Bits, Field, FieldKind},
     semantics::{self, Semantics},
 };
 
@@ -134,7 +134,7 @@ impl<'a> Accesses<'a> {
         self.samples.ask(&[self.base]).await;
         self.owners.push(Some(Register::new(file, OUT_OF_THE_WAY)));
         self.unprinted.push(Field {
-            meaning: Meaning::Register(file),
+            kind: FieldKind::Register(file),
             bits,
             flip: 0,
             shift: 0,
@@ -184,7 +184,7 @@ impl<'a> Accesses<'a> {
             }
         }
         for field in self.form.layout.fields.iter().flatten() {
-            if field.meaning == Meaning::Integer && field.bits.width() <= WIDEST_MASK {
+            if field.kind == FieldKind::Integer && field.bits.width() <= WIDEST_MASK {
                 factors.push(Factor::of(
                     Bits::positions_in(field.bits.mask()).map(Variable::bit).collect(),
                 ));
@@ -210,7 +210,7 @@ impl Observer for Accesses<'_> {
 /// no life ranges at all, and does not say which word is to blame.
 pub(crate) fn jumps_out(form: &Form) -> bool {
     let Layout { shape, fields, .. } = &form.layout;
-    let is_relative = fields.iter().flatten().any(|field| field.meaning == Meaning::Target);
+    let is_relative = fields.iter().flatten().any(|field| field.kind == FieldKind::Target);
     let is_absolute =
         shape.terms.iter().any(|&(joint, kind)| kind == Kind::Integer && joint != Joint::Space);
     let branches =
@@ -291,15 +291,15 @@ fn spread_registers(form: &Form, mut word: Word) -> Word {
     }
     let mut seen = Vec::new();
     for field in form.layout.fields.iter().flatten() {
-        match field.meaning {
-            Meaning::Register(file) => {
+        match field.kind {
+            FieldKind::Register(file) => {
                 let nth = seen.iter().filter(|&&earlier| earlier == file).count() as u64;
                 seen.push(file);
                 let number =
                     if file.is_predicate() { 1 + nth } else { 8 + nth * u64::from(SPACING) };
                 change(&field.bits, number >> field.shift ^ field.flip);
             }
-            Meaning::Target if field.read(Word(0), ByteOffset(0)) == Value::Target(16) => {
+            FieldKind::Target if field.read(Word(0), ByteOffset(0)) == Value::Target(16) => {
                 change(&field.bits, 0)
             }
             _ => {}

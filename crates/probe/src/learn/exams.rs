@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use sass_isa::{
     Control, Opcode, Word,
-    encoding::{Bits, Meaning},
+    encoding::{Bits, FieldKind},
 };
 
 use super::{
@@ -44,7 +44,7 @@ fn corners(samples: &Samples<'_>, forms: &[Form], rng: &mut Rng) -> Vec<Word> {
         words.push(plain);
         words.extend((0..WORDS_PER_FORM).map(|_| random::near(plain, rng)));
         let integers =
-            form.layout.fields.iter().flatten().filter(|it| it.meaning == Meaning::Integer);
+            form.layout.fields.iter().flatten().filter(|it| it.kind == FieldKind::Integer);
         words.extend(
             integers.flat_map(|field| [0xff, 0xffff].map(|mask| field.bits.set(plain, mask))),
         );

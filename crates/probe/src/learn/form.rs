@@ -6,7 +6,7 @@ use fastrand::Rng;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use sass_isa::{
     Control, Guard, Opcode, Word,
-    encoding::{Bits, Field, Meaning},
+    encoding::{Bits, Field, FieldKind},
 };
 
 use super::{
@@ -225,12 +225,12 @@ fn variables(layout: &Layout, base: Word) -> Vec<Variable> {
 /// The numbers for which a field's term may be left out, or the instruction renamed.
 fn special_numbers(field: &Field) -> Vec<Vec<u64>> {
     let largest = field.bits.largest();
-    match field.meaning {
-        Meaning::Register(_) => vec![vec![largest ^ field.flip]],
-        Meaning::Integer => {
+    match field.kind {
+        FieldKind::Register(_) => vec![vec![largest ^ field.flip]],
+        FieldKind::Integer => {
             let powers = (1..field.bits.width()).map(|power| 1 << power).collect();
             vec![vec![0], vec![largest], vec![1], powers]
         }
-        Meaning::Target | Meaning::Float(_) => vec![vec![0]],
+        FieldKind::Target | FieldKind::Float(_) => vec![vec![0]],
     }
 }

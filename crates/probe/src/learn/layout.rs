@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use sass_isa::{
     Float, FloatFormat, Guard, Instruction, Opcode, RegisterFile, Value, Word,
-    encoding::{Bits, Field, Meaning},
+    encoding::{Bits, Field, FieldKind},
 };
 
 use super::samples::{Kind, Sample, Samples, Shape};
@@ -226,12 +226,12 @@ impl Flips {
     }
 
     fn field(&self, term: usize) -> Option<Field> {
-        let meaning = match self.shape.terms[term].1 {
+        let kind = match self.shape.terms[term].1 {
             Kind::Name => return None,
             Kind::Float => return self.float_field(term),
-            Kind::Register(file) => Meaning::Register(file),
-            Kind::Integer if self.is_target(term) => Meaning::Target,
-            Kind::Integer => Meaning::Integer,
+            Kind::Register(file) => FieldKind::Register(file),
+            Kind::Integer if self.is_target(term) => FieldKind::Target,
+            Kind::Integer => FieldKind::Integer,
         };
         let weights: Vec<_> = self.weights(term).into_iter().filter(|it| !it.is_mode).collect();
         let chain =
@@ -244,8 +244,8 @@ impl Flips {
         let bias = (self.numbering(term)(&self.base)? - stored) as i64;
         // A register field that cannot name the whole file has no number for the constant one.
         let is_whole = |file| bits.largest() == self.constant(file).into() && bias == 0;
-        let usable = !matches!(meaning, Meaning::Register(file) if shift == 0 && !is_whole(file));
-        usable.then_some(Field { meaning, bits, flip, shift, bias })
+        let usable = !matches!(kind, FieldKind::Register(file) if shift == 0 && !is_whole(file));
+        usable.then_some(Field { kind, bits, flip, shift, bias })
     }
 
     /// The widest run of bits that, as the top of some format, explains every flip within it.
@@ -258,7 +258,7 @@ impl Flips {
                 let (bits, shift) =
                     (Bits::new(first..first + width)?, format.width() as u8 - width);
                 guesses.push(Field {
-                    meaning: Meaning::Float(format),
+                    kind: FieldKind::Float(format),
                     bits,
                     flip: 0,
                     shift,

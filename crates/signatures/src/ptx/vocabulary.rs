@@ -23,9 +23,9 @@ impl Emitted {
         let anything = Self { kinds: VOCABULARY.traced, has_wide_fence: true };
         let (mut kinds, mut scope) = (Set::default(), None);
         for &word in &statement.words {
-            let Some(meaning) = VOCABULARY.meaning(word) else { return anything };
-            (kinds, scope) = (kinds.union(meaning.kinds), scope.max(meaning.scope));
-            if meaning.any_modifiers {
+            let Some(bound) = VOCABULARY.bound(word) else { return anything };
+            (kinds, scope) = (kinds.union(bound.kinds), scope.max(bound.scope));
+            if bound.any_modifiers {
                 break;
             }
         }
@@ -52,7 +52,7 @@ impl Emitted {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Meaning {
+struct Bound {
     kinds: Set<Kind>,
     scope: Option<Scope>,
     any_modifiers: bool,
@@ -60,14 +60,14 @@ struct Meaning {
 
 struct Vocabulary {
     traced: Set<Kind>,
-    words: FxHashMap<(Role, Vec<u8>), Meaning>,
+    words: FxHashMap<(Role, Vec<u8>), Bound>,
 }
 
 impl Vocabulary {
-    fn meaning(&self, (role, text): Word) -> Option<Meaning> {
+    fn bound(&self, (role, text): Word) -> Option<Bound> {
         match role {
             Role::DeclaredRegister => {
-                Some(self.meaning((Role::SpecialRegister, text)).unwrap_or_default())
+                Some(self.bound((Role::SpecialRegister, text)).unwrap_or_default())
             }
             _ => self.words.get(&(role, text.to_vec())).copied(),
         }
@@ -112,7 +112,7 @@ static VOCABULARY: LazyLock<Vocabulary> = LazyLock::new(|| {
         ] {
             for word in list.split_ascii_whitespace() {
                 let old =
-                    words.insert((role, word.into()), Meaning { kinds, scope, any_modifiers });
+                    words.insert((role, word.into()), Bound { kinds, scope, any_modifiers });
                 assert!(old.is_none(), "{word} is in two groups");
             }
         }
