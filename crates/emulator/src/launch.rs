@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use sass_cubin::{Function, FunctionKind};
 use sass_isa::Register;
 
-use crate::{Error, CodeLocation};
+use crate::{CodeLocation, Error};
 
 const MOST_THREADS: u32 = 1024;
 const LARGEST_BLOCK: [u32; 3] = [1024, 1024, 64];

@@ -32,7 +32,7 @@ mod step;
 mod warp;
 
 pub use device::Device;
-pub use error::{BadAccess, Cause, Error, Fault, CodeLocation};
+pub use error::{BadAccess, Cause, CodeLocation, Error, Fault};
 pub use launch::{Heap, Host, Launch, Statistics, Thread, Traced};
 pub use module::Module;
 use sass_meaning::LANES;

@@ -8,7 +8,7 @@ use sass_isa::Instruction;
 use sass_meaning::Meaning;
 
 use crate::{
-    Cause, Launch, Module, CodeLocation,
+    Cause, CodeLocation, Launch, Module,
     driver::Setup,
     module::Position,
     step::{self, Step},

@@ -8,8 +8,8 @@ use sass_isa::{
     memory::{Direction, Ordering},
 };
 use sass_meaning::{
-    Action, Gathering, MatrixProduct, Meaning, AddressSpace, Node, NodeId, Place, Primitive, Reduction,
-    Special, State, Width,
+    Action, AddressSpace, Gathering, MatrixProduct, Meaning, Node, NodeId, Place, Primitive,
+    Reduction, Special, State, Width,
 };
 
 use crate::{
@@ -201,7 +201,8 @@ pub(crate) fn translate<'a>(
         slots: usize::from(translator.next_slot) + 1,
         turns,
         is_strong: strong().next().is_some(),
-        is_seen_by_grid: strong().any(|it| matches!(it.memory, AddressSpace::Global | AddressSpace::Generic)),
+        is_seen_by_grid: strong()
+            .any(|it| matches!(it.memory, AddressSpace::Global | AddressSpace::Generic)),
     })
 }
 

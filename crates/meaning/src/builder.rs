@@ -1,6 +1,6 @@
 //! Builds a [`Meaning`], and leaves out all that the instruction's own bits already decide.
 
-use crate::{Action, Meaning, AddressSpace, Node, NodeId, Primitive, Width};
+use crate::{Action, AddressSpace, Meaning, Node, NodeId, Primitive, Width};
 
 #[derive(Default)]
 pub(crate) struct Builder {
@@ -99,8 +99,7 @@ impl Builder {
             is_needed[input.index()] = true;
         }
         for (index, (node, _)) in nodes.iter_mut().enumerate().rev() {
-            is_needed[index] |=
-                matches!(node, Node::Load(access) if !matches!(access.memory, AddressSpace::Constant(_)));
+            is_needed[index] |= matches!(node, Node::Load(access) if !matches!(access.memory, AddressSpace::Constant(_)));
             if is_needed[index] {
                 node.inputs_mut().into_iter().for_each(|input| is_needed[input.index()] = true);
             }

@@ -42,8 +42,8 @@ mod table;
 
 pub use expand::Unknown;
 pub use graph::{
-    Access, Action, Gathering, Meaning, AddressSpace, Node, NodeId, Place, Reduction, Special, State,
-    Width,
+    Access, Action, AddressSpace, Gathering, Meaning, Node, NodeId, Place, Reduction, Special,
+    State, Width,
 };
 pub use matrix::{Element, MatrixProduct};
 pub use primitive::{Approximation, Primitive, Signedness};

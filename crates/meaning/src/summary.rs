@@ -5,7 +5,7 @@ mod facts;
 pub use facts::Fact;
 use sass_isa::Register;
 
-use crate::{Access, Action, Meaning, AddressSpace, Node, NodeId, Place, Primitive, Width};
+use crate::{Access, Action, AddressSpace, Meaning, Node, NodeId, Place, Primitive, Width};
 
 /// A word, as a number plus terms that are each multiplied by a weight, modulo 2³².
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use sass_common::counted;
-use sass_meaning::{LANES, AddressSpace};
+use sass_meaning::{AddressSpace, LANES};
 
 use super::{Context, Warp, view};
 use crate::{

@@ -69,10 +69,14 @@ impl Field {
                 Value::Register(file.constant())
             }
             FieldKind::Register(file) => Value::Register(Register::new(file, number as u8)),
-            FieldKind::Integer if number < 0 && self.bias == 0 => Value::Wide(number.cast_unsigned()),
+            FieldKind::Integer if number < 0 && self.bias == 0 => {
+                Value::Wide(number.cast_unsigned())
+            }
             FieldKind::Integer => Value::Integer(number),
             FieldKind::Target => Value::Target(number.wrapping_add(offset.next().0.into())),
-            FieldKind::Float(format) => Value::Float(Float { format, bits: number.cast_unsigned() }),
+            FieldKind::Float(format) => {
+                Value::Float(Float { format, bits: number.cast_unsigned() })
+            }
         }
     }
 
@@ -88,7 +92,9 @@ impl Field {
                 Some(register.index.into()).filter(|&index| index != constant.cast_signed())?
             }
             (FieldKind::Integer, Value::Integer(integer)) => integer,
-            (FieldKind::Integer, Value::Wide(bits)) if self.bits.width() == 64 => bits.cast_signed(),
+            (FieldKind::Integer, Value::Wide(bits)) if self.bits.width() == 64 => {
+                bits.cast_signed()
+            }
             (FieldKind::Target, Value::Target(target) | Value::Integer(target)) => {
                 target.checked_sub(offset.next().0.into())?
             }

@@ -28,17 +28,21 @@ impl Table {
     /// It is the quickest way to look at every word.
     pub fn mnemonics(&self, code: &[u8]) -> Vec<Option<MnemonicId>> {
         let sieves = &self.sieves[..Opcode::COUNT];
-        let mnemonic = |word: Word| match sieves[word.opcode().index()].get() {
+        let mnemonic = |word: Word| match sieves[word.opcode().index()][0].get() {
             Some(sieve) if sieve.passes(word) => sieve.mnemonic,
             _ => self.rare_mnemonic(word),
         };
         Word::all(code).map(mnemonic).collect()
     }
 
-    /// Also makes the sieve of an opcode that is met for the first time.
+    /// Also makes a sieve around `word`, while its opcode has room for one.
     #[cold]
     #[inline(never)]
     fn rare_mnemonic(&self, word: Word) -> Option<MnemonicId> {
+        let sieves = &self.sieves[word.opcode().index()];
+        if let Some(sieve) = sieves[1].get().filter(|sieve| sieve.passes(word)) {
+            return sieve.mnemonic;
+        }
         let (row, form) = self.find(word)?;
         let reserved = self.reserved(row);
         if reserved[form].is_in(word) {
@@ -52,7 +56,7 @@ impl Table {
                 let sieve = Sieve::around(word, gates, mnemonic).without_reserved(word, forms);
                 sieve.unwrap_or_default().into()
             };
-            self.sieves[word.opcode().index()].get_or_init(sieve);
+            sieves[usize::from(sieves[0].get().is_some())].get_or_init(sieve);
         }
         row.mnemonic
     }

@@ -103,8 +103,9 @@ pub struct Table {
     rows: Vec<Row>,
     /// For each opcode, the indices of its first row and of the one after its last.
     by_opcode: Box<[[u16; 2]; Opcode::COUNT]>,
-    /// For each opcode that has been met, the sieve of its first row.
-    sieves: Box<[OnceLock<Box<Sieve>>]>,
+    /// For each opcode that has been met, the sieves of its first row. There are two, since one that
+    /// avoids a reserved value, such as a width, also leaves out common neighbours of that value.
+    sieves: Box<[[OnceLock<Box<Sieve>>; 2]]>,
 }
 
 /// What a table says before its lists and rows.
@@ -179,7 +180,7 @@ impl Table {
             by_opcode[same[0].id.opcode.index()] = [same[0].index, same[same.len() - 1].index + 1];
         }
         let (name, (tests, reserved_lines)) = (printable(name).into_owned(), Default::default());
-        let sieves = Opcode::all().map(|_| OnceLock::new()).collect();
+        let sieves = Opcode::all().map(|_| Default::default()).collect();
         Ok(Self { name, text, header, lists, tests, reserved_lines, rows, by_opcode, sieves })
     }
 

@@ -4,7 +4,7 @@ use sass_isa::OperandKind;
 
 use super::{Expansion, Result, Unknown, Value, mistake, truth};
 use crate::{
-    Access, Action, Element, MatrixProduct, AddressSpace, Named, Node, NodeId, Primitive, Width,
+    Access, Action, AddressSpace, Element, MatrixProduct, Named, Node, NodeId, Primitive, Width,
     float::Format,
 };
 

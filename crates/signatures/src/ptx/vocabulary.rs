@@ -111,8 +111,7 @@ static VOCABULARY: LazyLock<Vocabulary> = LazyLock::new(|| {
             (Role::Function, group.functions),
         ] {
             for word in list.split_ascii_whitespace() {
-                let old =
-                    words.insert((role, word.into()), Bound { kinds, scope, any_modifiers });
+                let old = words.insert((role, word.into()), Bound { kinds, scope, any_modifiers });
                 assert!(old.is_none(), "{word} is in two groups");
             }
         }
