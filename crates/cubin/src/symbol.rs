@@ -89,6 +89,11 @@ impl<'data> Symbol<'data> {
         self.info & 0xf == STT_CUDA_OBJECT && self.other & STO_CUDA_SPACE == STO_CUDA_SHARED
     }
 
+    /// Whether it names a variable in global or constant memory that another module must define.
+    pub fn is_imported_variable(&self) -> bool {
+        self.info & 0xf == STT_CUDA_OBJECT && self.section.is_none() && !self.awaits_shared_memory()
+    }
+
     /// Whether other modules can refer to it.
     pub fn is_exported(&self) -> bool {
         self.info >> 4 != elf::STB_LOCAL && self.section.is_some()

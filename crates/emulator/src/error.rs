@@ -112,9 +112,9 @@ pub enum Cause {
     /// It needs a relocation of this kind.
     #[error("it needs a relocation of kind {0}, which we do not know")]
     UnknownRelocation(u32),
-    /// It called a function that another module defines.
-    #[error("it calls {}, which this cubin does not define: link it first", printable(.0))]
-    UnknownFunction(String),
+    /// It needs a function or a variable that another module defines.
+    #[error("it needs {}, which this cubin does not define: link it first", printable(.0))]
+    Undefined(String),
 }
 
 impl Cause {
@@ -126,7 +126,7 @@ impl Cause {
                 | Self::UnknownMeaning(_)
                 | Self::UnknownConstant(_)
                 | Self::UnknownRelocation(_)
-                | Self::UnknownFunction(_)
+                | Self::Undefined(_)
         )
     }
 }

@@ -182,6 +182,10 @@ impl<'a> Module<'a> {
             let mut bytes = section.data.to_vec();
             bytes.resize(bytes.len().next_multiple_of(WIDEST_LOAD as usize), 0);
             for relocation in self.cubin.relocations(section.index) {
+                let symbol = self.cubin.symbol(relocation.symbol);
+                if let Some(variable) = symbol.filter(|it| it.is_imported_variable()) {
+                    return Err(Cause::Undefined(variable.name.into()));
+                }
                 let filled = self.relocate(&relocation, &mut bytes);
                 filled.ok_or(Cause::UnknownRelocation(relocation.kind.0))?;
             }

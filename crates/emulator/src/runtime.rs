@@ -88,7 +88,7 @@ pub(crate) fn request(
                 text(1)?
             )))
         }
-        _ => Err(Cause::UnknownFunction(name.into())),
+        _ => Err(Cause::Undefined(name.into())),
     }
 }
 

@@ -3,13 +3,15 @@
 use std::collections::BTreeSet;
 
 use sass_common::{NameGlobs, Sm, closest, demangle, printable};
-use sass_cubin::FunctionKind;
+use sass_cubin::{Function, FunctionKind};
 
 use super::Error;
 use crate::inputs::OpenCubin;
 
 /// The architecture for which a GPU has confirmed the table of meaning.
 const JUDGED: u16 = 90;
+/// How many constant banks an instruction can name.
+const BANKS: u8 = 32;
 /// How many names a message lists.
 const MOST_LISTED: usize = 12;
 
@@ -18,7 +20,8 @@ pub struct Kernel {
     /// Its place among the cubin's functions.
     pub index: usize,
     sm: Sm,
-    code: blake3::Hash,
+    is_linked: bool,
+    contents: blake3::Hash,
     location: String,
 }
 
@@ -37,7 +40,8 @@ pub fn find(open: OpenCubin<'_>, globs: &NameGlobs) -> Found {
         cubin: open.cubin.bytes().into(),
         index: kernel.index(),
         sm: open.cubin.sm(),
-        code: blake3::hash(kernel.code()),
+        is_linked: !open.cubin.header().relocatable,
+        contents: contents(*kernel),
         location: open.image.location.to_string(),
     });
     let [matching, others] =
@@ -45,26 +49,40 @@ pub fn find(open: OpenCubin<'_>, globs: &NameGlobs) -> Found {
     Found { kernel, matching, others }
 }
 
+/// A hash of all that the cubin gives `kernel` to work with: code, constants and variables.
+fn contents(kernel: Function<'_>) -> blake3::Hash {
+    let cubin = kernel.cubin();
+    let callees = cubin.functions().filter(|it| it.kind() != FunctionKind::Kernel);
+    let banks = (1..BANKS).filter_map(|bank| kernel.constant_bank(bank));
+    let variables = cubin.sections().iter().filter(|it| it.is_global_memory());
+    let mut hasher = blake3::Hasher::new();
+    for section in callees.chain([kernel]).map(Function::section).chain(banks).chain(variables) {
+        hasher.update(section.data);
+    }
+    hasher.finalize()
+}
+
 #[derive(Default)]
 pub struct Candidates {
     best: Option<Kernel>,
-    /// Where else a kernel for the same target is, with other code.
+    /// Where else a kernel for the same target is, with other contents.
     rival: Option<String>,
     matching: BTreeSet<String>,
     others: BTreeSet<String>,
 }
 
 impl Candidates {
-    /// Of several targets, the one that a GPU has judged goes first, and then the newest.
+    /// Of several targets, the one that a GPU has judged goes first, and then the newest. A program
+    /// built with `-rdc` also keeps the code as it was before linking, which no GPU runs.
     pub fn add(&mut self, found: Found) {
         self.matching.extend(found.matching);
         self.others.extend(found.others);
         let Some(kernel) = found.kernel else { return };
-        let rank = |kernel: &Kernel| (kernel.sm.number == JUDGED, kernel.sm);
+        let rank = |kernel: &Kernel| (kernel.sm.number == JUDGED, kernel.sm, kernel.is_linked);
         match &self.best {
             Some(best) if rank(best) > rank(&kernel) => {}
-            Some(best) if best.sm == kernel.sm && best.code == kernel.code => {}
-            Some(best) if best.sm == kernel.sm => self.rival = Some(kernel.location),
+            Some(best) if rank(best) == rank(&kernel) && best.contents == kernel.contents => {}
+            Some(best) if rank(best) == rank(&kernel) => self.rival = Some(kernel.location),
             _ => (self.best, self.rival) = (Some(kernel), None),
         }
     }
