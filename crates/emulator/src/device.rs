@@ -100,7 +100,7 @@ impl Device {
     }
 
     /// Puts as much of `bytes` as fits at the start of the buffer at `address`.
-    pub(crate) fn fill(&mut self, address: u64, bytes: &[u8]) {
+    pub fn fill(&mut self, address: u64, bytes: &[u8]) {
         let words = self.buffers.get(&address).into_iter().flat_map(|it| it.words.iter());
         for (word, bytes) in words.zip(bytes.chunks(4)) {
             word.store(word_of(bytes), Relaxed);

@@ -1,10 +1,10 @@
 //! A function's ops, read out of MLIR into flat lists for the lowering to work on.
 
-use std::{fmt, ops::Range, rc::Rc};
+use std::{ops::Range, rc::Rc};
 
 use melior::ir::{ValueLike, operation::OperationLike};
 use rustc_hash::FxHashMap;
-use sass_analysis::{Graph, RegisterSet};
+use sass_analysis::Graph;
 use sass_common::ByteOffset;
 use sass_isa::{Control, Register, RegisterFile};
 
@@ -49,15 +49,6 @@ pub struct Op {
     pub origin: Option<ByteOffset>,
     operands: Range<usize>,
     results: Range<usize>,
-}
-
-/// An op that the lowering adds, on registers and not on values.
-pub struct NewOp {
-    /// The index of the op that it goes before.
-    pub before: usize,
-    pub form: Rc<Form>,
-    pub runs: Rc<[Run]>,
-    pub reads: Vec<Register>,
 }
 
 impl Body {
@@ -122,38 +113,9 @@ impl Body {
         values.iter().filter_map(|&value| self.register(value))
     }
 
-    pub fn set_of(&self, values: &[Value]) -> RegisterSet {
-        self.registers(values).collect()
-    }
-
-    /// Adds unscheduled ops. Those that go before the same op keep their order.
-    pub fn insert(&mut self, mut new: Vec<NewOp>) {
-        new.sort_by_key(|op| op.before);
-        let moved = |index: usize| index + new.partition_point(|op| op.before < index);
-        self.blocks.iter_mut().for_each(|it| it.ops = moved(it.ops.start)..moved(it.ops.end));
-        let mut new = new.into_iter().peekable();
-        for (index, op) in std::mem::take(&mut self.ops).into_iter().enumerate() {
-            while let Some(NewOp { form, runs, reads, .. }) = new.next_if(|it| it.before == index) {
-                let operands = self.add_values(reads.into_iter());
-                let results = self.add_values(runs.iter().flat_map(|run| run.registers()));
-                self.ops.push(Op { form, runs, control: None, origin: None, operands, results });
-            }
-            self.ops.push(op);
-        }
-    }
-
-    fn add_values(&mut self, registers: impl Iterator<Item = Register>) -> Range<usize> {
-        let start = self.lists.len();
-        for Register { file, index } in registers {
-            self.lists.push(self.slots.len());
-            self.slots.push(Slot { file, index: Some(index) });
-        }
-        start..self.lists.len()
-    }
-
     /// An error about the op with this index.
-    pub fn error(&self, op: usize, message: impl fmt::Display) -> Error {
-        Error { op: Some(op), offset: self.ops[op].origin, ..Error::new(message) }
+    pub fn error(&self, op: usize, cause: Cause) -> Error {
+        Error { op: Some(op), offset: self.ops[op].origin, ..cause.into() }
     }
 }
 

@@ -1,7 +1,8 @@
 //! Reads and changes a function through handles that cannot dangle.
 //!
 //! This is what a pass sees. It shows instructions alone, and hides labels and the ops that only
-//! hold blocks together. The control-flow graph does not change under it.
+//! hold blocks together. The control-flow graph does not change under it: the branches and exits
+//! of probes get their blocks in the back end.
 
 mod assemble;
 mod change;
@@ -16,10 +17,10 @@ use melior::ir::{
 };
 use rustc_hash::FxHashMap;
 use sass_analysis::{Graph, Loops, RegisterSet};
+pub use sass_codegen::Side;
 use sass_common::ByteOffset;
 use sass_isa::{Instruction, Register, RegisterFile, Symbol};
 
-pub use self::change::Side;
 use crate::{
     Cause, Error, Function, Result,
     body::Slot,

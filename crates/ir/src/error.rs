@@ -3,7 +3,7 @@
 use std::fmt;
 
 use sass_common::{ByteOffset, ParseSmError, printable};
-use sass_isa::{CatalogError, EncodeError, Register, RegisterFile};
+use sass_isa::{CatalogError, EncodeError, Register, RegisterFile, Symbol};
 
 /// A [`Cause`], and the op that is at fault if one is.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -81,7 +81,7 @@ pub enum Cause {
     // Making an op of assembly
     #[error(transparent)]
     Encode(EncodeError),
-    #[error("a pass cannot add control flow, nor what is not understood")]
+    #[error("only a probe can add control flow, and nothing can add what is not understood")]
     AddsControlFlow,
     #[error("only the first operands can be new registers")]
     NewRegisterInSources,
@@ -96,15 +96,45 @@ pub enum Cause {
     #[error("it assembles as `{0}`; write it so")]
     SpeltOtherwise(String),
 
-    #[error("{0}")]
-    Other(String),
+    // Adding probes
+    #[error("an op takes one probe with a handler, just before it")]
+    MisplacedHandler,
+    #[error("there is a routine `{0}` already")]
+    RepeatedRoutine(String),
+    #[error("`{op}` has a probe, so it must stay")]
+    HasProbe { op: String },
+
+    // Lowering
+    #[error("this passes {passed} to a block argument that is in {argument}")]
+    ArgumentElsewhere { passed: String, argument: String },
+    #[error("the values of a wide operand cannot lie in consecutive registers; copy them first")]
+    NotConsecutive,
+    #[error("a wide operand leaves the registers")]
+    PastLastRegister,
+    #[error(
+        "this uses a value in {register}, which is overwritten on the way{}",
+        .writer.map(|offset| format!(", at {offset}")).unwrap_or_default()
+    )]
+    Overwritten { register: Register, writer: Option<ByteOffset> },
+    #[error("a function starts with given registers; name them")]
+    UnnamedLiveIn,
+    #[error("@{0} is defined twice")]
+    RepeatedLabel(Symbol),
+    #[error("no sass.label defines @{0}")]
+    MissingLabel(Symbol),
+    #[error("a branch needs a successor to go to")]
+    NoTarget,
+    #[error("this needs {expected} successors, not {found}")]
+    WrongSuccessors { expected: usize, found: usize },
+    #[error("the last successor must be the next block; add a branch")]
+    FallsElsewhere,
+    #[error("{0}, so no code can move")]
+    Immovable(&'static str),
+    #[error(transparent)]
+    Codegen(sass_codegen::Cause),
 }
 
 impl Error {
-    pub(crate) fn new(message: impl fmt::Display) -> Self {
-        Cause::Other(message.to_string()).into()
-    }
-
     pub(crate) fn wrong_handle(message: &'static str) -> Self {
         Cause::WrongHandle(message).into()
     }
@@ -134,6 +164,13 @@ impl From<Cause> for Error {
     fn from(cause: Cause) -> Self {
         let message = printable(&cause.to_string()).into_owned();
         Self { cause: cause.into(), message, op: None, offset: None }
+    }
+}
+
+impl From<sass_codegen::Error> for Error {
+    fn from(error: sass_codegen::Error) -> Self {
+        let (op, offset) = (error.position.map(|it| it as usize), error.offset);
+        Self { op, offset, ..Cause::Codegen(error.cause).into() }
     }
 }
 

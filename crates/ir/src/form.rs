@@ -140,15 +140,6 @@ impl Form {
         self.semantics.is_some_and(|semantics| semantics.is(kind))
     }
 
-    pub fn is_guarded(&self) -> bool {
-        !self.template.guard.is_always()
-    }
-
-    /// Whether it may hand over to code whose registers its operands and results stand for.
-    pub fn crosses_routines(&self) -> bool {
-        self.is(semantics::Kind::Call) || self.is(semantics::Kind::Return)
-    }
-
     /// Whether its first successor is its target.
     pub fn jumps_to_successor(&self) -> bool {
         let names_target = self.template.terms.last().is_some_and(|term| term.register().is_none());

@@ -8,13 +8,16 @@ use melior::ir::{
     operation::{OperationBuilder, OperationLike, OperationMutLike},
     r#type::IntegerType,
 };
+use rustc_hash::FxHashMap;
+use sass_analysis::RegisterSet;
+use sass_codegen::{Probe, Routine};
 use sass_common::Sm;
 use sass_isa::{Control, Table};
 
 use crate::{
     Cause, Context, Result,
     form::{Kind, Spelling},
-    lower::{Probes, control_property},
+    lower::control_property,
     mlir::{self, Op},
 };
 
@@ -26,6 +29,16 @@ pub struct Function<'c> {
     operation: ir::Operation<'c>,
     name: String,
     sm: Sm,
+}
+
+/// The text that a pass has added, which the back end turns into ops and blocks.
+#[derive(Default)]
+pub(crate) struct Probes {
+    /// By the key of their op.
+    pub at: FxHashMap<usize, Vec<Probe>>,
+    pub routines: Vec<Routine>,
+    /// The registers that probes alone touch.
+    pub reserved: RegisterSet,
 }
 
 impl<'c> Function<'c> {

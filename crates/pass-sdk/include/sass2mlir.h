@@ -212,7 +212,7 @@ typedef struct {
   /* Has the 64-bit number at `address` reported as how often threads entered the block. */
   void (*add_counter)(SassContext *, SassBlock, uint64_t address);
 
-  /* Probes, whose texts the guide to writing a pass describes. A pass either probes or edits. */
+  /* Probes, whose texts the guide to writing a pass describes. A pass may also edit. */
   /* Runs `code` beside the op, and `handler`, unless it is empty, where the code sets Q0. */
   bool (*add_probe)(SassContext *, uint32_t side, SassOp anchor, SassText code, SassText handler);
   /* Adds code that probes can CALL by its name. */

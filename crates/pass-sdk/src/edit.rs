@@ -62,13 +62,13 @@ impl Function<'_> {
         self.erase(old).map(|()| new)
     }
 
-    /// Moves `op`. Its inputs must be defined, and still be in their registers, where it lands.
+    /// Moves `op` with its probes. Its inputs must be defined, and still be in their registers, where it lands.
     pub fn move_op(&mut self, op: Op, place: Place) -> Result<()> {
         let (side, anchor) = place.split();
         self.accepted(call!(self.host, move_op(op.0, side, anchor)))
     }
 
-    /// Removes `op`, whose results nothing may use any more.
+    /// Removes `op`, whose results nothing may use any more, and which must have no probe.
     pub fn erase(&mut self, op: Op) -> Result<()> {
         self.accepted(call!(self.host, erase(op.0)))
     }

@@ -2,7 +2,7 @@
 
 use crate::{Function, Op, Place, Result, function::present, host::call};
 
-/// "Probes" in the guide to writing a pass describes the texts. A pass either probes or edits.
+/// "Probes" in the guide to writing a pass describes the texts. A pass may both probe and edit.
 impl Function<'_> {
     /// Runs `code` at `place`.
     pub fn add_probe(&mut self, place: Place, code: &str) -> Result<()> {

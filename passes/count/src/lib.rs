@@ -46,9 +46,8 @@ fn increment(function: &mut Function, place: Place, address: u64) -> Result<()> 
         let load = function.insert(place, &format!("MOV R?, {half:#x}"), &[])?;
         inputs.extend(function.results(load));
     }
-    // These forms take no descriptor, of which a function may have none.
-    let mnemonic = if function.sm() < 90 { "RED" } else { "REDG" };
-    function.insert(place, &format!("{mnemonic}.E.ADD.64.STRONG.GPU [R?], R?"), &inputs).map(drop)
+    // This form takes no descriptor, of which a function may have none.
+    function.insert(place, "REDG.E.ADD.64.STRONG.GPU [R?], R?", &inputs).map(drop)
 }
 
 #[cfg(feature = "plugin")]

@@ -2,7 +2,7 @@
 
 use melior::ir::operation::OperationLike;
 use sass_common::ByteOffset;
-use sass_isa::{Control, Instruction, Origin, Register, RegisterFile, semantics::Semantics};
+use sass_isa::{Instruction, Origin, Register, RegisterFile, semantics::Semantics};
 
 use super::Editor;
 use crate::{
@@ -20,7 +20,7 @@ impl<'c> Editor<'c> {
         next: Op<'c>,
     ) -> Result<(Parts, Vec<Value<'c>>)> {
         let (text, marks) = fill_in(assembly);
-        let instruction = self.function.table.assemble(&text, Control::default(), ByteOffset(0));
+        let instruction = sass_codegen::assemble(self.function.table, self.function.sm(), &text);
         let instruction = self.inherit_unprinted(instruction.map_err(Cause::Encode)?, next)?;
         if Semantics::of(&instruction).is_none_or(|it| it.transfers_control())
             || instruction.target().is_some()

@@ -7,20 +7,11 @@ use melior::ir::{
 use sass_common::Sm;
 use sass_isa::{Table, semantics::Kind};
 
-use super::{Editor, OpId, ValueId, own_operands, owner, view};
+use super::{Editor, OpId, Side, ValueId, own_operands, owner, view};
 use crate::{
     Cause, Context, Error, Function, Result,
     mlir::{self, Key, Op, Parts},
 };
-
-/// Where an op goes, seen from another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
-    /// Just before it, so that a jump to it runs the op first.
-    Before,
-    /// Just after it.
-    After,
-}
 
 impl<'c> Editor<'c> {
     /// Builds an op from `assembly`, in which `R?` is a new register or stands for `inputs`.
@@ -39,7 +30,7 @@ impl<'c> Editor<'c> {
         Ok(OpId(self.ops.number(op)))
     }
 
-    /// Moves `op`, which is then scheduled anew.
+    /// Moves `op` with its probes. It is then scheduled anew.
     pub fn move_op(&mut self, op: OpId, side: Side, anchor: OpId) -> Result<()> {
         let (old, next) = (self.plain_op(op)?, self.op_after(side, anchor)?);
         let parts = Parts { control: -1, ..view(old)?.parts };
@@ -57,6 +48,10 @@ impl<'c> Editor<'c> {
         }
         self.ops.items[op.0 as usize] = new;
         self.ops.numbers.insert(new.key(), op.0);
+        let probes = &mut self.function.probes.at;
+        if let Some(its) = probes.remove(&old.key()) {
+            probes.insert(new.key(), its);
+        }
         self.erased.push(mlir::detach(old));
         Ok(())
     }
@@ -64,6 +59,9 @@ impl<'c> Editor<'c> {
     /// Removes `op`, whose results must have no uses.
     pub fn erase(&mut self, op: OpId) -> Result<()> {
         let old = self.plain_op(op)?;
+        if self.function.probes.at.contains_key(&old.key()) {
+            return Err(Cause::HasProbe { op: self.text(op)? }.into());
+        }
         if mlir::results(old).any(|result| !mlir::uses(result).is_empty()) {
             return Err(Cause::StillUsed { op: self.text(op)? }.into());
         }

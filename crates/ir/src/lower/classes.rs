@@ -3,8 +3,11 @@
 //! A block argument shares its register with all that flows into it, a guarded result with what it
 //! may keep, and the values of one wide operand lie side by side. Fixing one fixes its whole class.
 
+use rustc_hash::FxHashMap;
+use sass_codegen::Reg;
+
 use crate::{
-    Result,
+    Cause, Result,
     body::{Body, Op, Slot, Value},
 };
 
@@ -30,9 +33,8 @@ impl Classes {
         for block in 0..body.blocks.len() {
             for (value, argument) in body.edges(block) {
                 if !classes.unite(value, argument, 0) {
-                    let [ours, theirs] = [value, argument].map(|it| classes.describe(body, it));
-                    let cause =
-                        format!("this passes {ours} to a block argument that is in {theirs}");
+                    let [passed, argument] = [value, argument].map(|it| classes.describe(body, it));
+                    let cause = Cause::ArgumentElsewhere { passed, argument };
                     return Err(body.error(body.last(block), cause));
                 }
             }
@@ -40,9 +42,7 @@ impl Classes {
         if body.ops.iter().any(|op| op.runs.iter().any(|run| run.first.is_none())) {
             for (index, op) in body.ops.iter().enumerate() {
                 if !classes.unite_within(body, op) {
-                    let cause = "the values of a wide operand cannot lie in consecutive registers; \
-                                 copy them first";
-                    return Err(body.error(index, cause));
+                    return Err(body.error(index, Cause::NotConsecutive));
                 }
             }
         }
@@ -63,7 +63,7 @@ impl Classes {
     }
 
     /// The root of `value`'s class, and the value's distance from it.
-    pub fn find(&mut self, value: Value) -> (Value, i32) {
+    fn find(&mut self, value: Value) -> (Value, i32) {
         let mut root = value;
         while self.parent[root] != root {
             self.path.push(root);
@@ -100,17 +100,40 @@ impl Classes {
         format!("{}{number}", body.slots[value].file.prefix())
     }
 
-    pub fn fix(&mut self, root: Value, number: i32) {
-        self.fixed[root] = Some(number);
+    /// The register of each value. Each class that is not fixed gets a virtual one in `function`.
+    pub fn registers(mut self, body: &Body, function: &mut sass_codegen::Function) -> Vec<Reg> {
+        // For the root of each such class, its lowest and highest distance, and whether it has an argument.
+        let mut spans = FxHashMap::<Value, (i32, i32, bool)>::default();
+        let is_open = |value: &Value| body.register(*value).is_none();
+        let arguments = (0..body.blocks.len()).flat_map(|block| body.arguments(block));
+        let values = (0..body.slots.len()).map(|it| (it, false));
+        for (value, is_argument) in values.chain(arguments.map(|&it| (it, true))) {
+            if is_open(&value) {
+                let (root, distance) = self.find(value);
+                let (low, high, crosses) = spans.entry(root).or_default();
+                (*low, *high) = (distance.min(*low), distance.max(*high));
+                *crosses |= is_argument;
+            }
+        }
+        let mut ids = FxHashMap::default();
+        let register = |value| {
+            body.register(value).map(Reg::Physical).unwrap_or_else(|| {
+                let (root, distance) = self.find(value);
+                let (low, high, crosses) = spans[&root];
+                let [width, nth] = [high + 1, distance].map(|it| (it - low).min(255) as u8);
+                let add = || function.add_virtual(body.slots[value].file, width, crosses);
+                Reg::Virtual(*ids.entry(root).or_insert_with(add), nth)
+            })
+        };
+        (0..body.slots.len()).map(register).collect()
     }
 
     /// Writes the registers of the classes that are fixed into `body`.
-    pub fn store(&mut self, body: &mut Body) -> Result<()> {
+    fn store(&mut self, body: &mut Body) -> Result<()> {
         for value in 0..body.slots.len() {
             if let (None, Some(number)) = (body.slots[value].index, self.number(value)) {
                 let index = u8::try_from(number).ok().filter(|&index| index != u8::MAX);
-                let index = index
-                    .ok_or_else(|| crate::Error::new("a wide operand leaves the registers"))?;
+                let index = index.ok_or(Cause::PastLastRegister)?;
                 body.slots[value] = Slot { index: Some(index), ..body.slots[value] };
             }
         }

@@ -3,28 +3,29 @@
 use sass_analysis::RegisterSet;
 
 use crate::{
-    Result,
+    Cause, Result,
     body::{Body, Value},
     joins::{Joins, Scope},
 };
 
-/// All values must have registers.
-pub fn check(body: &Body) -> Result<()> {
+/// Checks the values that `is_wanted`, as far as they have registers.
+pub fn check(body: &Body, is_wanted: impl Fn(Value) -> bool) -> Result<()> {
     let writes = |block: usize| -> RegisterSet {
         let results = body.ops[body.blocks[block].ops.clone()].iter().map(|op| body.results(op));
         results.chain([body.arguments(block)]).flat_map(|values| body.registers(values)).collect()
     };
     let joins = Joins::new(&body.graph, &(0..body.blocks.len()).map(writes).collect::<Vec<_>>());
+    let wanted = |values| <[Value]>::iter(values).copied().filter(|&it| is_wanted(it));
     let mut scope = Scope::new();
     for &(block, depth) in &joins.preorder {
         scope.enter(depth);
         joins.merged[block].iter().for_each(|register| scope.set(register, None));
         define(body, &mut scope, body.arguments(block));
         for op in body.blocks[block].ops.clone() {
-            require(body, &scope, op, body.operands(&body.ops[op]))?;
+            require(body, &scope, op, wanted(body.operands(&body.ops[op])))?;
             define(body, &mut scope, body.results(&body.ops[op]));
         }
-        require(body, &scope, body.last(block), body.passed(block))?;
+        require(body, &scope, body.last(block), wanted(body.passed(block)))?;
     }
     Ok(())
 }
@@ -35,21 +36,20 @@ fn define(body: &Body, scope: &mut Scope<Value>, values: &[Value]) {
     }
 }
 
-fn require(body: &Body, scope: &Scope<Value>, op: usize, values: &[Value]) -> Result<()> {
-    for &value in values {
+fn require(
+    body: &Body,
+    scope: &Scope<Value>,
+    op: usize,
+    values: impl Iterator<Item = Value>,
+) -> Result<()> {
+    for value in values {
         let Some(register) = body.register(value) else { continue };
         let held = scope.get(register);
         if held != Some(value) {
             let writer =
                 held.and_then(|it| body.ops.iter().find(|op| body.results(op).contains(&it)));
-            let place = writer.and_then(|op| op.origin).map(|offset| format!(", at {offset}"));
-            let place = place.unwrap_or_default();
-            return Err(body.error(
-                op,
-                format_args!(
-                    "this uses a value in {register}, which is overwritten on the way{place}"
-                ),
-            ));
+            let writer = writer.and_then(|op| op.origin);
+            return Err(body.error(op, Cause::Overwritten { register, writer }));
         }
     }
     Ok(())

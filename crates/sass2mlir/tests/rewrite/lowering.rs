@@ -7,11 +7,16 @@ use std::{
 };
 
 use sass_cubin::Cubin;
+use sass_ir::Side;
 use sass_isa::{Catalog, Instruction, Value};
 use sass_rewrite::{Environment, EventKind, Memory, Outcome, Pipeline};
 use sass_signatures::Rules;
 
-use crate::{listings, samples, source};
+use crate::{
+    listings,
+    rig::{edit, find},
+    samples, source,
+};
 
 const LEDGER: u64 = 0x7f00_0000_0000;
 
@@ -127,21 +132,6 @@ fn bounds_keeps_the_code_and_gives_each_global_access_a_site() {
     }
 }
 
-#[test]
-fn a_kernel_at_its_launch_bounds_lends_registers_through_the_stack() {
-    let image = std::fs::read(sass_testkit::cubin("crowded.cu", "sm_90", &[])).unwrap();
-    let counted = apply("crowded", "name = 'count'", &image).cubin.unwrap();
-    let [old, new] = [&image, &counted].map(|image| Cubin::parse(image).unwrap());
-    let [old, new] = [&old, &new].map(|cubin| cubin.function(0).unwrap());
-    assert_eq!(new.register_count(), old.register_count());
-    assert!(new.stack_size() > old.stack_size());
-    let below_frame = |mnemonic| {
-        let all = listings(&counted).concat().into_iter().filter(|it| it.mnemonic() == mnemonic);
-        all.filter(|it| it.addresses().any(|address| address.offset < 0)).count()
-    };
-    assert!(below_frame("STL") > 0 && below_frame("STL") == below_frame("LDL"));
-}
-
 /// The bytes below the stack pointer that are stored to, each with the number of such stores.
 fn spilled_bytes(image: &[u8]) -> BTreeMap<i64, usize> {
     let mut bytes = BTreeMap::new();
@@ -175,33 +165,85 @@ fn no_pass_spills_where_an_earlier_one_has() {
 }
 
 #[test]
-fn any_instruction_can_be_built_again_and_scheduled_anew() {
-    for (name, image) in samples() {
-        for line in [
-            "IADD3 {a}, {b}, {c}, {d}",
-            "LDG.E {a}, {b}",
-            "STL {a}, {b}",
-            "DFMA {a}, {b}, {c}, {d}",
-        ] {
-            let outcome = apply(
-                &name,
-                &format!("name = 'replace'\npattern = '{line}'\nwith = '{line}'"),
-                &image,
-            );
-            let rows = |image: &[u8]| -> Vec<_> {
-                listings(image)
-                    .concat()
-                    .iter()
-                    .filter(|it| it.mnemonic() != "NOP")
-                    .map(|it| it.row)
-                    .collect()
+fn instructions_of_each_latency_can_be_built_again_and_scheduled_anew() {
+    let lines = [
+        ("IADD3 {a}, {b}, {c}, {d}", "IADD3"),
+        ("LDG.E {a}, {b}", "LDG"),
+        ("STL {a}, {b}", "STL"),
+        ("DFMA {a}, {b}, {c}, {d}", "DFMA"),
+    ];
+    let unscheduled = |it: &Instruction| (it.row, it.uses().collect(), it.defs().collect());
+    let code = |image: &[u8]| -> Vec<(_, Vec<_>, Vec<_>)> {
+        listings(image)
+            .concat()
+            .iter()
+            .filter(|it| it.mnemonic() != "NOP")
+            .map(unscheduled)
+            .collect()
+    };
+    let samples = samples();
+    for (line, mnemonic) in lines {
+        let mut rescheduled = 0;
+        for (name, image) in &samples {
+            let config = format!("name = 'replace'\npattern = '{line}'\nwith = '{line}'");
+            let Some(rebuilt) = apply(name, &config, image).cubin else { continue };
+            assert_eq!(code(&rebuilt), code(image), "{name}: {line}");
+            let controls = |image: &[u8]| -> Vec<_> {
+                let all = listings(image).concat().into_iter();
+                all.filter(|it| it.mnemonic() == mnemonic).map(|it| it.control).collect()
             };
-            assert_eq!(
-                rows(outcome.cubin.as_ref().unwrap_or(&image)),
-                rows(&image),
-                "{name}: {line}"
-            );
+            rescheduled += usize::from(controls(&rebuilt) != controls(image));
         }
+        assert!(rescheduled > 0, "no sample has had a {mnemonic} scheduled anew");
+    }
+}
+
+#[test]
+fn a_relocated_instruction_cannot_give_way_to_one_that_looks_alike() {
+    let image = std::fs::read(sass_testkit::cubin("shapes.cu", "sm_90", &["-rdc=true"])).unwrap();
+    let (cubin, code) = (Cubin::parse(&image).unwrap(), listings(&image));
+    let load = |function: sass_cubin::Function| {
+        let mut indices = function.relocations().map(|it| it.offset as usize / 16);
+        let index = indices.find(|&it| code[function.index()][it].mnemonic() == "UMOV")?;
+        Some((function.name().to_owned(), index))
+    };
+    let (name, index) = cubin.functions().find_map(load).unwrap();
+    let refusal = edit(&image, &name, |editor| {
+        let ops = find(editor, "");
+        let text = editor.text(ops[index]).unwrap();
+        let twin = editor.insert(Side::After, ops[index - 1], &text, &[]).unwrap();
+        let [old, new] = [ops[index], twin].map(|it| editor.results(it).unwrap()[0]);
+        editor.replace_uses(old, new).unwrap();
+        editor.erase(ops[index]).unwrap();
+    });
+    assert!(refusal.unwrap_err().contains("a relocation fills in this instruction"));
+}
+
+#[test]
+fn mistakes_in_a_probe_are_named() {
+    let image = crate::rig::small("sm_90");
+    for (code, routine, cause) in [
+        ("MOV T8, RZ", "", "T0 to T7"),
+        ("BRA nowhere", "", "`nowhere`, which it does not have"),
+        ("BRA ^bb99", "", "`^bb99`, which it does not have"),
+        ("twice:; twice:", "", "`twice` stands twice"),
+        ("RET.REL.NODEC R2 0x0", "", "steers control only with"),
+        ("CALL Q0, other, 0x1, PT", "", "no routine is `other`"),
+        ("CALL Q0, helper", "", "CALL takes a predicate"),
+        (
+            "NOP",
+            "MOV R22, RZ",
+            "routine `helper`: `MOV R22, RZ` writes a register that is not saved",
+        ),
+        ("NOP", "MOV T0, RZ", "a routine has neither"),
+    ] {
+        let refusal = edit(&image, "shares", |editor| {
+            let store = find(editor, "STG")[0];
+            editor.add_probe(Side::Before, store, code.into(), None).unwrap();
+            editor.add_routine("helper".into(), routine.into()).unwrap();
+        });
+        let refusal = refusal.map(drop).unwrap_err();
+        assert!(refusal.contains(cause), "{code}: {refusal}");
     }
 }
 

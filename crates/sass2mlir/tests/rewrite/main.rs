@@ -1,8 +1,11 @@
 //! The dialect, the passes and the commands around them.
 
 mod bounds;
+mod execution;
 mod filetests;
 mod lowering;
+mod random;
+mod rig;
 mod roundtrip;
 mod sdk;
 mod sessions;

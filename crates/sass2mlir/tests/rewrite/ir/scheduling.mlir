@@ -4,7 +4,7 @@ sass.func @new_values for "sm_90" {
   %lo = sass.MOV_0x802 0x1 : () -> (!sass.reg) {R?}
   // => MOV R4, 0x1 | stall=1
   %hi = sass.MOV_0x802 0x2 : () -> (!sass.reg) {R?}
-  // => MOV R5, 0x2 | stall=15 yield
+  // => MOV R5, 0x2 | stall=6
   %x = sass.LDG_0x381.E [(%lo, %hi)] : (!sass.reg, !sass.reg) -> (!sass.reg) {R?}
   // => LDG.E R0, [R4] | stall=15 yield wr=5
   %p = sass.ISETP_0x20c.NE.AND %x, %old, PT : (!sass.reg, !sass.reg) -> (!sass.pred) {P?, PT}
@@ -24,7 +24,7 @@ sass.func @reads_a_load for "sm_90" {
 ^next:
   // => NOP | stall=15 yield
   sass.STS_0x388 [RZ], %x : (!sass.reg) -> ()
-  // => STS [RZ], R2 | stall=15 yield rd=5 wait=1
+  // => STS [RZ], R2 | stall=6 rd=5 wait=1
   sass.exit {stall=5}
   // => EXIT | stall=5 wait=5
 }

@@ -1,0 +1,88 @@
+//! The back end: turns a function with new code in it into words.
+//!
+//! A [`Function`] is a control-flow graph of [`Op`]s on physical and virtual registers. Edits arrive
+//! as ops, and [`Probe`]s as text that becomes ops and blocks. From there on both take one way:
+//! registers and stack slots are allocated, the ops are scheduled, and the blocks are laid out.
+//!
+//! Each step only adds to what the compiler decided. Its values keep their registers, and its stalls
+//! and waits never shrink. A function with nothing new is encoded as it stands.
+#![forbid(unsafe_code)]
+
+mod allocate;
+mod assembler;
+mod calls;
+mod emit;
+mod error;
+mod frame;
+mod function;
+mod in_flight;
+mod machine;
+mod op;
+mod original;
+mod patch;
+mod probes;
+mod registers;
+mod schedule;
+
+pub use allocate::{Assignment, reservable_pair};
+pub use assembler::assemble;
+pub use error::{Cause, Error};
+pub use function::Function;
+pub use op::{BlockId, Kind, LabelId, Op, Operand, Reference, Reg, Role, Template, VirtualId};
+pub use patch::Patch;
+pub use probes::{Probe, Probes, Routine, Side};
+use sass_isa::Word;
+
+use crate::{
+    allocate::Budget, assembler::Assembler, calls::CallGraph, error::Result, frame::Frame,
+    in_flight::InFlight, original::Original,
+};
+
+impl Function<'_> {
+    /// Encodes the function on its own, with no padding.
+    pub fn encode(mut self) -> Result<(Vec<Word>, Assignment)> {
+        let original = Original::none(&mut self);
+        let assignment = self.complete(&original, None, &Probes::default())?.0;
+        Ok((emit::encode(&self, &original)?.words, assignment))
+    }
+
+    /// Adds `probes`, and encodes the function to take the place of `source`.
+    ///
+    /// Each op's origin tells which instruction of `source` it was. From that follows what has been
+    /// inserted, erased and moved.
+    pub fn patch(
+        mut self,
+        source: sass_cubin::Function,
+        probes: &Probes,
+    ) -> Result<(Patch, Assignment)> {
+        let original = Original::new(source, &mut self)?;
+        let (assignment, extra_stack) = self.complete(&original, Some(source), probes)?;
+        Ok((Patch::new(&self, &original, source, extra_stack)?, assignment))
+    }
+
+    /// Gives each op its registers and its control. Also returns by how much the stack must grow.
+    fn complete(
+        &mut self,
+        original: &Original,
+        source: Option<sass_cubin::Function>,
+        probes: &Probes,
+    ) -> Result<(Assignment, u32)> {
+        let is_undisturbed = original.is_all_intact() && self.ops().all(|op| op.is_intact);
+        if is_undisturbed && self.virtuals.is_empty() && probes.at.is_empty() {
+            return Ok((Assignment::default(), 0));
+        }
+        self.ops().try_for_each(Op::require_understood)?;
+        let budget = Budget::new(self, source, probes.reserved, probes.window())?;
+        let mut frame = Frame::new(self, budget.is_kernel);
+        let mut assembler = Assembler::new(self.table, self.sm);
+        probes::expand(self, probes, original, &mut assembler, &mut frame)?;
+
+        let calls = CallGraph::new(self);
+        let in_flight = InFlight::new(self, &calls);
+        let assignment =
+            allocate::allocate(self, &calls, &in_flight, &budget, &mut assembler, &mut frame)?;
+        let extra_stack = frame.finish(self)?;
+        schedule::schedule(self, original, &in_flight, assembler.op("NOP")?.clone())?;
+        Ok((assignment, extra_stack))
+    }
+}

@@ -1,0 +1,115 @@
+//! What can be wrong with finished code.
+
+use std::fmt;
+
+use sass_common::ByteOffset;
+use sass_isa::{Register, Scoreboard};
+
+/// Two instructions of which the second may run before the first has done its part, or may read
+/// what the first has destroyed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Hazard {
+    /// The instruction that runs first. Around a loop, its offset is the greater.
+    pub earlier: ByteOffset,
+    /// The instruction that runs too early.
+    pub later: ByteOffset,
+    /// What is missing between them.
+    pub cause: Cause,
+}
+
+/// Why a [`Hazard`] is one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cause {
+    /// Too few stall cycles lie between the two.
+    TooClose {
+        /// What ties them.
+        dependency: Dependency,
+        /// The cycles on the shortest path.
+        cycles: u8,
+        /// The fewest that the compiler leaves.
+        needed: u8,
+    },
+    /// The first has a variable latency, and on some path nothing waits for it.
+    NoWait(Dependency),
+    /// The second would take an old value of this register from the operand cache.
+    StaleReuse(Register),
+    /// The second needs the value of this location, which the first has used as scratch.
+    Overwritten(Location),
+    /// The instruction is unknown, or the control flow too intricate, so nothing was checked.
+    NotUnderstood,
+}
+
+/// Where a value is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Location {
+    /// A register.
+    Register(Register),
+    /// The word at this offset from the stack pointer.
+    Stack(i32),
+}
+
+/// What the later instruction does that depends on the earlier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Dependency {
+    /// It reads a register that the earlier one writes.
+    ReadAfterWrite(Register),
+    /// It is guarded by a predicate that the earlier one writes.
+    GuardAfterWrite(Register),
+    /// It writes a register that the earlier one writes.
+    WriteAfterWrite(Register),
+    /// It writes a register that the earlier one reads.
+    WriteAfterRead(Register),
+    /// It waits on a scoreboard that the earlier one sets.
+    WaitAfterSet(Scoreboard),
+}
+
+impl Hazard {
+    pub(crate) fn new(earlier: usize, later: usize, cause: Cause) -> Self {
+        Self { earlier: ByteOffset::of_index(earlier), later: ByteOffset::of_index(later), cause }
+    }
+}
+
+impl fmt::Display for Hazard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { earlier, later, cause } = *self;
+        let tie = |dependency| match dependency {
+            Dependency::ReadAfterWrite(it) => format!("{later} reads {it}, which {earlier} writes"),
+            Dependency::GuardAfterWrite(it) => {
+                format!("{later} is guarded by {it}, which {earlier} writes")
+            }
+            Dependency::WriteAfterWrite(it) => {
+                format!("{later} writes {it}, which {earlier} writes")
+            }
+            Dependency::WriteAfterRead(it) => format!("{later} writes {it}, which {earlier} reads"),
+            Dependency::WaitAfterSet(it) => {
+                format!("{later} waits on scoreboard {it}, which {earlier} sets")
+            }
+        };
+        match cause {
+            Cause::TooClose { dependency, cycles, needed } => {
+                write!(
+                    f,
+                    "{}, after {cycles} of the {needed} cycles that it needs",
+                    tie(dependency)
+                )
+            }
+            Cause::NoWait(dependency) => {
+                write!(f, "{}, with no wait on a scoreboard", tie(dependency))
+            }
+            Cause::StaleReuse(it) => {
+                write!(f, "{later} may read a stale {it}, which {earlier} keeps for reuse")
+            }
+            Cause::Overwritten(location) => {
+                let name = match location {
+                    Location::Register(register) => register.to_string(),
+                    Location::Stack(offset) => format!("the stack word at R1{offset:+}"),
+                };
+                write!(f, "{later} needs {name}, which {earlier} has overwritten")
+            }
+            Cause::NotUnderstood => write!(f, "the code at {later} is not understood"),
+        }
+    }
+}

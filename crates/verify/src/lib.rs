@@ -1,0 +1,80 @@
+//! A second opinion on finished SASS code: that it waits for every result, and loses no value.
+//!
+//! The hardware has no interlocks: a result of fixed latency is safe only after enough stall cycles,
+//! and any other only after a wait on its scoreboard. [`check`] works that out again from the words.
+//! [`check_rewritten`] also follows each value through the registers and spills of new code. Neither
+//! shares logic with the back end, so that a mistake there shows here.
+//!
+//! NVIDIA publishes no latencies. Ours are the shortest distances that its compiler leaves anywhere
+//! in a corpus, as a [`Miner`] finds them. So a hazard is code that the compiler was never seen to
+//! emit, and code without one can still be too tight where the corpus has no example.
+#![forbid(unsafe_code)]
+
+mod distances;
+mod hazard;
+mod latencies;
+mod mine;
+mod op;
+mod reuse;
+mod scoreboards;
+mod values;
+
+pub use hazard::{Cause, Dependency, Hazard, Location};
+pub use latencies::Latencies;
+pub use mine::Miner;
+use sass_analysis::Function;
+use sass_common::{ByteOffset, Sm};
+
+use sass_isa::Origin;
+
+use crate::{op::Listing, values::Step};
+
+/// Every hazard of timing in `function`, by the instruction that runs too early.
+pub fn check(function: &Function<'_>, sm: Sm) -> Vec<Hazard> {
+    Listing::new(function, |_, _| ()).map_or_else(not_understood, |it| check_timing(&it, sm))
+}
+
+/// Each use in `function` whose value has been overwritten, and then all that [`check`] finds.
+///
+/// `is_scratch` tells the operands whose registers or stack slots the back end chose, by the offset of
+/// their instruction. For [`Origin::Implicit`] it tells whether the back end wrote the whole instruction.
+pub fn check_rewritten(
+    function: &Function<'_>,
+    sm: Sm,
+    is_scratch: impl Fn(ByteOffset, Origin) -> bool,
+) -> Vec<Hazard> {
+    let mut steps = Vec::with_capacity(function.code.count());
+    let listing = Listing::new(function, |index, instruction| {
+        steps
+            .push(Step::new(instruction, |origin| is_scratch(ByteOffset::of_index(index), origin)));
+    });
+    listing.map_or_else(not_understood, |listing| {
+        [values::check(&steps, &listing.cfg, function.is_kernel), check_timing(&listing, sm)]
+            .concat()
+    })
+}
+
+fn not_understood(index: usize) -> Vec<Hazard> {
+    vec![Hazard::new(index, index, Cause::NotUnderstood)]
+}
+
+fn check_timing(listing: &Listing, sm: Sm) -> Vec<Hazard> {
+    let latencies = Latencies::of(sm);
+    let mut hazards = scoreboards::check(listing, latencies);
+    distances::each(
+        listing,
+        |op| latencies.is_timed(op),
+        |found| {
+            let needed = latencies.shortest(found.key(listing));
+            if found.cycles < needed {
+                let cause =
+                    Cause::TooClose { dependency: found.dependency, cycles: found.cycles, needed };
+                hazards.push(Hazard::new(found.earlier, found.later, cause));
+            }
+        },
+    );
+    hazards.extend(reuse::check(listing));
+    hazards.sort_by_key(|hazard| -> (ByteOffset, ByteOffset) { (hazard.later, hazard.earlier) });
+    hazards.dedup_by_key(|hazard| (hazard.later, hazard.earlier));
+    hazards
+}
