@@ -5,7 +5,9 @@ use std::{ops::Range, sync::LazyLock};
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind, packed};
 use sass_cubin::Header;
 
-use super::{Content, Parts, bitcode, closed, module, pickle, ptx, squashfs, stream, text, zip};
+use super::{
+    Content, Parts, bitcode, closed, module, pickle, ptx, sieve, squashfs, stream, text, zip,
+};
 use crate::{
     Fatbin, ImageKind, Limits,
     blob::{Blob, number},
@@ -87,7 +89,10 @@ fn next_magic(window: &mut Window, mut range: Range<u64>) -> Result<Option<(u64,
         let bytes = &bytes[..bytes.len().min(STEP)];
         let is_last = range.start + bytes.len() as u64 == range.end;
         let len = if is_last { bytes.len() } else { bytes.len() - stream::HEAD };
-        if let Some((at, recognize)) = find_magic(bytes, len) {
+        let magic = find_magic(bytes, len);
+        let is_unusual = |head: &[u8]| stream::unusual_header(head).is_some();
+        let unusual = sieve::find(bytes, magic.map_or(len, |(at, _)| at), is_unusual);
+        if let Some((at, recognize)) = unusual.map(|at| (at, stream::unusual as _)).or(magic) {
             return Ok(Some((range.start + at as u64, recognize)));
         }
         range.start += len as u64;

@@ -1,6 +1,6 @@
 //! Formats that hide their contents from a search, and that we have no reader for.
 
-use super::{Content, Parts, carve::Candidate};
+use super::{Content, LTO_IR_MAGIC, Parts, TILE_IR_MAGIC, carve::Candidate};
 use crate::{
     blob::number,
     problem::{Problem, Result},
@@ -24,7 +24,13 @@ const ARCHIVES: [(&[u8], &str, Check); 7] = [
     (b"LUKS\xba\xbe", "LUKS", is_luks),
 ];
 
-const FILE_SYSTEMS: [(&[u8], &str, Check); 5] = [
+/// Formats whose header is checked wherever it stands.
+const CHECKED: [(&[u8], &str, Check); 7] = [
+    // Where a file starts with one of these two, it is an image. Elsewhere its end is unknown.
+    (LTO_IR_MAGIC, "LTO IR", |head| {
+        matches!(head[4..], [1..=9, _, _, _, _, _, _, _, 24..=0xff, 0, ..])
+    }),
+    (TILE_IR_MAGIC, "Tile IR", |head| matches!(head[8..], [13..32, ..32, _, 0, ..])),
     (b"\xe2\xe1\xf5\xe0", "EROFS", is_erofs),
     // zisofs compresses each file of an ISO image by itself, and these start one.
     (b"\x37\xe4\x53\x96\xc9\xdb\xd6\x07", "compressed ISO", |head| {
@@ -69,7 +75,7 @@ fn is_cso(head: &[u8]) -> bool {
 }
 
 pub(super) fn magics() -> impl Iterator<Item = &'static [u8]> {
-    ARCHIVES.iter().chain(&FILE_SYSTEMS).map(|(magic, ..)| *magic)
+    ARCHIVES.iter().chain(&CHECKED).map(|(magic, ..)| *magic)
 }
 
 pub(super) fn content(format: &str) -> Content {
@@ -86,7 +92,7 @@ pub(super) fn of_file(head: &[u8]) -> Option<&'static str> {
 pub(super) fn recognize(parts: &mut Parts, at: &Candidate) -> Result<Option<u64>> {
     let mut head = [0; 40];
     at.bytes.read_into(&mut head, 0)?;
-    let mut formats = ARCHIVES.iter().chain(&FILE_SYSTEMS);
+    let mut formats = ARCHIVES.iter().chain(&CHECKED);
     match formats.find(|(magic, _, check)| head.starts_with(magic) && check(&head)) {
         Some((_, format, _)) => at.add(parts, 0, content(format)),
         None => Ok(None),

@@ -12,6 +12,7 @@ mod host;
 mod module;
 mod pickle;
 pub(crate) mod ptx;
+mod sieve;
 pub(crate) mod squashfs;
 mod stream;
 pub(crate) mod tar;
@@ -137,9 +138,12 @@ impl<'a> Parts<'a> {
     }
 }
 
+const LTO_IR_MAGIC: &[u8] = b"\xed\x43\x4e\x7f";
+const TILE_IR_MAGIC: &[u8] = b"\x7fTileIR\0";
+
 /// Images that we only know by how their files start.
 const IR: &[(&[u8], ImageKind)] =
-    &[(b"\xed\x43\x4e\x7f", ImageKind::LtoIr), (b"\x7fTileIR\0", ImageKind::TileIr)];
+    &[(LTO_IR_MAGIC, ImageKind::LtoIr), (TILE_IR_MAGIC, ImageKind::TileIr)];
 
 /// The parts of `file`, in order. Where the reading stops early, the last one says why.
 pub(crate) fn open(file: &Blob, budget: &Budget, depth: u32) -> Result<(Format, Vec<Part>)> {
@@ -185,7 +189,7 @@ fn search(parts: &mut Parts, head: &[u8]) -> Result<()> {
     }
     let at = Candidate { start: 0, bytes: whole.clone() };
     let taken = match stream::unusual_header(head) {
-        Some(coding) => stream::add_embedded(parts, &at, None, coding)?,
+        Some(coding) => stream::add_embedded(parts, &at, None, coding)?.map(|len| len.max(1)),
         None if pickle::is_whole(&whole, head)? => pickle::recognize(parts, &at)?,
         None => None,
     };

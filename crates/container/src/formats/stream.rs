@@ -38,8 +38,8 @@ pub(super) fn add_whole(parts: &mut Parts, coding: Coding) -> Result<u64> {
     Ok(len)
 }
 
-/// The coding that `head` starts with, if it has one of the zlib windows or LZMA settings that are
-/// too rare, and too like other bytes, to be searched for everywhere.
+/// The coding that `head` starts with, if it has one of the zlib windows or LZMA settings that have
+/// no magic number.
 pub(super) fn unusual_header(head: &[u8]) -> Option<Coding> {
     let coding =
         if is_lzma(head) { Some(Coding::Lzma) } else { is_zlib(head).then_some(Coding::Zlib) };
@@ -88,6 +88,11 @@ fn is_lzma(head: &[u8]) -> bool {
 
 pub(super) fn short(parts: &mut Parts, at: &Candidate) -> Result<Option<u64>> {
     let coding = short_header(&at.bytes.read(0, HEAD)?);
+    coding.map_or(Ok(None), |coding| add_embedded(parts, at, None, coding))
+}
+
+pub(super) fn unusual(parts: &mut Parts, at: &Candidate) -> Result<Option<u64>> {
+    let coding = unusual_header(&at.bytes.read(0, HEAD)?);
     coding.map_or(Ok(None), |coding| add_embedded(parts, at, None, coding))
 }
 

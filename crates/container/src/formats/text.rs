@@ -6,6 +6,7 @@
 mod digits;
 mod dump;
 mod literal;
+mod llvm;
 mod numbers;
 
 use std::{io, ops::Range};
@@ -28,7 +29,8 @@ struct Run {
 type Reader = fn(&mut Window, Range<u64>) -> io::Result<Option<Run>>;
 
 /// A literal may hold any of the others, and hex digits are base64 digits too.
-const NOTATIONS: [(&str, Reader); 5] = [
+const NOTATIONS: [(&str, Reader); 6] = [
+    ("LLVM string", llvm::next),
     ("string literal", literal::next),
     ("hex dump", dump::next),
     ("array of numbers", numbers::next),

@@ -37,6 +37,20 @@ def c_string(data, escape):
     return "\n".join(f'  "{"".join(map(spell, row))}"' for row in pieces(data, 20))
 
 
+def llvm_string(data):
+    def spell(byte):
+        return chr(byte) if 32 <= byte < 127 and byte != ord('"') else f"\\{byte:02X}"
+
+    return '"' + "".join(map(spell, data.replace(b"\\", b"\\\\"))) + '"'
+
+
+def dump(data, offset, code):
+    """Rows of little-endian words, each after its offset."""
+    digits = 2 * struct.calcsize(code)
+    rows = (" ".join(f"{it:0{digits}x}" for it in words(row, code)) for row in pieces(data, 16))
+    return "".join(f"{offset.format(16 * number)} {row}\n" for number, row in enumerate(rows))
+
+
 def zipped(data, method):
     with zipfile.ZipFile(file := io.BytesIO(), "w", method) as archive:
         archive.writestr("archive/data.pkl", data)
@@ -75,6 +89,10 @@ def arrays(data):
         "strings": json.dumps(list(map(hex, data))),
         "pickle-0": pickle.dumps(list(data), 0),
         "pickle-4": pickle.dumps(list(data), 4),
+        "yaml": "k:\n" + "".join(f"  - {it}\n" for it in signed),
+        "object": json.dumps(dict(enumerate(data))),
+        "dict": repr(dict(enumerate(data))),
+        "assigned": "".join(f"k[{at}] = {it:#x};\n" for at, it in enumerate(data)),
         "assembler": "k:\n" + "".join(f"\t.byte {it}\n" for it in data),
         "json": json.dumps({"size": 100000, "data": list(data)}, indent=4),
     }
@@ -95,6 +113,8 @@ def literals(data):
         "hex": c_string(data, '\\x{:x}""'),
         "json": json.dumps({"a": "b", "data": latin, "name": "k"}),
         "pickle": pickle.dumps(latin, 4),
+        "llvm": f"@0 = constant [{len(data)} x i8] c{llvm_string(data)}",
+        "mlir": f'gpu.binary @k [#gpu.object<#nvvm.target<chip = "sm_90">, {llvm_string(data)}>]',
         "bare": "".join(map("\\x{:02x}".format, data)),
         "utf-8": json.dumps([latin], ensure_ascii=False),
         "notebook": json.dumps({"source": ["import os\n", f"K = {data!r}\n"]}, indent=1),
@@ -121,6 +141,13 @@ def digits(data):
             f"{16 * number:08x}: {it.hex(' ', -2):39}  abcd {number:011}\n"
             for number, it in enumerate(pieces(data, 16))
         ),
+        "hexdump": dump(data, "{:07x}", "<H"),
+        "xxd-e": dump(data, "{:08x}:", "<I"),
+        "od": dump(data, "{:07o}", "B"),
+        "od-decimal": dump(data, "{:07}", "<Q"),
+        "script-comment": textwrap.indent(lines, "# "),
+        "c-comment": textwrap.indent(lines, "  // "),
+        "hex-comment": textwrap.indent("\n".join(pieces(data.hex(), 60)), "# "),
         "hex-groups": "\n".join(" " + it.hex(" ") for it in pieces(data, 16)),
     }
 
@@ -135,7 +162,6 @@ def pickles(value):
 def streams(data):
     halves = pieces(data, len(data) // 2 + 1)
     odd_lzma = [{"id": lzma.FILTER_LZMA1, "lc": 0, "lp": 2, "dict_size": 1 << 16}]
-    small_window = zlib.compressobj(wbits=12)
     anywhere = {f"zlib-{level}": zlib.compress(data, level) for level in (0, 1, 3, 6, 9)} | {
         "gzip": b"".join(map(gzip.compress, halves)),
         "bzip2": b"".join(map(bz2.compress, halves)),
@@ -144,10 +170,14 @@ def streams(data):
         "tar": gzip.compress(tarred(data)),
         "zip": zipped(data, zipfile.ZIP_DEFLATED),
     }
-    files = anywhere | {
-        "odd-lzma": lzma.compress(data, lzma.FORMAT_ALONE, filters=odd_lzma),
-        "small-window": small_window.compress(data) + small_window.flush(),
-    }
+    anywhere["odd-lzma"] = lzma.compress(data, lzma.FORMAT_ALONE, filters=odd_lzma)
+    files = dict(anywhere)
+    for bits in range(9, 15):
+        for level in (0, 1, 3, 6, 9):
+            packer = zlib.compressobj(level, wbits=bits)
+            # A stored block would show the cubin as it is.
+            stream = packer.compress(data if level else gzip.compress(data)) + packer.flush()
+            files[f"window-{bits}-{level}"] = bytes(bits * level) + stream
     for name, stream in anywhere.items():
         files[f"{name}-padded"] = stream + bytes(513)
         files[f"{name}-inside"] = b"\1x\1]\0" + stream + b"BZ\2"
@@ -165,6 +195,10 @@ def strings(data):
         "json": json.dumps({"ptx": text, "name": "k"}),
         "lines": json.dumps(text.splitlines()),
         "embedded-pickle": b"\0" + pickle.dumps(text, 0),
+        "llvm": f"@0 = constant c{llvm_string(data)}",
+        "stream": "".join(f"  os << {it};\n" for it in lines),
+        "endl": "".join(f"os << {json.dumps(it)} << std::endl;\n" for it in text.splitlines()),
+        "append": "".join(f"lines.append({it!r})\n" for it in text.splitlines()),
         "call": f"load({text!r}, 'k')",
         "c": "const char *k =\n" + "\n".join(lines) + ";\n",
         "c-continued": '"\\\n' + "\\\n".join(it[1:-1] for it in lines) + '";\n',

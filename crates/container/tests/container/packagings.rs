@@ -144,6 +144,17 @@ fn a_closed_format_is_reported_at_any_offset() {
 }
 
 #[test]
+fn ir_is_reported_at_any_offset() {
+    let lto = Bench::convert(b"__global__ void k() {}", "nvcc -x cu -dlto -ltoir -arch sm_90 in -o out");
+    for (ir, format) in [(&lto[..], "LTO IR"), (b"\x7fTileIR\0\x0d\x01\0\0\x82", "Tile IR")] {
+        let reason = format!("f!+0x10: the {format} format cannot be opened");
+        assert_eq!(listing(&nest(ir, "noise")), [reason]);
+        // A compiler holds the magic number among its instructions.
+        assert_eq!(listing(&nest(&[&ir[..8], &[0x48; 32]].concat(), "noise")), [""; 0]);
+    }
+}
+
+#[test]
 fn only_bitcode_for_nvptx_is_reported() {
     let bitcode = |triple| {
         let source = format!("target triple = \"{triple}\"\ndefine void @nvptx() {{ ret void }}");

@@ -40,7 +40,7 @@ const fn classes(alphabets: [&[u8]; 2], mut separators: &[u8]) -> [u8; 256] {
 }
 
 static HEX: Base = Base {
-    classes: classes([b"0123456789abcdef", b"0123456789ABCDEF"], b"\r\n\t \\:-"),
+    classes: classes([b"0123456789abcdef", b"0123456789ABCDEF"], b"\r\n\t \\:-#/;"),
     bits: 4,
     period: 2,
     stretch: 96,
@@ -148,6 +148,9 @@ impl Base {
                 _ => return None,
             };
             at += len;
+            if byte == b'\n' {
+                at += margin_len(&text[at..]);
+            }
         }
     }
 
@@ -170,6 +173,17 @@ impl Base {
             bytes.write_all(&chunk)?;
         }
         bytes.finish()
+    }
+}
+
+/// The length of the mark that makes `line` a comment or a quotation, with its indentation.
+fn margin_len(line: &[u8]) -> usize {
+    let indent = line.iter().take_while(|byte| b" \t".contains(byte)).count();
+    let mark = line[indent..].iter().take_while(|byte| b"#/;*>%!-".contains(byte)).count();
+    match line[indent..].split_at(mark) {
+        // These two are digits of base64 too, unless a space follows.
+        ([.., b'/' | b'-'], rest) if !rest.starts_with(b" ") => 0,
+        _ => indent + mark,
     }
 }
 

@@ -1,4 +1,4 @@
-//! Hex dumps with an offset before each line, as `xxd` and `hexdump -C` write them.
+//! Hex dumps with an offset before each line, as `xxd`, `hexdump` and `od` write them.
 
 use std::{
     io::{self, Write},
@@ -11,26 +11,49 @@ use memchr::{memchr, memmem::Finder};
 use super::{Run, SHORTEST, leading_number};
 use crate::{Limits, blob::Spool, window::Window};
 
-/// The offset of the first line.
-const START: &[u8] = b"00000000";
+/// The offset of the first line, at its shortest.
+const START: &[u8] = b"000000";
 /// `xxd` puts at most 256 bytes on a line.
 const LONGEST_LINE: usize = 1100;
 
 pub(super) fn next(window: &mut Window, mut text: Range<u64>) -> io::Result<Option<Run>> {
     static FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(START));
     while let Some(start) = window.find(text.clone(), START.len(), |it| FINDER.find(it))? {
-        let mut bytes = Spool::default();
-        let end = read(window, start..text.end, &mut bytes)?;
-        if bytes.len() >= SHORTEST as u64 {
-            return Ok(Some(Run { range: start..end, readings: vec![bytes.finish()?] }));
+        text.start = window.skip(start..text.end, |byte| byte == b'0')?;
+        let ([b':', b' ', columns @ ..] | [b' ', columns @ ..]) = window.read(text.clone())? else {
+            continue;
+        };
+        // `hexdump` and `xxd -e` write little-endian words, which look like `xxd`'s groups.
+        let has_words = leading_number(columns.trim_ascii_start(), 16, 4).1 == 4;
+        for radix in [16, 10, 8] {
+            let layout = Layout { digits: (text.start - start) as usize, radix, is_swapped: false };
+            let (bytes, end) = read(window, start..text.end, layout)?;
+            if bytes.len() >= SHORTEST as u64 {
+                let mut readings = vec![bytes.finish()?];
+                if has_words {
+                    let layout = Layout { is_swapped: true, ..layout };
+                    readings.push(read(window, start..end, layout)?.0.finish()?);
+                }
+                return Ok(Some(Run { range: start..end, readings }));
+            }
         }
-        text.start = end.max(start + START.len() as u64);
     }
     Ok(None)
 }
 
-/// Decodes the lines that `text` starts with, and returns their end.
-fn read(window: &mut Window, mut text: Range<u64>, bytes: &mut Spool) -> io::Result<u64> {
+#[derive(Clone, Copy)]
+struct Layout {
+    /// How many digits an offset has at the least.
+    digits: usize,
+    /// The base of the offsets.
+    radix: u32,
+    /// Whether each group has its last byte first.
+    is_swapped: bool,
+}
+
+/// The bytes of the lines that `text` starts with, and their end.
+fn read(window: &mut Window, mut text: Range<u64>, layout: Layout) -> io::Result<(Spool, u64)> {
+    let mut bytes = Spool::default();
     // The column of characters may pass for more digits, so the next offset says how many count.
     let (mut row, mut is_repeated) = (Vec::new(), false);
     loop {
@@ -43,7 +66,7 @@ fn read(window: &mut Window, mut text: Range<u64>, bytes: &mut Spool) -> io::Res
             is_repeated = true;
             row.truncate(16);
         } else {
-            let Some((offset, columns)) = split(line) else { break };
+            let Some((offset, columns)) = split(line, layout) else { break };
             let most = if is_repeated {
                 Limits::IMAGE.saturating_sub(bytes.len())
             } else {
@@ -55,9 +78,7 @@ fn read(window: &mut Window, mut text: Range<u64>, bytes: &mut Spool) -> io::Res
             for done in (0..count).step_by(row.len().max(1)) {
                 bytes.write_all(&row[..row.len().min((count - done) as usize)])?;
             }
-            let pairs = columns.split(|&byte| byte == b' ').flat_map(|group| group.chunks(2));
-            let values = pairs.map(|pair| leading_number(pair, 16, 2)).take_while(|it| it.1 == 2);
-            (row, is_repeated) = (values.map(|(value, _)| value as u8).collect(), false);
+            (row, is_repeated) = (values(columns, layout), false);
         }
         text.start += len as u64;
     }
@@ -65,14 +86,29 @@ fn read(window: &mut Window, mut text: Range<u64>, bytes: &mut Spool) -> io::Res
     if bytes.len() > 0 {
         bytes.write_all(&row)?;
     }
-    Ok(text.start)
+    Ok((bytes, text.start))
+}
+
+/// The bytes of the groups of digits that `columns` starts with.
+fn values(columns: &[u8], layout: Layout) -> Vec<u8> {
+    let is_hex =
+        |group: &&[u8]| group.len().is_multiple_of(2) && group.iter().all(u8::is_ascii_hexdigit);
+    let mut row = Vec::new();
+    for group in columns.split(|&byte| byte == b' ').take_while(is_hex) {
+        let start = row.len();
+        row.extend(group.chunks(2).map(|pair| leading_number(pair, 16, 2).0 as u8));
+        if layout.is_swapped {
+            row[start..].reverse();
+        }
+    }
+    row
 }
 
 /// A line's offset, and what follows it.
-fn split(line: &[u8]) -> Option<(u64, &[u8])> {
-    let (offset, len) = leading_number(line, 16, START.len());
+fn split(line: &[u8], layout: Layout) -> Option<(u64, &[u8])> {
+    let (offset, len) = leading_number(line, layout.radix, 16);
     match &line[len..] {
-        [b':' | b' ', columns @ ..] | columns @ [] if len == START.len() => {
+        [b':' | b' ', columns @ ..] | columns @ [] if len >= layout.digits => {
             Some((offset as u64, columns))
         }
         _ => None,

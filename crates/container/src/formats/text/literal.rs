@@ -5,10 +5,13 @@ use std::{
     ops::Range,
 };
 
-use memchr::memchr3;
+use memchr::{memchr, memchr3, memmem};
 
 use super::{MOST_COMMENTS, Run, SHORTEST, comment_len, leading_number, word_len};
 use crate::{blob::Spool, formats::ptx, window::Window};
+
+/// How much code may stand between two pieces of a PTX module.
+const LONGEST_STATEMENT: usize = 256;
 
 /// The first run of literals that follow each other, and whose bytes differ from their text.
 pub(super) fn next(window: &mut Window, mut text: Range<u64>) -> io::Result<Option<Run>> {
@@ -33,14 +36,15 @@ pub(super) fn next(window: &mut Window, mut text: Range<u64>) -> io::Result<Opti
 
 /// Decodes the literals that `text` starts with, and returns their end.
 fn read_joined(window: &mut Window, text: Range<u64>, bytes: &mut Spool) -> io::Result<u64> {
-    let (mut start, mut is_list_of_lines) = (text.start, false);
+    let (mut start, mut is_list_of_lines, mut is_ptx_in_pieces) = (text.start, false, false);
     loop {
         let head = window.read(start..text.end)?;
         // PTX may be kept as lines without their ends, for the program to join.
         is_list_of_lines |=
             ptx::after_version(&head[1..]).is_some_and(|it| it.first() == head.first());
-        let quote = Some(head[0]);
-        let (end, is_closed) = read(window, start + 1..text.end, quote, bytes)?;
+        let quote = head[0];
+        is_ptx_in_pieces |= is_ptx_header(quote, &head[1..]);
+        let (end, is_closed) = read(window, start + 1..text.end, Some(quote), bytes)?;
         // A quote that a short line does not close is an apostrophe.
         if !is_closed
             && end < text.end
@@ -52,11 +56,22 @@ fn read_joined(window: &mut Window, text: Range<u64>, bytes: &mut Spool) -> io::
         } else if is_list_of_lines {
             bytes.write_all(b"\n")?;
         }
-        match joint_len(window.read(end..text.end)?).filter(|_| is_closed) {
+        let rest = window.read(end..text.end)?;
+        // A program may print or append the rest of a module in any way, a statement at a time.
+        let next_quote = || memchr(quote, rest).filter(|&len| len <= LONGEST_STATEMENT);
+        let joint = || joint_len(rest).or_else(|| is_ptx_in_pieces.then(next_quote)?);
+        match is_closed.then(joint).flatten() {
             Some(len) => start = end + len as u64,
             None => return Ok(end),
         }
     }
+}
+
+/// Whether the literal whose inside `text` starts with has PTX's first directive, and no function.
+fn is_ptx_header(quote: u8, text: &[u8]) -> bool {
+    let inside = &text[..memchr::memchr2(quote, b'\n', text).unwrap_or(text.len())];
+    memmem::find(inside, ptx::MAGIC).is_some_and(|at| ptx::after_version(&inside[at..]).is_some())
+        && !inside.contains(&b'{')
 }
 
 /// Decodes `text` up to a `quote` or the end of the line. Returns where that ends, and whether

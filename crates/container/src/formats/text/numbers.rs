@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, Read, Write},
+    mem,
     ops::Range,
 };
 
@@ -127,13 +128,18 @@ fn number(text: &[u8]) -> Option<(i128, usize)> {
 }
 
 /// How far it is to the next number, if `text` starts with no more than commas, brackets, quotes, comments
-/// and the few words of a cast or of an assembler's directive.
+/// the dash of a YAML list, an index, and the few words of a cast or of an assembler's directive.
 fn separator_len(text: &[u8]) -> Option<usize> {
     let (mut at, mut words, mut comments) = (0, 0, 0);
+    let mut has_index = false;
     loop {
         at += match &text[at..] {
-            [b'0'..=b'9', ..] | [b'-', b'0'..=b'9', ..] => return Some(at).filter(|_| at > 0),
-            [b',' | b' ' | b'\t' | b'\r' | b'\n' | b'\\', ..] => 1,
+            rest @ ([b'0'..=b'9', ..] | [b'-', b'0'..=b'9', ..]) => match index_len(rest) {
+                Some(len) if !mem::replace(&mut has_index, true) => len,
+                _ => return Some(at).filter(|_| at > 0),
+            },
+            [b'-', b' ', ..] => 2,
+            [b',' | b';' | b' ' | b'\t' | b'\r' | b'\n' | b'\\', ..] => 1,
             [b'(' | b')' | b'[' | b']' | b'{' | b'}' | b'<' | b'>' | b'"' | b'\'', ..] => 1,
             [b':', b':', ..] => 2,
             [b'.', b'a'..=b'z' | b'1'..=b'8', b'a'..=b'z', ..]
@@ -148,5 +154,15 @@ fn separator_len(text: &[u8]) -> Option<usize> {
                 comment_len(rest).filter(|_| comments <= MOST_COMMENTS)?
             }
         };
+    }
+}
+
+/// The length of the index that `text` starts with, as in `"7": 0`, `7: 0`, `7 => 0` and `[7] = 0`.
+fn index_len(text: &[u8]) -> Option<usize> {
+    let digits = word_len(text);
+    let closing = usize::from(matches!(text.get(digits), Some(b'"' | b'\'' | b']')));
+    match text[digits + closing..].trim_ascii_start() {
+        [b'=', b'>', rest @ ..] | [b':' | b'=', rest @ ..] => Some(text.len() - rest.len()),
+        _ => None,
     }
 }
