@@ -145,7 +145,8 @@ fn a_closed_format_is_reported_at_any_offset() {
 
 #[test]
 fn ir_is_reported_at_any_offset() {
-    let lto = Bench::convert(b"__global__ void k() {}", "nvcc -x cu -dlto -ltoir -arch sm_90 in -o out");
+    let lto =
+        Bench::convert(b"__global__ void k() {}", "nvcc -x cu -dlto -ltoir -arch sm_90 in -o out");
     for (ir, format) in [(&lto[..], "LTO IR"), (b"\x7fTileIR\0\x0d\x01\0\0\x82", "Tile IR")] {
         let reason = format!("f!+0x10: the {format} format cannot be opened");
         assert_eq!(listing(&nest(ir, "noise")), [reason]);
