@@ -54,6 +54,8 @@ KERNEL hit_update_across_a_barrier(const int *x, int *sums) {
 
 KERNEL hit_update_by_toggling(int *flags, int mask) { *flags ^= mask; }
 
+KERNEL hit_update_by_toggling_two_bits(int *flags) { *flags ^= 0xc0; }
+
 KERNEL hit_update_with_own_maximum(const int *x, int *most) { *most = max(*most, x[threadIdx.x]); }
 
 KERNEL suspect_update_in_step_by_each_block(int *counter) {
@@ -76,6 +78,14 @@ KERNEL clean_same_value_after_a_barrier(float *x, float scale) {
 KERNEL clean_same_value_by_clamping(float *x, float least) { *x = fabsf(*x) < least ? least : *x; }
 
 KERNEL clean_same_value_by_setting_a_bit(int *flags) { *flags |= 4; }
+
+KERNEL clean_same_value_by_logical_or(bool *x, bool c) { *x = *x || c; }
+
+KERNEL clean_same_value_by_logical_and(bool *x, bool c) { *x = *x && c; }
+
+KERNEL clean_same_value_by_clearing_bits(int *flags, int mask) { *flags &= ~mask; }
+
+KERNEL clean_same_value_by_setting_a_field(int *flags, int field) { *flags = *flags & ~15 | field; }
 
 KERNEL clean_leader_updates_own_block(int *counts) {
   if (threadIdx.x == 0) counts[blockIdx.x] += 1;

@@ -1,6 +1,7 @@
 //! What def-use tells about the instructions of a body.
 
 mod addresses;
+mod cycles;
 mod decisions;
 mod movement;
 mod runners;

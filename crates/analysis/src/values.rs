@@ -87,11 +87,13 @@ pub(crate) struct Input {
     pub role: Role,
     /// What the value is multiplied by. It is -1 for a negated operand or predicate.
     pub weight: i32,
+    /// The position of the operand that it is a word of, and which word it is.
+    pub word: Option<(u8, u8)>,
 }
 
 impl Input {
     pub fn new(value: ValueId, role: Role) -> Self {
-        Self { value, role, weight: 1 }
+        Self { value, role, weight: 1, word: None }
     }
 }
 

@@ -52,6 +52,7 @@ pub(crate) enum Fact {
     Decides(Decision),
     Timed(Timing),
     Used,
+    Masks,
     Address(Address),
     Stores(Agreement),
     RunBy(Threads),
@@ -61,6 +62,7 @@ pub(crate) enum Fact {
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Decision {
     LoopExit,
+    TripCount,
     Branch,
 }
 

@@ -1,4 +1,4 @@
-//! Answers the plainest cases of two questions without following the values of the whole body.
+//! Answers the plainest cases of three questions without following the values of the whole body.
 //!
 //! They settle most fence loops of real libraries, whose def-use would take ten times as long as
 //! their scan.
@@ -8,7 +8,7 @@ use sass_isa::{
     semantics::{Kind, Semantics},
 };
 
-use crate::{Body, Node, RegisterSet};
+use crate::{Body, LoopId, Node, RegisterSet};
 
 /// The most instructions that are looked at. Longer loops mostly move data.
 const LONGEST: usize = 64;
@@ -50,18 +50,41 @@ impl Body<'_> {
     ///
     /// Where this holds, so does [`Dataflow::decides_exit`](crate::Dataflow::decides_exit).
     pub fn plainly_decides_exit(&self, node: Node) -> bool {
+        self.exit_test(node).is_some()
+    }
+
+    /// Whether `node` plainly decides an exit, by a test against nothing that its loop adds to.
+    pub fn plainly_polls(&self, node: Node) -> bool {
+        let Some((id, compared)) = self.exit_test(node) else { return false };
+        let (mut scratch, mut sums) = (Instruction::default(), RegisterSet::default());
+        // The second round follows copies of a sum across the back edge.
+        for at in self.nodes_in(id).chain(self.nodes_in(id)) {
+            let Some(it) = self.instruction(at, &mut scratch) else { return false };
+            let Some(semantics) = Semantics::of(it) else { return false };
+            let is_copy = semantics.is(Kind::Move) && it.uses().any(|it| sums.contains(it));
+            if semantics.is(Kind::Add) || is_copy {
+                sums = sums | it.defs().filter(|it| !it.file.is_predicate()).collect();
+            }
+        }
+        compared - sums == compared
+    }
+
+    /// The loop that a test straight after `node` leaves, and the other registers that the test reads.
+    fn exit_test(&self, node: Node) -> Option<(LoopId, RegisterSet)> {
         let (mut scratch, mut derived) = (Instruction::default(), RegisterSet::default());
         let is_short = |&id: &_| self.nodes_in(id).nth(LONGEST).is_none();
-        let Some(id) = self.loops.innermost(self.block(node)).filter(is_short) else {
-            return false;
-        };
+        let id = self.loops.innermost(self.block(node)).filter(is_short)?;
+        let mut compared = RegisterSet::default();
         for at in (node.0..self.blocks.len()).map(Node) {
-            let Some(instruction) = self.instruction(at, &mut scratch) else { return false };
+            let instruction = self.instruction(at, &mut scratch)?;
             let depends = at == node || instruction.uses().any(|it| derived.contains(it));
+            if depends && at != node {
+                compared = compared | (instruction.uses().collect::<RegisterSet>() - derived);
+            }
             let results: RegisterSet = instruction.defs().collect();
             derived = if depends { derived | results } else { derived - results };
             if derived.is_empty() {
-                return false;
+                return None;
             }
             let block = self.block(at);
             if at.0 + 1 < self.starts[block + 1] {
@@ -70,13 +93,13 @@ impl Body<'_> {
             let successors = self.graph.successors(block);
             let leaves = successors.iter().any(|&to| !self.loops.contains(id, to));
             if depends && at != node && leaves && self.skipped(block).is_some() {
-                return true;
+                return Some((id, compared));
             }
             let goes_on = successors.contains(&(block + 1)) && self.loops.contains(id, block + 1);
             if !goes_on || self.call(at).is_some() {
-                return false;
+                return None;
             }
         }
-        false
+        None
     }
 }

@@ -1,10 +1,11 @@
 //! Which values decide where control goes.
 
+use rustc_hash::FxHashSet;
 use sass_isa::semantics::Kind;
 
 use crate::{
     Dataflow, LoopId, Node,
-    values::{ByValue, ValueId},
+    values::{ByValue, Op, Role, ValueId},
 };
 
 /// What ends a loop.
@@ -25,6 +26,43 @@ impl Dataflow<'_> {
     /// Whether a result of `node` has a say in when a loop ends, among the loops in its own nest.
     pub fn decides_exit(&self, node: Node) -> Option<bool> {
         self.values.of(node).map_or(Some(false), |value| self.is_exit_decider(value))
+    }
+
+    /// Whether the loop of `node` ends by comparing a result of it with a counter of its turns.
+    pub fn decides_trip_count(&self, node: Node) -> Option<bool> {
+        let (Some(id), Some(own)) = (self.body.loop_of(node), self.values.of(node)) else {
+            return Some(false);
+        };
+        let (mut pending, mut derived, mut tests) = (vec![own], FxHashSet::default(), Vec::new());
+        while let Some(value) = pending.pop() {
+            for (user, input) in self.values.uses(value) {
+                self.budget.spend(1)?;
+                if input.role == Role::Control || !self.computes(user) || !self.is_in(user, id) {
+                    continue;
+                }
+                if self.is_number(user) {
+                    pending.extend(derived.insert(user).then_some(user));
+                } else if self.is_exit_decider(user)? {
+                    tests.push(user);
+                }
+            }
+        }
+        let compared = self.slice(tests, |user, input| {
+            self.computes(user) && self.is_number_in(input, id) && !derived.contains(&input.value)
+        })?;
+        Some(compared.into_iter().any(|it| self.is_counter(it, id)))
+    }
+
+    /// Whether each turn of the loop `id` adds a number to `value`.
+    fn is_counter(&self, value: ValueId, id: LoopId) -> bool {
+        let inputs = self.values.inputs(value).iter();
+        let mut carried = inputs.filter(|&&it| self.is_number_in(it, id)).peekable();
+        self.is_carried(value, id)
+            && carried.peek().is_some()
+            && carried.all(|next| {
+                matches!(self.values.get(next.value).op, Op::Sum(_))
+                    && self.values.inputs(next.value).iter().any(|it| it.value == value)
+            })
     }
 
     /// Whether a result of `node` has a say in any branch or guard.

@@ -1,5 +1,6 @@
 //! How the address of an access moves from one turn of a loop to the next.
 
+use rustc_hash::FxHashSet;
 use sass_isa::semantics::Kind;
 
 use crate::{
@@ -38,7 +39,7 @@ impl Dataflow<'_> {
     /// Whether the turns of the loop `id` keep sending `node` to the same places.
     ///
     /// Its address may depend on inner loops, on what it reads from such places, and on a choice
-    /// among a few. It may not depend on what the loop itself carries from turn to turn.
+    /// among a few. What the loop itself carries from turn to turn may only take it round a short cycle.
     pub fn does_address_recur(&self, node: Node, id: LoopId) -> Option<bool> {
         let Some(address) = self.address(node) else { return Some(false) };
         let advances = |value: ValueId| {
@@ -52,32 +53,47 @@ impl Dataflow<'_> {
                 matches!(self.values.get(user).op, Op::Mask(bits) if bits.count_ones() <= FEW_BITS);
             !is_few && self.is_number_in(input, id)
         })?;
-        Some(!slice.into_iter().any(advances))
+        Some(!slice.into_iter().any(advances) || self.has_short_cycle(address, id, 1 << FEW_BITS))
     }
 
-    /// Whether `node` takes its address from what it has itself read on an earlier turn.
+    /// Whether `node` takes its address from what it has itself read on an earlier turn, be it by
+    /// way of a variable in memory.
     pub fn is_address_chased(&self, node: Node) -> Option<bool> {
         let outermost = self.body.loops().around(self.body.block(node)).last();
         let (Some(id), Some(address)) = (outermost, self.address(node)) else {
             return Some(false);
         };
-        let slice = self.slice([address], |_, input| self.is_number_in(input, id))?;
-        Some(self.values.of(node).is_some_and(|own| slice.contains(&own)))
+        let (mut pending, mut seen) = (vec![address], FxHashSet::default());
+        let stores = Vec::from_iter(self.body.nodes_in(id).filter(|&it| self.is_store(it)));
+        while !pending.is_empty() {
+            let slice = self.slice(pending.drain(..), |_, input| self.is_number_in(input, id))?;
+            if self.values.of(node).is_some_and(|own| slice.contains(&own)) {
+                return Some(true);
+            }
+            let loads = slice.into_iter().filter(|&it| self.is_load(it) && seen.insert(it));
+            for load in loads.filter_map(|it| self.values.get(it).node) {
+                self.budget.spend(stores.len())?;
+                let writers = stores.iter().filter(|&&it| self.is_same_address(load, it));
+                let stored = writers.flat_map(|&it| self.stored_values(it));
+                pending.extend(stored.filter(|&it| self.is_in(it, id)));
+            }
+        }
+        Some(false)
     }
 
-    fn is_in(&self, value: ValueId, id: LoopId) -> bool {
+    pub(super) fn is_in(&self, value: ValueId, id: LoopId) -> bool {
         self.body.loops().contains(id, self.values.get(value).block)
     }
 
     /// Whether `input` is computed in the loop, and does more than choose among other inputs.
-    fn is_number_in(&self, input: Input, id: LoopId) -> bool {
+    pub(super) fn is_number_in(&self, input: Input, id: LoopId) -> bool {
         input.role != Role::Control
             && !self.values.get(input.value).is_predicate
             && self.is_in(input.value, id)
     }
 
     /// Whether `value` is a phi at a back edge of the loop `id` itself.
-    fn is_carried(&self, value: ValueId, id: LoopId) -> bool {
+    pub(super) fn is_carried(&self, value: ValueId, id: LoopId) -> bool {
         let value = self.values.get(value);
         value.op == Op::Phi
             && self.body.loops().innermost(value.block) == Some(id)

@@ -24,7 +24,7 @@ pub enum Timing {
     Difference,
     /// They are stored as they are, or relative to a reading from before the loop.
     Readings,
-    /// Their difference is compared, and each turn stores the outcome in a place of its own.
+    /// Their difference is compared, and the outcomes are counted, or each stored in a place of its own.
     Outcome,
 }
 
@@ -87,11 +87,14 @@ impl Dataflow<'_> {
         let logs =
             stores.iter().copied().filter(|&store| !readings.is_empty() && self.is_logging(store));
         let logged = self.stored_by(logs, |it| self.values.get(it).op != Op::Path);
+        let counted = self.counted(&readings, &stored)?;
         let mut done = FxHashSet::default();
         for (&value, held) in readings.iter().filter(|(_, held)| is_difference(held)) {
             let timing = match () {
                 () if stored[value] || self.is_summed(value)? => Timing::Difference,
-                () if logged[value] && !self.is_exit_decider(value)? => Timing::Outcome,
+                () if (logged[value] || counted[value]) && !self.is_exit_decider(value)? => {
+                    Timing::Outcome
+                }
                 () => continue,
             };
             if done.insert((held, timing)) {
@@ -102,7 +105,24 @@ impl Dataflow<'_> {
         Some(windows)
     }
 
-    fn is_store(&self, node: Node) -> bool {
+    /// The values by which differences of `readings` steer a running total that is `stored`.
+    fn counted(&self, readings: &Readings, stored: &ByValue<bool>) -> Option<ByValue<bool>> {
+        let steers = |user, _| {
+            self.computes(user)
+                || self.values.semantics(user).is_some_and(|it| it.transfers_control())
+        };
+        let (mut differences, mut totals) = (Vec::new(), Vec::new());
+        for (&value, _) in readings.iter().filter(|(_, held)| is_difference(held)) {
+            differences.extend((!self.is_exit_decider(value)?).then_some(value));
+        }
+        let steered = self.values.forward(differences, steers);
+        for value in self.values.all().filter(|&it| steered[it] && stored[it]) {
+            totals.extend(self.is_summed(value)?.then_some(value));
+        }
+        Some(self.values.backward(totals, steers))
+    }
+
+    pub(super) fn is_store(&self, node: Node) -> bool {
         self.values.site(node).is_some_and(|it| !it.semantics.writes.is_empty() && !it.is_spill)
     }
 
@@ -114,7 +134,7 @@ impl Dataflow<'_> {
     }
 
     /// Whether `value` is more than a truth value, so that it can still hold a time.
-    fn is_number(&self, value: ValueId) -> bool {
+    pub(super) fn is_number(&self, value: ValueId) -> bool {
         let only_decides = self.values.traits(value).only_decides;
         let value = self.values.get(value);
         !only_decides && !value.is_predicate && value.op != Op::Path

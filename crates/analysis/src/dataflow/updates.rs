@@ -22,10 +22,14 @@ impl Dataflow<'_> {
         self.values.of(node).is_some_and(|value| used[value])
     }
 
+    /// Whether `node` only tests its operands, or sets or clears bits of one.
+    pub fn masks(&self, node: Node) -> bool {
+        self.values.site(node).is_some_and(|it| it.traits.masks || it.traits.only_decides)
+    }
+
     /// The loads whose value `store` changes and writes back to where they read it.
     pub fn loads_updated_by(&self, store: Node) -> Option<Vec<Node>> {
-        let is_load = |&it: &_| self.values.semantics(it).is_some_and(|it| it.is(Kind::Load));
-        let loads = self.computation(store)?.into_iter().filter(is_load);
+        let loads = self.computation(store)?.into_iter().filter(|&it| self.is_load(it));
         let loads = loads.filter_map(|it| self.values.get(it).node);
         Some(loads.filter(|&load| self.is_same_address(load, store)).collect())
     }
@@ -53,7 +57,11 @@ impl Dataflow<'_> {
         self.slice(changed, |user, input| self.computes(user) && input.role != Role::Control)
     }
 
-    fn computes(&self, value: ValueId) -> bool {
+    pub(super) fn is_load(&self, value: ValueId) -> bool {
+        self.values.semantics(value).is_some_and(|it| it.is(Kind::Load))
+    }
+
+    pub(super) fn computes(&self, value: ValueId) -> bool {
         self.values.get(value).op != Op::Effect
     }
 

@@ -10,7 +10,7 @@ use sass_isa::{
     Access, Instruction, Joint, OperandKind, Register, RegisterFile, Value,
     semantics::{Kind, Semantics},
 };
-use sass_meaning::{Fact, Meaning, Node, NodeId, Special, Sum, Term};
+use sass_meaning::{Fact, Meaning, Node, NodeId, Primitive, Special, Sum, Term, Width};
 
 use super::{Op, Role, hash, results};
 
@@ -19,6 +19,9 @@ const MOST_SHAPES: usize = 1 << 13;
 /// In a shape, the registers of each operand start at this many times its position.
 const STRIDE: u8 = 16;
 
+/// Gives a word of an operand, by the operand's position and the word's number.
+type Read<'a> = dyn FnMut((u8, u8)) -> Option<u32> + 'a;
+
 /// What all instructions of one shape compute. Operands are named by their positions.
 #[derive(Debug)]
 pub(crate) struct Computation {
@@ -26,6 +29,8 @@ pub(crate) struct Computation {
     pub traits: Traits,
     /// For each result, what follows from its being false and from its being true.
     implications: Vec<[Implication; 2]>,
+    /// The shape and its meaning, if it has one.
+    source: Option<(Instruction, Meaning)>,
 }
 
 #[derive(Debug)]
@@ -59,6 +64,8 @@ pub(crate) struct Traits {
     pub may_add: bool,
     /// Its results only tell which conditions hold.
     pub only_decides: bool,
+    /// Its first result only sets or clears bits of an operand.
+    pub masks: bool,
     /// Its first result is one of several words.
     pub selects: bool,
     /// Its first result is a word with another top byte. PTX's `mapa` so puts the rank of another
@@ -107,12 +114,20 @@ impl Computation {
         Some(&self.implications.get(result)?[usize::from(holds)])
     }
 
+    /// The result with this number, where the words of the operands are as `read` says.
+    pub fn evaluate(&self, result: usize, read: &mut Read<'_>) -> Option<u32> {
+        let (shape, meaning) = self.source.as_ref()?;
+        let written = meaning.written(*results(shape).get(result)?)?;
+        Some(Reader { shape, meaning }.evaluate(written, read)? as u32)
+    }
+
     fn of_shape(shape: &Instruction) -> Self {
         let Ok(meaning) = Meaning::of(shape) else {
             return Self {
                 formula: Formula::Opaque { label: label(shape), factors: Vec::new() },
                 traits: Traits { may_add: true, ..Traits::default() },
                 implications: Vec::new(),
+                source: None,
             };
         };
         let (reader, results) = (Reader { shape, meaning: &meaning }, results(shape));
@@ -125,6 +140,7 @@ impl Computation {
         let traits = Traits {
             may_add: meaning.adds(),
             only_decides: meaning.only_decides(),
+            masks: results.first().and_then(|&it| reader.masks(meaning.written(it)?)) == Some(true),
             selects: matches!(first.and_then(Sum::only), Some(Term::Choice(_))),
             replaces_top_byte: matches!(formula, Formula::Opaque { .. })
                 && first.is_some()
@@ -134,7 +150,8 @@ impl Computation {
             true => [false, true].map(|holds| reader.implication(result, holds)),
             false => Default::default(),
         });
-        Self { formula, traits, implications: implications.collect() }
+        let implications = implications.collect();
+        Self { formula, traits, implications, source: Some((shape.clone(), meaning)) }
     }
 }
 
@@ -231,6 +248,57 @@ impl Reader<'_> {
     fn opaque(&self) -> Formula {
         let factors = self.meaning.factors().into_iter().filter_map(|it| Some(self.word(&it)?.0));
         Formula::Opaque { label: label(self.shape), factors: factors.collect() }
+    }
+
+    fn evaluate(&self, id: NodeId, read: &mut Read<'_>) -> Option<u64> {
+        match &self.meaning[id] {
+            Node::Number(number) => Some(*number),
+            Node::Apply(primitive, width, inputs) => {
+                let mut numbers = [0; 3];
+                for (number, &input) in numbers.iter_mut().zip(inputs) {
+                    *number = self.evaluate(input, read)?;
+                }
+                Some(primitive.evaluate(*width, numbers))
+            }
+            _ => {
+                let (operand, nth) = self.word(self.meaning.sum_at(id).only()?)?;
+                read((operand as u8, nth as u8)).map(u64::from)
+            }
+        }
+    }
+
+    /// Whether `word` is bitwise logic that keeps bits of some operand, and toggles those of none.
+    fn masks(&self, word: NodeId) -> Option<bool> {
+        let mut operands = Vec::new();
+        self.is_bitwise(word).then_some(())?;
+        self.evaluate(word, &mut |it| {
+            operands.extend((!operands.contains(&it)).then_some(it));
+            Some(0)
+        })?;
+        // Each row of the truth table sets all bits of some operands.
+        let row = |set: usize| {
+            self.evaluate(word, &mut |it| {
+                let position = operands.iter().position(|&known| known == it)?;
+                Some(if set >> position & 1 == 1 { u32::MAX } else { 0 })
+            })
+        };
+        let rows = (0..1 << operands.len()).map(row).collect::<Option<Vec<_>>>()?;
+        let directions = (0..operands.len()).map(|position| {
+            let pairs = (0..rows.len()).map(|set| (rows[set], rows[set | 1 << position]));
+            let sets = pairs.clone().any(|(without, with)| with & !without != 0);
+            (sets, pairs.into_iter().any(|(without, with)| without & !with != 0))
+        });
+        let directions = Vec::from_iter(directions);
+        Some(directions.contains(&(true, false)) && !directions.contains(&(true, true)))
+    }
+
+    fn is_bitwise(&self, id: NodeId) -> bool {
+        match &self.meaning[id] {
+            Node::Apply(Primitive::And | Primitive::Or | Primitive::Xor, Width::Word, inputs) => {
+                inputs.iter().all(|&it| self.is_bitwise(it))
+            }
+            node => !matches!(node, Node::Apply(..)),
+        }
     }
 
     fn replaces_top_byte(&self, word: NodeId) -> bool {

@@ -46,7 +46,11 @@ impl Builder<'_> {
                 _ => Words::new(),
             }
         };
-        instruction.operands().map(read).collect()
+        let mut operands: SmallVec<[Words; 8]> = instruction.operands().map(read).collect();
+        for (position, words) in (0..).zip(&mut operands) {
+            (0..).zip(words).for_each(|(nth, it)| it.word = Some((position, nth)));
+        }
+        operands
     }
 
     fn words(&mut self, term: &Term, weight: i32, guard: Option<Input>) -> Words {
@@ -107,5 +111,8 @@ impl Builder<'_> {
 
 fn as_words(values: impl Iterator<Item = ValueId>, weight: i32) -> Words {
     let role = |nth| if nth == 0 { Role::Data } else { Role::Upper };
-    values.enumerate().map(|(nth, value)| Input { value, role: role(nth), weight }).collect()
+    values
+        .enumerate()
+        .map(|(nth, value)| Input { weight, ..Input::new(value, role(nth)) })
+        .collect()
 }

@@ -49,7 +49,7 @@ impl Builder<'_> {
     fn translate(&mut self, node: Node, instruction: &Instruction, semantics: Semantics) {
         let weight = if instruction.guard.negated { -1 } else { 1 };
         let guard = self.read_register(instruction.guard.predicate, None);
-        let guard = guard.map(|value| Input { value, role: Role::Control, weight });
+        let guard = guard.map(|value| Input { weight, ..Input::new(value, Role::Control) });
         self.link = self.body.link(node).map(|link| self.add(Op::Pure(hash(link)), &[]));
         let operands = self.operands(instruction, guard);
         let (mut results, mut implicit) = (results(instruction), Inputs::new());

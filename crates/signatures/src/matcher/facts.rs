@@ -26,6 +26,10 @@ impl Matcher<'_> {
             Fact::Decides(Decision::LoopExit) => {
                 self.body.plainly_decides_exit(node) || self.dataflow()?.decides_exit(node)?
             }
+            Fact::Decides(Decision::TripCount) => {
+                !self.body.plainly_polls(node) && self.dataflow()?.decides_trip_count(node)?
+            }
+            Fact::Masks => self.dataflow()?.masks(node),
             Fact::Decides(Decision::Branch) => self.dataflow()?.decides_branch(node),
             Fact::Timed(timing) => {
                 let window = self.dataflow()?.window(node, timing)?;

@@ -187,8 +187,9 @@ impl Compiler<'_> {
             let (of, broken_by) = (inner(self, &it.of)?, inner(self, &it.broken_by)?);
             later.push(Condition::Run { of, count: it.count.get().into(), broken_by });
         }
-        if let Some(is_wanted) = table.used {
-            parts.push(self.conditions.add_or_negate(Condition::Value(Fact::Used), is_wanted));
+        for (wanted, fact) in [(table.used, Fact::Used), (table.masks, Fact::Masks)] {
+            parts
+                .extend(wanted.map(|it| self.conditions.add_or_negate(Condition::Value(fact), it)));
         }
         later.extend(facts(table).map(Condition::Value));
         let quantifiers: [(_, fn(_) -> _); 8] = [

@@ -92,6 +92,7 @@ pub(super) struct Clauses {
     pub may_follow: Option<Neighbour>,
     pub run: Option<Run>,
     pub used: Option<bool>,
+    pub masks: Option<bool>,
     pub decides: Option<Decision>,
     pub timed: Option<Timed>,
     pub address: Option<Address>,
