@@ -56,6 +56,9 @@ impl Body<'_> {
     /// Whether `node` plainly decides an exit, by a test against nothing that its loop adds to.
     pub fn plainly_polls(&self, node: Node) -> bool {
         let Some((id, compared)) = self.exit_test(node) else { return false };
+        if compared.is_empty() {
+            return true;
+        }
         let (mut scratch, mut sums) = (Instruction::default(), RegisterSet::default());
         // The second round follows copies of a sum across the back edge.
         for at in self.nodes_in(id).chain(self.nodes_in(id)) {
@@ -63,7 +66,7 @@ impl Body<'_> {
             let Some(semantics) = Semantics::of(it) else { return false };
             let is_copy = semantics.is(Kind::Move) && it.uses().any(|it| sums.contains(it));
             if semantics.is(Kind::Add) || is_copy {
-                sums = sums | it.defs().filter(|it| !it.file.is_predicate()).collect();
+                sums = sums | it.defs().collect();
             }
         }
         compared - sums == compared
@@ -78,8 +81,10 @@ impl Body<'_> {
         for at in (node.0..self.blocks.len()).map(Node) {
             let instruction = self.instruction(at, &mut scratch)?;
             let depends = at == node || instruction.uses().any(|it| derived.contains(it));
-            if depends && at != node {
-                compared = compared | (instruction.uses().collect::<RegisterSet>() - derived);
+            let compares = [Kind::Compare, Kind::Add].into();
+            if depends && Semantics::of(instruction)?.kinds.intersects(compares) {
+                let numbers = instruction.uses().filter(|it| !it.file.is_predicate());
+                compared = compared | (numbers.collect::<RegisterSet>() - derived);
             }
             let results: RegisterSet = instruction.defs().collect();
             derived = if depends { derived | results } else { derived - results };
