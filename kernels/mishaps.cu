@@ -17,7 +17,7 @@ KERNEL past_shared(int *cells, int n) {
 }
 
 KERNEL past_the_stack(int *cells, int n) {
-  volatile int own[4] = {};
+  int own[256]; for (int i = 0; i < 256; i++) own[i] = cells[i % 64];  // Too many for registers.
   cells[0] = own[n];
 }
 

@@ -54,7 +54,7 @@ fn a_fault_names_its_cause_instruction_line_and_thread() {
                 14,
                 63,
             ),
-            ("past_the_stack", 4, "outside the thread's stack", "LDL", 21, 0),
+            ("past_the_stack", 256, "outside the thread's stack", "LDL", 21, 0),
             ("past_a_variable", 4, "outside the variable table, which has 16 bytes", "LDG", 25, 0),
             ("trapping", 40, "the kernel trapped", "BPT.TRAP", 28, 40),
             (

@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use sass_common::{ByteOffset, Sm};
-use sass_isa::{Catalog, Control, Instruction, Origin, Register, Table, Word};
+use sass_isa::{
+    Catalog, Control, Instruction, Origin, Register, Table, Word,
+    semantics::{Kind, Semantics},
+};
 use sass_meaning::{Action, Meaning, Node, Place, Unknown};
 
 const HERE: ByteOffset = ByteOffset(0);
@@ -70,9 +73,9 @@ fn check_registers(instruction: &Instruction, meaning: &Meaning) {
     // Which predicates `PR` covers may hang on a register, and then probing takes it to be all.
     let has_set = instruction.effects().any(|effect| effect.origin == Origin::Implicit);
     // Probing cannot see what a call writes.
-    let jumps = meaning.actions().iter().any(|action| matches!(action, Action::Jump { .. }));
+    let calls = Semantics::of(instruction).is_some_and(|it| it.is(Kind::Call));
     assert!(
-        written == defs || jumps || has_set && written.is_subset(&defs),
+        written == defs || calls || has_set && written.is_subset(&defs),
         "{instruction}: {meaning}"
     );
     for (_, node, _) in meaning.nodes() {
