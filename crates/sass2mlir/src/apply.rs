@@ -1,5 +1,6 @@
 //! Runs passes over the cubins of a file, and writes a patched copy of it.
 
+mod older;
 mod spool;
 mod uncompiled;
 
@@ -282,8 +283,9 @@ impl Run<'_> {
             let parts = counted(patched.unread.len(), "part");
             format!("{parts} copied unread, which may hold a changed function; first {first}")
         });
-        let warnings: Vec<_> =
-            unread.into_iter().chain(uncompiled.warning(&patched.removed)).collect();
+        let inputs = Inputs::new([&self.options.input]);
+        let mut warnings = older::warnings(&inputs, &self.walk, &self.pipeline, self.session)?;
+        warnings.extend(unread.into_iter().chain(uncompiled.warning(&patched.removed)));
         warnings.iter().for_each(|warning| self.session.warn(warning));
         Ok(if warnings.is_empty() { Status::Fine } else { Status::Incomplete })
     }
