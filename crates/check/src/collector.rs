@@ -4,20 +4,21 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use sass_intercept::{Sites, Tool};
 use sass_pass_sdk::ledger::{self, Fault};
-use sass_protocol::{Notice, names::Mode};
 
 use crate::findings::Findings;
 
+/// The shim of `check`, as a shared library. Its source is in `shim/`.
+pub const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
+
 #[derive(Debug)]
 pub struct Collector {
-    mode: Mode,
+    uninitialized: bool,
     findings: Mutex<Findings>,
 }
 
 impl Collector {
     pub fn new(uninitialized: bool) -> Self {
-        let mode = if uninitialized { Mode::CheckUninitialized } else { Mode::Check };
-        Self { mode, findings: Mutex::default() }
+        Self { uninitialized, findings: Mutex::default() }
     }
 
     pub fn findings(&self) -> MutexGuard<'_, Findings> {
@@ -26,8 +27,13 @@ impl Collector {
 }
 
 impl Tool for Collector {
-    fn mode(&self) -> Mode {
-        self.mode
+    fn shim(&self) -> &'static [u8] {
+        SHIM
+    }
+
+    /// The word with which new memory is filled, or zero to leave it as it is.
+    fn argument(&self) -> u32 {
+        if self.uninitialized { ledger::POISON } else { 0 }
     }
 
     fn own_bytes(&self) -> u64 {
@@ -47,14 +53,10 @@ impl Tool for Collector {
         }
     }
 
-    fn notice(&self, notice: Notice) {
-        match notice {
-            Notice::BadFree { pid, call, address, start, end, state } => {
-                let fault = Fault { address, start, end, state, ..Fault::default() };
-                self.findings().add_bad_free(pid, call, &fault);
-            }
-            Notice::Gap { pid, reason } => self.gap(pid, &reason),
-            _ => {}
+    /// The only calls that are recorded are frees of what may not be freed.
+    fn call_record(&self, pid: u32, call: &str, record: &[u8]) {
+        if let Some(fault) = record.first_chunk().and_then(Fault::read) {
+            self.findings().add_bad_free(pid, call.into(), &fault);
         }
     }
 

@@ -1,6 +1,6 @@
 //! Runs a program, and reports the memory errors of its kernels.
 //!
-//! The `bounds` pass adds a check before each access, and the shim enters each allocation in the
+//! The `bounds` pass adds a check before each access, and `shim/` enters each allocation in the
 //! [ledger](sass_pass_sdk::ledger), where kernels also leave their faults. This crate has
 //! interception run that pass, and turns those faults into a [`Report`].
 #![forbid(unsafe_code)]
@@ -14,6 +14,7 @@ mod report;
 use std::{path::PathBuf, process::Command, sync::Arc};
 
 pub use allocators::describe as describe_allocators;
+pub use collector::SHIM;
 pub use findings::Findings;
 pub use report::Report;
 use sass_intercept::{Error, Say};

@@ -33,6 +33,7 @@ mod tool;
 
 use std::{
     env,
+    ffi::OsString,
     process::{Command, ExitStatus},
     sync::Arc,
 };
@@ -41,6 +42,7 @@ pub use engine::{Engine, PassReport, Rewritten, Scan, Sites, Watches};
 pub use error::Error;
 pub use options::{Options, Policy, Say};
 use sass_protocol::names::{Mode, SESSION_VARIABLE};
+pub use shim::{PLAIN_SHIM, auditor};
 pub use summary::Summary;
 pub use system::die_of;
 pub use tool::Tool;
@@ -73,25 +75,26 @@ pub fn run(
     if env::var_os(SESSION_VARIABLE).is_some() {
         return Err(Error::Nested);
     }
-    let shim = Shim::install(&folder::for_shim(say)?)?;
+    let library = options.tool.as_ref().map_or(PLAIN_SHIM, |tool| tool.shim());
+    let shim = Shim::install(library, &folder::for_shim(say)?)?;
     shim.prove_it_attaches(program.get_program())?;
     let home = (!options.skip_cache).then(|| folder::for_cache(options.cache.as_deref(), say));
     let cache = Cache::open(home.transpose()?.as_deref())?;
     let capture = options.capture.as_deref().map(|it| Capture::open(it, say)).transpose()?;
     let journal = Journal::open(&options, &program, engine.has_passes(), say)?;
-    let mode = match &options.tool {
-        _ if options.policy.enforces() && options.allow_incomplete => {
-            Mode::EnforceAllowingIncomplete
-        }
-        _ if options.policy.enforces() => Mode::Enforce,
-        None => Mode::Audit,
-        Some(tool) => tool.mode(),
+    let mode = match options.policy.enforces() {
+        true if options.allow_incomplete => Mode::EnforceAllowingIncomplete,
+        true => Mode::Enforce,
+        false => Mode::Audit,
     };
+    let argument = options.tool.as_ref().map_or(0, |tool| tool.argument());
     let server = Arc::new(Server::new(Judge::new(options, engine, cache, capture, journal)));
     let listening = server.listen()?;
 
     program.env("LD_AUDIT", shim.auditors());
-    program.env(SESSION_VARIABLE, sass_shim::session(&listening.socket, mode));
+    let mut session = OsString::from(format!("{}:{argument}:", mode.name()));
+    session.push(&listening.socket);
+    program.env(SESSION_VARIABLE, session);
     let (pid, status) =
         system::supervise(&mut program).map_err(Error::at(program.get_program()))?;
     drop(listening);

@@ -78,6 +78,7 @@ impl Server {
         let notice = channel.receive()?;
         let shim = Conversation::new(channel);
         let (Judge { journal, arenas, options, .. }, mut status) = (&self.judge, SUCCESS);
+        let tool = options.tool.as_deref();
         match notice {
             Notice::Load {
                 pid,
@@ -99,13 +100,14 @@ impl Server {
             }
             Notice::Attached => journal.attached(),
             Notice::Exit { token } => arenas.collect(token, journal, &shim)?,
-            Notice::Faults { token, records } => {
-                options.tool.iter().for_each(|tool| arenas.deliver(token, &records, &**tool));
+            Notice::Records { token, records } => {
+                tool.inspect(|&tool| arenas.deliver(token, &records, tool));
             }
-            other => {
-                if let Some(tool) = &options.tool {
-                    tool.notice(other);
-                }
+            Notice::Call { pid, call, record } => {
+                tool.inspect(|tool| tool.call_record(pid, &call, &record));
+            }
+            Notice::Gap { pid, reason } => {
+                tool.inspect(|tool| tool.gap(pid, &reason));
             }
         }
         shim.end(status)

@@ -12,8 +12,27 @@ use std::{
 };
 
 use sass_common::write_atomically;
+use sass_protocol::names;
 
 use crate::{Error, executable};
+
+/// The shim with no tool in it, as a shared library.
+pub const PLAIN_SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
+
+/// A shared library with nothing in it. Under the driver's name it shows whether the auditor works.
+const EMPTY_LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/empty.so"));
+
+/// The auditor, as a shared library that opens the shim at `shim`. None if that path is too long.
+pub fn auditor(shim: &Path) -> Option<Vec<u8>> {
+    let mut library = include_bytes!(concat!(env!("OUT_DIR"), "/auditor.so")).to_vec();
+    let marker = names::UNFILLED_SLOT;
+    let start = library.windows(marker.len()).position(|window| window == marker)?;
+    let slot = &mut library[start..start + names::PATH_ROOM - 1];
+    let path = shim.as_os_str().as_bytes();
+    slot.fill(0);
+    slot.get_mut(..path.len())?.copy_from_slice(path);
+    Some(library)
+}
 
 /// The shim and its auditor, on disk.
 ///
@@ -27,7 +46,7 @@ pub struct Shim {
 }
 
 impl Shim {
-    pub fn install(folder: &Path) -> Result<Self, Error> {
+    pub fn install(library: &[u8], folder: &Path) -> Result<Self, Error> {
         let install = |stem: &str, bytes: &[u8]| {
             let path = folder.join(format!("{stem}-{}.so", &blake3::hash(bytes).to_hex()[..16]));
             if !fs::read(&path).is_ok_and(|present| present == bytes) {
@@ -35,10 +54,10 @@ impl Shim {
             }
             Ok(path)
         };
-        let library = install("shim", sass_shim::SHIM)?;
+        let library = install("shim", library)?;
         let too_long = || Error::at(&library)(io::Error::other("the path is too long"));
-        let auditor = install("auditor", &sass_shim::auditor(&library).ok_or_else(too_long)?)?;
-        let decoy = install("libcuda.so.decoy", sass_shim::EMPTY_LIBRARY)?;
+        let auditor = install("auditor", &auditor(&library).ok_or_else(too_long)?)?;
+        let decoy = install("libcuda.so.decoy", EMPTY_LIBRARY)?;
         Ok(Self { library, auditor, decoy })
     }
 

@@ -2,15 +2,16 @@
 
 use std::fmt::Debug;
 
-use sass_protocol::{Notice, names::Mode};
-
 use crate::engine::Sites;
 
 /// The host's side of a tool whose passes leave records in device memory. Its methods are called
 /// from the threads that serve the program.
 pub trait Tool: Debug + Send + Sync {
-    /// What the shim is to do for it.
-    fn mode(&self) -> Mode;
+    /// The shim that holds its other side, as a shared library.
+    fn shim(&self) -> &'static [u8];
+
+    /// A number that its other side finds in the shim's settings.
+    fn argument(&self) -> u32;
 
     /// How many bytes at the start of each process's lent memory are the tool's own. Passes get
     /// their address from [`Memory::ledger`](sass_rewrite::Memory::ledger).
@@ -19,8 +20,8 @@ pub trait Tool: Debug + Send + Sync {
     /// Kernels of process `pid` have left `records`, each at one of `sites`.
     fn records(&self, pid: u32, records: &[u8], sites: &[&Sites]);
 
-    /// The shim has sent a notice that interception has no use for.
-    fn notice(&self, notice: Notice);
+    /// Its other side has made a `record` of the driver call `call`.
+    fn call_record(&self, pid: u32, call: &str, record: &[u8]);
 
     /// Records of process `pid` may be missing.
     fn gap(&self, pid: u32, reason: &str);

@@ -172,4 +172,13 @@ impl Fault {
             block: [12, 13, 14].map(word),
         })
     }
+
+    /// The complete record that [`read`](Self::read) reads as this fault.
+    pub fn to_record(&self) -> Vec<u8> {
+        let halves = |pair: u64| [pair as u32, (pair >> u32::BITS) as u32];
+        let Self { address, site, attempt, start, end, thread, state, block } = *self;
+        let place = [halves(address), [site, attempt], halves(start), halves(end)];
+        let words = [place.as_flattened(), &thread, &[state], &block, &[1]].concat();
+        words.into_iter().flat_map(u32::to_le_bytes).collect()
+    }
 }

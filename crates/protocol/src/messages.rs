@@ -69,29 +69,23 @@ message! {
             /// What `Answer::Memory` called that memory.
             token: u64,
         } = 3,
-        /// Kernels have recorded new faults in the ledger.
-        Faults {
-            /// What `Answer::Memory` called the memory that holds it.
+        /// Kernels have left new records for the tool.
+        Records {
+            /// What `Answer::Memory` called the memory that holds them.
             token: u64,
-            /// The records, as the ledger has them.
+            /// The records, in the tool's own layout.
             records: Cow<'a, [u8]>,
         } = 4,
-        /// The program freed what it may not.
-        BadFree {
+        /// The tool has made a record of a driver call.
+        Call {
             /// The process.
             pid: u32,
             /// The driver call.
             call: String,
-            /// Its argument.
-            address: u64,
-            /// The start of the allocation that holds the address.
-            start: u64,
-            /// Its end.
-            end: u64,
-            /// Its state in the ledger, or zero if there is none.
-            state: u32,
+            /// The record, in the tool's own layout.
+            record: Cow<'a, [u8]>,
         } = 5,
-        /// A fault may have gone unseen, or been seen wrongly.
+        /// The tool's records may be missing or wrong.
         Gap {
             /// The process.
             pid: u32,
@@ -131,7 +125,7 @@ message! {
             flagged: Vec<String>,
             /// The kernels whose launches are to fail.
             blocked: Vec<String>,
-            /// The variables that are to be entered in the ledger.
+            /// The variables that the tool is to hear of.
             variables: Vec<String>,
         } = 4,
         /// The conversation is over and logged.

@@ -11,7 +11,8 @@ pub const PATH_ROOM: usize = 4096;
 /// How the auditor's slot for the shim's path begins, until the command fills it.
 pub const UNFILLED_SLOT: &[u8] = b"<the path of sass2mlir's shim>";
 
-/// The environment variable that holds a [`Mode`]'s prefix, and then the command's socket.
+/// The environment variable that holds a [`Mode`], a tool's argument and the command's socket,
+/// with a colon after each of the first two.
 pub const SESSION_VARIABLE: &str = "SASS2MLIR_INTERCEPT";
 
 /// What the shim is there for.
@@ -23,29 +24,23 @@ pub enum Mode {
     Enforce,
     /// As `Enforce`, but code that was not judged may be launched.
     EnforceAllowingIncomplete,
-    /// As `Audit`, and allocations are entered in the ledger.
-    Check,
-    /// As `Check`, and new memory is filled with poison.
-    CheckUninitialized,
 }
 
 impl Mode {
-    /// Each, with its prefix.
-    pub const ALL: [(Self, &str); 5] = [
-        (Self::Audit, "audit:"),
-        (Self::Enforce, "enforce:"),
-        (Self::EnforceAllowingIncomplete, "enforce-allowing-incomplete:"),
-        (Self::Check, "check:"),
-        (Self::CheckUninitialized, "check-uninitialized:"),
-    ];
+    /// Each of them.
+    pub const ALL: [Self; 3] = [Self::Audit, Self::Enforce, Self::EnforceAllowingIncomplete];
+
+    /// How [`SESSION_VARIABLE`] spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Audit => "audit",
+            Self::Enforce => "enforce",
+            Self::EnforceAllowingIncomplete => "enforce-allowing-incomplete",
+        }
+    }
 
     /// Whether a load fails if the command cannot be asked.
     pub fn enforces(self) -> bool {
         matches!(self, Self::Enforce | Self::EnforceAllowingIncomplete)
-    }
-
-    /// Whether there is a ledger.
-    pub fn checks(self) -> bool {
-        matches!(self, Self::Check | Self::CheckUninitialized)
     }
 }

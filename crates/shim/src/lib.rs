@@ -1,36 +1,58 @@
-//! The two libraries that enter a watched process.
+//! The shim: a `libcuda.so.1` that shows the command each image before the driver sees it.
 //!
 //! The *auditor* (`audit/`) is an `LD_AUDIT` library. Whenever the loader is about to open the
-//! CUDA driver, it opens the *shim* (`driver/`) instead, with that driver as its dependency. The
-//! shim exports the few calls that load or launch code or manage memory; all others resolve to the driver itself.
-//! Neither library knows an instruction, a rule or a policy.
-#![forbid(unsafe_code)]
+//! CUDA driver, it opens a shim instead, with that driver as its dependency. The shim exports the
+//! few calls that load or launch code; all others resolve to the driver itself.
+//!
+//! [`hooks`] lists those calls. To follow another, add a row there, and a `Notice` if the command
+//! is to know. The shim knows no instruction, rule or policy. It starts no thread, keeps no file
+//! open between calls, and never holds the lock of its state while it calls the driver.
+//!
+//! A shim is this crate and one [`Tool`], joined by [`attach!`].
+#![allow(non_snake_case, reason = "the driver's calls keep their names")]
 
-use std::{ffi::OsString, os::unix::ffi::OsStrExt, path::Path};
+pub mod command;
+mod compile;
+pub mod gpus;
+mod graph;
+pub mod hooks;
+mod image;
+mod kernels;
+mod launch;
+mod load;
+mod lookup;
+pub mod memory;
+#[allow(missing_docs, reason = "the driver's manual describes its calls and types")]
+pub mod real;
+mod state;
+mod system;
+mod tool;
 
-use sass_protocol::names::{self, Mode};
+pub use launch::{PER_THREAD_STREAM, is_capturing, stream_of};
+pub use sass_protocol as protocol;
+use sass_protocol::names;
+pub use state::outermost;
+pub use tool::{Product, Tool};
 
-/// The shim, as a shared library.
-pub const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/driver.so"));
-
-/// A shared library with nothing in it. Under the driver's name it shows whether the auditor works.
-pub const EMPTY_LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/empty.so"));
-
-/// The auditor, as a shared library that opens the shim at `shim`. None if that path is too long.
-pub fn auditor(shim: &Path) -> Option<Vec<u8>> {
-    let mut library = include_bytes!(concat!(env!("OUT_DIR"), "/audit.so")).to_vec();
-    let marker = names::UNFILLED_SLOT;
-    let start = library.windows(marker.len()).position(|window| window == marker)?;
-    let slot = &mut library[start..start + names::PATH_ROOM - 1];
-    let path = shim.as_os_str().as_bytes();
-    slot.fill(0);
-    slot.get_mut(..path.len())?.copy_from_slice(path);
-    Some(library)
+/// Makes the library that is being built a shim with this [`Tool`].
+#[macro_export]
+macro_rules! attach {
+    ($tool:expr) => {
+        #[used]
+        #[unsafe(link_section = ".init_array")]
+        static ON_LOAD: extern "C" fn() = {
+            extern "C" fn on_load() {
+                $crate::on_load(&$tool);
+            }
+            on_load
+        };
+    };
 }
 
-/// The value of [`names::SESSION_VARIABLE`] for a command that listens at `socket`.
-pub fn session(socket: &Path, mode: Mode) -> OsString {
-    let mut value = OsString::from(Mode::ALL[mode as usize].1);
-    value.push(socket);
-    value
+#[doc(hidden)]
+pub fn on_load(tool: &'static dyn Tool) {
+    tool::install(tool);
+    state::keep_across_forks();
+    lookup::hide_what_the_driver_lacks();
+    command::tell(&protocol::Notice::Attached);
 }

@@ -113,7 +113,7 @@ fn a_driver_that_forwards_to_another_as_on_wsl_is_watched_once() {
 #[test]
 fn the_auditor_speaks_the_loaders_version() {
     let rig = Rig::new();
-    let auditor = rig.file("auditor.so", sass_shim::auditor("shim".as_ref()).unwrap());
+    let auditor = rig.file("auditor.so", sass_intercept::auditor("shim".as_ref()).unwrap());
     let script = "import ctypes, sys; print(*map(ctypes.CDLL(sys.argv[1]).la_version, [1, 2]))";
     assert_eq!(output_of(Command::new("python3").args(["-c", script, &auditor])), "1 2\n");
 }

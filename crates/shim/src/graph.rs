@@ -3,13 +3,12 @@
 use std::{ffi::c_uint, ptr, slice, sync::Arc};
 
 use crate::{
-    check::{self, allocations},
     kernels::{self, Kernel},
     launch::launch_notable,
-    ledger::Allocator,
     protocol::Status,
     real::{self, AllocationNode, Handle, KernelNode, get},
     state::state,
+    tool::tool,
 };
 
 const KERNEL_NODE: c_uint = 0;
@@ -143,7 +142,7 @@ pub unsafe fn node_added(node: Handle, parameters: &NodeParameters) {
     } else if parameters.kind == ALLOCATION_NODE {
         // SAFETY: `kind` names the union's member.
         let AllocationNode { address, size, .. } = unsafe { parameters.of.allocation };
-        allocations::adopt(Allocator::Graph, &[(address, size)]);
+        tool().graph_allocates(address, size);
     }
 }
 
@@ -174,7 +173,7 @@ pub fn launch(
     stream: Handle,
     forward: impl Fn() -> Status,
 ) -> Status {
-    check::before_launch();
+    tool().before_launch();
     let kernels: Vec<_> = match state().graphs.get_mut(&executable) {
         Some(launched) => {
             launched.retain(|it| !it.kernel.is_quiet());

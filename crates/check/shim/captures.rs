@@ -5,12 +5,13 @@ use std::{
     thread::{self, ThreadId},
 };
 
-use super::{quarantine, watching};
-use crate::{
-    launch::PER_THREAD_STREAM,
+use sass_shim::{
+    PER_THREAD_STREAM,
     protocol::{SUCCESS, Status},
     real::{self, Handle, get},
 };
+
+use crate::{quarantine, watching};
 
 /// Held for reading during each wait, so that no capture begins meanwhile.
 static CAPTURES: RwLock<Vec<Capture>> = RwLock::new(Vec::new());

@@ -4,14 +4,15 @@
 
 use std::{collections::BTreeSet, ops::Range, ptr, sync::Mutex};
 
-use super::{captures::unless_capturing, faults, lock, table};
-use crate::{
+use sass_pass_sdk::ledger::{self, ENTRY_BYTES, HEAP_QUARANTINE, QUARANTINED_OBJECTS, SLOTS};
+use sass_shim::{
     gpus,
-    ledger::{self, ENTRY_BYTES, HEAP_QUARANTINE, QUARANTINED_OBJECTS, SLOTS},
     memory::{self, on_own_stream},
     protocol::{OUT_OF_MEMORY, Status},
     real::{self, Handle, get},
 };
+
+use crate::{captures::unless_capturing, faults, lock, table};
 
 /// The live contexts that have launched a kernel, and so may have objects.
 static LAUNCHERS: Mutex<BTreeSet<Handle>> = Mutex::new(BTreeSet::new());

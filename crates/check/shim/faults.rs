@@ -10,14 +10,14 @@ use std::{
     },
 };
 
-use super::{captures::unless_capturing, lock};
-use crate::{
-    command, gpus,
-    ledger::{self, Fault},
-    memory,
+use sass_pass_sdk::ledger::{self, Fault};
+use sass_shim::{
+    command, gpus, memory,
     protocol::{Notice, Status},
     real::{self, Device},
 };
+
+use crate::{captures::unless_capturing, lock};
 
 /// Once the last faults are in, the driver may shut down under the frees that still come.
 static HAS_ENDED: AtomicBool = AtomicBool::new(false);
@@ -30,7 +30,7 @@ pub fn after_waiting(forward: impl Fn() -> Status) -> Status {
         let _ = hand_in();
         status
     };
-    super::watching(watch, &forward)
+    crate::watching(watch, &forward)
 }
 
 /// Runs as the process ends. `device` has the ledger.
@@ -87,7 +87,7 @@ fn hand_in() -> Result<(), Status> {
         let mut records = memory::peek(place, unseen * Fault::BYTES)?;
         let whole = records.as_chunks().0.iter().map_while(Fault::read).count();
         records.truncate(whole * Fault::BYTES);
-        command::tell(&Notice::Faults { token, records: records.into() });
+        command::tell(&Notice::Records { token, records: records.into() });
         *seen += whole;
     }
     Ok(())

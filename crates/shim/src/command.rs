@@ -15,21 +15,32 @@ use crate::{
     system,
 };
 
+/// What the command asks of this process.
 pub struct Settings {
-    pub mode: Mode,
+    pub(crate) mode: Mode,
+    /// What the other side of the [`Tool`](crate::Tool) gave it, or zero.
+    pub argument: u32,
     socket: PathBuf,
 }
 
+/// The settings, which are read once.
 pub fn settings() -> &'static Settings {
     static SETTINGS: OnceLock<Settings> = OnceLock::new();
     SETTINGS.get_or_init(|| {
         let value = env::var_os(SESSION_VARIABLE).map(|value| value.as_bytes().to_vec());
         let value = value.or_else(value_at_start).unwrap_or_default();
-        let split =
-            |(mode, prefix): (_, &str)| Some((mode, value.strip_prefix(prefix.as_bytes())?));
         // A process that has lost the variable cannot know the policy, and assumes the worst.
-        let (mode, socket) = Mode::ALL.into_iter().find_map(split).unwrap_or((Mode::Enforce, &[]));
-        Settings { mode, socket: OsStr::from_bytes(socket).into() }
+        parse(&value).unwrap_or(Settings { mode: Mode::Enforce, argument: 0, socket: "".into() })
+    })
+}
+
+fn parse(value: &[u8]) -> Option<Settings> {
+    let mut fields = value.splitn(3, |&byte| byte == b':');
+    let (name, argument, socket) = (fields.next()?, fields.next()?, fields.next()?);
+    Some(Settings {
+        mode: Mode::ALL.into_iter().find(|mode| mode.name().as_bytes() == name)?,
+        argument: str::from_utf8(argument).ok()?.parse().ok()?,
+        socket: OsStr::from_bytes(socket).into(),
     })
 }
 
@@ -42,7 +53,7 @@ fn value_at_start() -> Option<Vec<u8>> {
 }
 
 /// Opens a conversation with `notice`.
-pub fn call(notice: &Notice) -> io::Result<Channel> {
+pub(crate) fn call(notice: &Notice) -> io::Result<Channel> {
     let stream = loop {
         match UnixStream::connect(&settings().socket) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}

@@ -3,11 +3,12 @@
 use std::{cell::Cell, process, sync::Arc};
 
 use crate::{
-    check, command,
+    command,
     kernels::{self, Kernel},
     protocol::{NOT_PERMITTED, Notice, SUCCESS, Status},
     real::{self, Handle, get},
     state::outermost,
+    tool::tool,
 };
 
 /// `CU_STREAM_PER_THREAD`, which names another stream in each thread.
@@ -21,7 +22,7 @@ pub fn launch(
     stream: Handle,
     forward: impl Fn() -> Status,
 ) -> Status {
-    check::before_launch();
+    tool().before_launch();
     match kernels::notable(function) {
         None => forward(),
         Some(kernel) => launch_notable(call, &[kernel], stream, &forward),
@@ -68,6 +69,7 @@ pub fn stream_of(call: &str, stream: Handle) -> Handle {
     if stream == 0 && call.ends_with("_ptsz") { PER_THREAD_STREAM } else { stream }
 }
 
+/// Whether work that goes into `stream` is put in a graph, and does not run now.
 pub fn is_capturing(stream: Handle) -> bool {
     const ACTIVE: u32 = 1;
     stream != 0 && get(|it| real::cuStreamIsCapturing(stream, it)) == Ok(ACTIVE)

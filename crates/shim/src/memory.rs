@@ -1,5 +1,4 @@
-//! Device memory that is lent to passes, for counters and the like. Under `check` it starts with
-//! the ledger.
+//! Device memory that is lent to passes, for counters and the like. A tool may keep its start.
 //!
 //! Rewritten code holds its addresses as immediates, and a library's code runs in any context.
 //! The memory therefore comes from the virtual memory calls, which tie it to no context: it is
@@ -12,10 +11,11 @@ use std::{
 };
 
 use crate::{
-    check, command, gpus,
+    command, gpus,
     protocol::{Answer, NO_BINARY_FOR_GPU, NOT_FOUND, Notice, Order, Status},
     real::{self, Access, AllocationProperties, Device, Handle, Location, get},
     system,
+    tool::tool,
 };
 
 /// Room for 16 million counters.
@@ -32,7 +32,7 @@ struct Lent {
 
 static LENT: OnceLock<Result<Lent, Status>> = OnceLock::new();
 
-pub fn lend() -> Answer<'static> {
+pub(crate) fn lend() -> Answer<'static> {
     match *LENT.get_or_init(allocate) {
         Ok(Lent { token, address, .. }) => Answer::Memory { token, address, size: SIZE as u64 },
         Err(status) => Answer::Status { status },
@@ -60,7 +60,7 @@ pub fn peek(place: usize, length: usize) -> Result<Vec<u8>, Status> {
 }
 
 /// The first `length` bytes, once the kernels that write them have finished.
-pub fn read(length: u64) -> Result<Vec<u8>, Status> {
+pub(crate) fn read(length: u64) -> Result<Vec<u8>, Status> {
     let Some(Ok(lent)) = LENT.get() else { return Err(NOT_FOUND) };
     let mut bytes = vec![0; SIZE.min(length as usize)];
     let copy = || {
@@ -130,9 +130,7 @@ extern "C" fn on_exit() {
     if let Some(Ok(lent)) = LENT.get()
         && lent.pid == process::id()
     {
-        if check::is_on() {
-            check::faults::hand_in_last(lent.device);
-        }
+        tool().ending(lent.device);
         let _ = hand_in(lent.token);
     }
 }

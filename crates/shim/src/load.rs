@@ -12,7 +12,6 @@ use std::{
 };
 
 use crate::{
-    check::variables,
     command,
     compile::{JitOptions, compile},
     gpus,
@@ -24,6 +23,7 @@ use crate::{
     },
     real::Handle,
     state::outermost,
+    tool::{Product, tool},
 };
 
 const FILE_NOT_FOUND: Status = 301;
@@ -33,15 +33,6 @@ const FILE_NOT_FOUND: Status = 301;
 pub enum Source {
     Memory(*const u8),
     File(*const c_char),
-}
-
-/// What a load call makes.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Product {
-    /// For the current context.
-    Module,
-    /// For every GPU.
-    Library,
 }
 
 /// One call of the program's.
@@ -170,7 +161,7 @@ impl Load<'_> {
             // SAFETY: the pointer is not null, and the driver has just written through it.
             let owner = unsafe { *self.result };
             kernels::loaded(owner, image);
-            variables::loaded(owner, self.product, variables);
+            tool().loaded(owner, self.product, variables);
         }
         status
     }

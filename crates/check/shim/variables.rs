@@ -9,14 +9,15 @@ use std::{
     sync::{Mutex, MutexGuard},
 };
 
-use super::{allocations, lock};
-use crate::{
-    ledger::Allocator,
-    load::Product,
+use sass_pass_sdk::ledger::Allocator;
+use sass_shim::{
+    Product,
     memory::outside_capture,
     protocol::Status,
     real::{self, Handle, get},
 };
+
+use crate::{allocations, lock};
 
 struct Libraries {
     /// In the order of their loads, each with the names of its variables. One that is gone has none.
@@ -44,9 +45,7 @@ pub fn loaded(owner: Handle, product: Product, names: Vec<String>) {
 }
 
 pub fn unloading(owner: Handle) {
-    if super::is_on() {
-        libraries().all.iter_mut().filter(|it| it.0 == owner).for_each(|(_, names)| names.clear());
-    }
+    libraries().all.iter_mut().filter(|it| it.0 == owner).for_each(|(_, names)| names.clear());
 }
 
 /// Enters the variables that `handle`, the current context, has not had entered yet.

@@ -5,8 +5,9 @@
 
 use std::{collections::BTreeMap, sync::Mutex};
 
-use super::{lock, table, table::Allocation};
-use crate::ledger::Allocator;
+use sass_pass_sdk::ledger::Allocator;
+
+use crate::{lock, table, table::Allocation};
 
 /// The end of each reservation, by its start.
 static RESERVATIONS: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());

@@ -6,63 +6,71 @@ use std::{
 };
 
 use crate::{
-    check::{self, variables},
+    call,
     compile::JitOptions,
     graph::{self, Content, NodeParameters},
     kernels::{self, Kind},
     launch::{launch, launch_notable},
-    load::{Load, Product, Source},
+    load::{Load, Source},
     lookup,
     protocol::{SUCCESS, Status},
-    real::{self, Handle, KernelNode, Symbol, call, status_of},
+    real::{self, Handle, KernelNode, Symbol, status_of},
+    tool::{Product, tool},
 };
 
 /// One of our exports, and the driver's call of the same name.
 pub struct Hook {
-    pub real: &'static Symbol,
+    pub(crate) real: &'static Symbol,
     ours: fn() -> usize,
 }
 
 impl Hook {
-    pub fn address(&self) -> usize {
+    /// `ours` gives the address of the export that stands in for `real`.
+    pub const fn new(real: &'static Symbol, ours: fn() -> usize) -> Self {
+        Self { real, ours }
+    }
+
+    pub(crate) fn address(&self) -> usize {
         (self.ours)()
     }
 }
 
+/// Exports driver calls, and lists them in `ALL`.
+///
 /// Each row gives the names that share a signature, and a body that gets the name of the call and
 /// a closure that makes it unchanged.
+#[macro_export]
 macro_rules! hooks {
     ($([$($name:ident),+] $parameters:tt |$call:pat_param, $forward:ident| $body:expr;)*) => {
         $($(
             mod $name {
-                pub static REAL: super::Symbol = super::Symbol::new(concat!(stringify!($name), "\0"));
+                use $crate::real::Symbol;
+                pub static REAL: Symbol = Symbol::new(concat!(stringify!($name), "\0"));
             }
 
             #[unsafe(no_mangle)]
-            unsafe extern "C" fn $name $parameters -> Status {
+            unsafe extern "C" fn $name $parameters -> $crate::protocol::Status {
                 // SAFETY: the signature is that of cuda.h, and the program must give valid
                 // arguments. A body that runs `after` the call reads only what the driver accepted.
                 unsafe {
-                    let $forward = || call!($name::REAL, $parameters);
+                    let $forward = || $crate::call!($name::REAL, $parameters);
                     let $call = stringify!($name);
                     $body
                 }
             }
         )+)*
 
-        pub(super) static ALL: &[Hook] =
-            &[$($(Hook { real: &$name::REAL, ours: || $name as *const () as usize },)+)*];
+        pub(crate) static ALL: &[$crate::hooks::Hook] =
+            &[$($($crate::hooks::Hook::new(&$name::REAL, || $name as *const () as usize),)+)*];
     };
 }
 
-mod memory;
-
-pub fn all() -> impl Iterator<Item = &'static Hook> {
-    ALL.iter().chain(memory::ALL)
+pub(crate) fn all() -> impl Iterator<Item = &'static Hook> {
+    ALL.iter().chain(tool().hooks())
 }
 
 /// Makes a call, and runs `note` if it succeeded.
-fn after(forward: impl FnOnce() -> Status, note: impl FnOnce()) -> Status {
+pub fn after(forward: impl FnOnce() -> Status, note: impl FnOnce()) -> Status {
     let status = forward();
     if status == SUCCESS {
         note();
@@ -93,7 +101,8 @@ struct DeviceLaunch {
 
 type Keys = *mut c_uint;
 type Values = *mut *mut c_void;
-type Opaque = *mut c_void;
+/// A pointer that a hook only passes on.
+pub type Opaque = *mut c_void;
 
 hooks! {
     [cuGetProcAddress](name: *const c_char, function: *mut usize, version: c_int, flags: u64)
@@ -162,7 +171,7 @@ hooks! {
     }.run();
 
     [cuModuleUnload, cuLibraryUnload](owner: Handle) |_, forward| {
-        variables::unloading(owner);
+        tool().unloading(owner);
         kernels::unload(owner, forward)
     };
 
@@ -207,7 +216,7 @@ hooks! {
 
     [cuLaunchCooperativeKernelMultiDevice](list: *const DeviceLaunch, count: c_uint, flags: c_uint)
     |call, forward| {
-        check::before_launch();
+        tool().before_launch();
         let notable = items(list, count).iter().filter_map(|it| kernels::notable(it.function));
         launch_notable(call, &notable.collect::<Vec<_>>(), 0, &forward)
     };

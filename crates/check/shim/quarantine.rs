@@ -3,18 +3,19 @@
 
 use std::{collections::VecDeque, iter, mem, sync::Mutex};
 
-use super::{
+use sass_pass_sdk::ledger::Allocator;
+use sass_shim::{
+    gpus,
+    memory::{on_own_stream, outside_capture},
+    protocol::{INVALID_VALUE, Status},
+    real::{self, Handle, get},
+};
+
+use crate::{
     allocations,
     captures::unless_capturing,
     faults, lock,
     table::{Allocation, table},
-};
-use crate::{
-    gpus,
-    ledger::Allocator,
-    memory::{on_own_stream, outside_capture},
-    protocol::{INVALID_VALUE, Status},
-    real::{self, Handle, get},
 };
 
 const MOST_BYTES: u64 = 256 << 20;

@@ -6,13 +6,14 @@ use std::{
     sync::{Mutex, MutexGuard},
 };
 
-use super::{faults, lock};
-use crate::{
-    ledger::{self, Allocator},
+use sass_pass_sdk::ledger::{self, Allocator};
+use sass_shim::{
     memory::{self, on_own_stream},
     protocol::{OUT_OF_MEMORY, Status},
     real::{self, Handle, get},
 };
+
+use crate::{faults, lock};
 
 /// Unlike the shim's other state, the table stays locked while the driver copies it to the device.
 pub fn table() -> MutexGuard<'static, Table> {
@@ -21,11 +22,9 @@ pub fn table() -> MutexGuard<'static, Table> {
     lock(&TABLE)
 }
 
-/// Under `check`, makes `change` and waits until the device has it.
+/// Makes `change` and waits until the device has it.
 pub fn update(change: impl FnOnce(&mut Table, Handle) -> Result<(), Status>) {
-    if super::is_on()
-        && let Err(status) = on_own_stream(|stream| change(&mut table(), stream))
-    {
+    if let Err(status) = on_own_stream(|stream| change(&mut table(), stream)) {
         faults::tell_of_gap("the ledger of allocations could not be written", status);
     }
 }

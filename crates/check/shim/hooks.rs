@@ -1,18 +1,19 @@
-//! The calls that `check` follows. Under `intercept` they only pass on.
+//! The driver calls that `check` follows, beside loads and launches.
 
 use std::ffi::{c_int, c_uint};
 
-use super::{Hook, Opaque, after};
+use sass_pass_sdk::ledger::Allocator::{Device, Graph, Managed, Mapped, Pinned, StreamOrdered};
+use sass_shim::{
+    call, hooks,
+    hooks::{Opaque, after},
+    protocol::SUCCESS,
+    real::{AllocationNode, Handle},
+    stream_of,
+};
+
 use crate::{
-    check::{
-        self,
-        allocations::{self, Release, Request, adopt},
-        captures, faults, reservations,
-    },
-    launch::stream_of,
-    ledger::Allocator::{Device, Graph, Managed, Mapped, Pinned, StreamOrdered},
-    protocol::{SUCCESS, Status},
-    real::{AllocationNode, Handle, Symbol, call},
+    allocations::{self, Release, Request, adopt},
+    captures, contexts, faults, reservations,
 };
 
 /// `CUipcMemHandle`.
@@ -25,11 +26,6 @@ struct SharedMemory([u8; 64]);
 struct Buffer {
     _offset: u64,
     size: usize,
-}
-
-/// Makes a call, and under `check` runs `note` if it succeeded.
-fn noting(forward: impl FnOnce() -> Status, note: impl FnOnce()) -> Status {
-    after(forward, || check::is_on().then(note).unwrap_or_default())
 }
 
 hooks! {
@@ -53,7 +49,7 @@ hooks! {
     [cuMemHostAlloc](result: *mut u64, size: usize, flags: c_uint) |_, _forward| {
         let call = |size| call!(cuMemHostAlloc::REAL, (result: *mut u64, size: usize, flags: c_uint));
         let request = Request { allocator: Pinned, size, stream: None };
-        noting(|| request.make(call, || *result), || allocations::adopt_device_view(*result, size))
+        after(|| request.make(call, || *result), || allocations::adopt_device_view(*result, size))
     };
 
     [cuMemAllocAsync, cuMemAllocAsync_ptsz](result: *mut u64, size: usize, stream: Handle)
@@ -77,7 +73,7 @@ hooks! {
     };
 
     [cuMemAllocPitch_v2](result: *mut u64, pitch: *mut usize, width: usize, rows: usize, item: c_uint)
-    |_, forward| noting(forward, || {
+    |_, forward| after(forward, || {
         adopt(Device, &[(*result, *pitch * rows)]);
         allocations::poison(Device, *result, *pitch * rows, None);
     });
@@ -91,36 +87,36 @@ hooks! {
     // Other ways to memory.
 
     [cuMemAddressReserve](result: *mut u64, size: usize, alignment: usize, hint: u64, flags: u64)
-    |_, forward| noting(forward, || reservations::reserved(*result, size));
+    |_, forward| after(forward, || reservations::reserved(*result, size));
 
     [cuMemAddressFree](start: u64, size: usize)
-    |_, forward| noting(forward, || reservations::freed(start));
+    |_, forward| after(forward, || reservations::freed(start));
 
-    [cuMemHostRegister_v2](start: u64, size: usize, flags: c_uint) |_, forward| noting(forward, || {
+    [cuMemHostRegister_v2](start: u64, size: usize, flags: c_uint) |_, forward| after(forward, || {
         adopt(Mapped, &[(start, size)]);
         allocations::adopt_device_view(start, size);
     });
 
-    [cuMemHostUnregister](start: u64) |_, forward| noting(forward, || allocations::forget(start));
+    [cuMemHostUnregister](start: u64) |_, forward| after(forward, || allocations::forget(start));
 
     [cuIpcOpenMemHandle, cuIpcOpenMemHandle_v2](result: *mut u64, memory: SharedMemory, flags: c_uint)
-    |_, forward| noting(forward, || allocations::adopt_around(*result));
+    |_, forward| after(forward, || allocations::adopt_around(*result));
 
     [cuMemPoolImportPointer](result: *mut u64, pool: Handle, shared: Opaque)
-    |_, forward| noting(forward, || allocations::adopt_around(*result));
+    |_, forward| after(forward, || allocations::adopt_around(*result));
 
     [cuExternalMemoryGetMappedBuffer](result: *mut u64, memory: Handle, buffer: *const Buffer)
-    |_, forward| noting(forward, || adopt(Mapped, &[(*result, (*buffer).size)]));
+    |_, forward| after(forward, || adopt(Mapped, &[(*result, (*buffer).size)]));
 
     [cuGraphicsResourceGetMappedPointer_v2](result: *mut u64, size: *mut usize, resource: Handle)
-    |_, forward| noting(forward, || {
+    |_, forward| after(forward, || {
         result.as_ref().inspect(|&&start| allocations::adopt_around(start));
     });
 
     [cuGraphAddMemAllocNode](
         result: *mut Handle, graph: Handle, dependencies: Opaque, count: usize,
         node: *mut AllocationNode,
-    ) |_, forward| noting(forward, || adopt(Graph, &[((*node).address, (*node).size)]));
+    ) |_, forward| after(forward, || adopt(Graph, &[((*node).address, (*node).size)]));
 
     [cuPointerGetAttribute](result: *mut u64, attribute: c_uint, address: u64) |_, forward| {
         let status = forward();
@@ -132,9 +128,9 @@ hooks! {
     };
 
     [cuDevicePrimaryCtxReset, cuDevicePrimaryCtxReset_v2](device: c_int)
-    |_, forward| check::reset_device(device, forward);
+    |_, forward| contexts::reset_device(device, forward);
 
-    [cuCtxDestroy_v2](context: Handle) |_, forward| check::destroy_context(context, forward);
+    [cuCtxDestroy_v2](context: Handle) |_, forward| contexts::destroy_context(context, forward);
 
     // Stream captures.
 
@@ -162,7 +158,7 @@ hooks! {
     [cuStreamEndCaptureToCig, cuStreamEndCaptureToCig_ptsz](stream: Handle)
     |call, forward| captures::end(stream_of(call, stream), forward);
 
-    [cuStreamDestroy_v2](stream: Handle) |_, forward| noting(forward, || captures::forget_stream(stream));
+    [cuStreamDestroy_v2](stream: Handle) |_, forward| after(forward, || captures::forget_stream(stream));
 
     // Waits.
 

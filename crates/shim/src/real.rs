@@ -64,6 +64,7 @@ impl Symbol {
 }
 
 /// Calls `$symbol`, whose parameters have the given types. A missing one returns `NOT_FOUND`.
+#[macro_export]
 macro_rules! call {
     ($symbol:expr, ($($argument:ident: $type:ty),* $(,)?)) => {
         match $symbol.address() {
@@ -75,7 +76,6 @@ macro_rules! call {
         }
     };
 }
-pub(crate) use call;
 
 macro_rules! calls {
     ($($(#[$safe:ident])? fn $name:ident $parameters:tt;)*) => {

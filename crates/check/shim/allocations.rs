@@ -2,19 +2,18 @@
 
 use std::process;
 
-use super::{
+use sass_pass_sdk::ledger::{Allocator, Fault};
+use sass_shim::{
+    command, is_capturing,
+    memory::on_own_stream,
+    protocol::{INVALID_VALUE, Notice, OUT_OF_MEMORY, SUCCESS, Status},
+    real::{self, Handle, get},
+};
+
+use crate::{
     faults, quarantine,
     table::{self, Allocation, Table, table},
     watching,
-};
-use crate::{
-    command,
-    launch::is_capturing,
-    ledger::{self, Allocator},
-    memory::on_own_stream,
-    names::Mode,
-    protocol::{INVALID_VALUE, Notice, OUT_OF_MEMORY, SUCCESS, Status},
-    real::{self, Handle, get},
 };
 
 /// Added to each allocation, so that a pointer just past one is never the start of the next.
@@ -55,14 +54,15 @@ impl Request {
 
 /// Under `--uninitialized`, fills new memory with what marks it as unwritten.
 pub fn poison(allocator: Allocator, start: u64, size: usize, stream: Option<Handle>) {
-    if command::settings().mode != Mode::CheckUninitialized {
+    let poison = command::settings().argument;
+    if poison == 0 {
         return;
     }
     let words = size.div_ceil(4);
-    let fill = |stream| real::cuMemsetD32Async(start, ledger::POISON, words, stream);
+    let fill = |stream| real::cuMemsetD32Async(start, poison, words, stream);
     if allocator == Allocator::Pinned {
         // SAFETY: the driver has just made this host memory, with its padding, and aligned it.
-        unsafe { std::slice::from_raw_parts_mut(start as *mut u32, words) }.fill(ledger::POISON);
+        unsafe { std::slice::from_raw_parts_mut(start as *mut u32, words) }.fill(poison);
     } else if let Err(status) = stream.map_or_else(|| on_own_stream(fill), fill) {
         faults::tell_of_gap("new memory could not be marked as unwritten", status);
     }
@@ -163,14 +163,10 @@ impl Release {
             }
         };
         if status == INVALID_VALUE {
-            command::tell(&Notice::BadFree {
-                pid: process::id(),
-                call: self.call.into(),
-                address: self.address,
-                start: found.map_or(0, |it| it.start),
-                end: found.map_or(0, |it| it.end),
-                state: found.map_or(0, |it| it.state()),
-            });
+            let (start, end, state) = found.map_or((0, 0, 0), |it| (it.start, it.end, it.state()));
+            let fault = Fault { address: self.address, start, end, state, ..Fault::default() };
+            let (call, record) = (self.call.into(), fault.to_record().into());
+            command::tell(&Notice::Call { pid: process::id(), call, record });
         }
         status
     }

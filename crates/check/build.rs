@@ -1,0 +1,5 @@
+//! Compiles the shim of `check`, for `src/collector.rs` to embed.
+
+fn main() {
+    sass_shim_build::shim("shim/lib.rs", &["pass-sdk"]);
+}

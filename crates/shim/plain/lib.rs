@@ -1,0 +1,3 @@
+//! The shim of `intercept`, which has no tool.
+
+sass_shim::attach!(());
