@@ -288,6 +288,20 @@ impl Entry {
         self.payload.as_ref().map_or(Coding::Plain, |packed| packed.coding)
     }
 
+    /// Its header and its body, unless a driver may read it past their end.
+    pub(crate) fn contained(&self) -> Option<Vec<Blob>> {
+        let body = self.body.clone()?;
+        let is_contained = match &self.payload {
+            Ok(_) => true,
+            Err(Problem::Unsupported(_)) => {
+                Field::COMPRESSED_LEN.get(&self.header.read(0, ENTRY_HEADER_LEN).ok()?)
+                    <= body.len()
+            }
+            Err(_) => false,
+        };
+        is_contained.then(|| vec![self.header.clone(), body])
+    }
+
     fn whole(&self) -> Result<&Blob> {
         self.body.as_ref().ok_or_else(overrun)
     }

@@ -32,4 +32,4 @@ pub use location::Location;
 pub use patch::{PatchError, Patched, Removed, patch};
 pub use problem::Problem;
 pub use selection::{Label, Selection};
-pub use walk::{Found, Input, Walk};
+pub use walk::{Found, Input, OpenFile, Stored, Trace, Traced, Walk};

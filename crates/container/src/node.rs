@@ -35,6 +35,8 @@ pub(crate) struct Place {
 pub(crate) struct Listing {
     pub blob: Blob,
     pub format: Format,
+    /// Whether no damage cut `blob` short.
+    pub is_whole: bool,
     /// What it holds, each with the bytes of `blob` that it takes.
     pub children: Vec<(Node, Range<u64>)>,
 }
@@ -46,7 +48,7 @@ impl Node {
         Self::File(Place { location, depth: 0, budget }, Packed::plain(blob))
     }
 
-    fn unread(location: Location, problem: Problem) -> Self {
+    pub fn unread(location: Location, problem: Problem) -> Self {
         Self::Leaf(Err(Unread { location, problem }))
     }
 
@@ -86,8 +88,9 @@ impl Place {
         let (blob, damage) = packed.unpack(&self.budget)?;
         let (format, parts) = formats::open(&blob, &self.budget, self.depth)?;
         let children = parts.into_iter().map(|part| self.child(part, selection));
+        let is_whole = damage.is_none();
         let damage = damage.map(|problem| (Node::unread(self.location.clone(), problem), 0..0));
-        Ok(Listing { children: children.chain(damage).collect(), blob, format })
+        Ok(Listing { children: children.chain(damage).collect(), blob, format, is_whole })
     }
 
     fn child(&self, part: Part, selection: &Selection) -> (Node, Range<u64>) {

@@ -18,6 +18,8 @@ pub enum Selection {
     Targets(SmGlobs),
     /// Those that this GPU would load.
     Gpu(Sm),
+    /// Those that one of these GPUs would load.
+    Gpus(Vec<Sm>),
 }
 
 /// What a fatbin says about one of its entries.
@@ -36,6 +38,10 @@ impl Selection {
     pub fn among(&self, labels: &[Label]) -> Vec<bool> {
         match self {
             Self::Gpu(gpu) => loaded_by(*gpu, labels),
+            Self::Gpus(gpus) => {
+                let loaded: Vec<_> = gpus.iter().map(|&gpu| loaded_by(gpu, labels)).collect();
+                (0..labels.len()).map(|index| loaded.iter().any(|by_gpu| by_gpu[index])).collect()
+            }
             _ => labels.iter().map(|label| self.admits_target(label.kind, label.sm)).collect(),
         }
     }
@@ -69,6 +75,7 @@ impl Selection {
             Self::All => true,
             Self::Targets(globs) => is_unknown(kind, sm) || globs.matches(sm),
             Self::Gpu(gpu) => runs(*gpu, kind, sm) != Runs::No,
+            Self::Gpus(gpus) => gpus.iter().any(|&gpu| runs(gpu, kind, sm) != Runs::No),
         }
     }
 
@@ -78,6 +85,7 @@ impl Selection {
             Self::All => true,
             Self::Targets(globs) => globs.names(gpu),
             Self::Gpu(own) => own.renamed().number == gpu.renamed().number,
+            Self::Gpus(gpus) => gpus.iter().any(|&own| Self::Gpu(own).names(gpu)),
         }
     }
 }

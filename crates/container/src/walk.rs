@@ -1,9 +1,11 @@
 //! Goes through the tree of containers, in order.
 
+mod traced;
 mod tree;
 
 use std::{convert::Infallible, path::PathBuf};
 
+pub use self::traced::{OpenFile, Stored, Trace, Traced};
 use self::tree::Step;
 use crate::{Bytes, Image, Limits, Location, Selection, Unread, folder::DiskEntry, node::Node};
 

@@ -43,6 +43,8 @@ pub enum Error {
     /// A scan could not read something, for this reason.
     #[error("{0}")]
     Damaged(String),
+    #[error("entries can be added only to a list in UTF-8; save it so")]
+    NotUtf8,
     #[error("`--version` ended with {0}")]
     Ptxas(std::process::ExitStatus),
     #[error(transparent)]

@@ -3,10 +3,15 @@
 mod cubins;
 mod omissions;
 
-use std::{collections::BTreeSet, fs::File, io::Read, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs::File,
+    io::Read,
+    path::PathBuf,
+};
 
 use sass_common::{NameGlobs, Sm, SmGlobs, printable};
-use sass_container::{Bytes, Found, Input, Limits, Location, Selection, Walk};
+use sass_container::{Bytes, Found, Input, Limits, Location, Selection, Traced, Walk};
 use sass_cubin::Header;
 
 pub use self::cubins::OpenCubin;
@@ -18,10 +23,12 @@ use crate::{Error, Result, Session, Status, error::At, session::resolve};
 pub struct Inputs {
     /// Files and folders. `-` is standard input.
     pub paths: Vec<PathBuf>,
+    /// The bytes of those `paths` that are only names, and are not opened.
+    pub in_memory: BTreeMap<PathBuf, Bytes>,
     /// Globs of the architectures to take. With none, all are taken.
     pub sm: Vec<String>,
-    /// Takes only the code that this GPU would load, whatever `sm` says.
-    pub gpu: Option<Sm>,
+    /// Takes only the code that one of these GPUs would load, whatever `sm` says.
+    pub gpus: Vec<Sm>,
     /// How many bytes one file may unpack to, in place of the default.
     pub max_unpacked: Option<u64>,
 }
@@ -32,11 +39,23 @@ impl Inputs {
         Self { paths: paths.into_iter().map(Into::into).collect(), ..Self::default() }
     }
 
+    /// Adds a file that is in memory. Messages and reports call it `name`, which must differ from
+    /// the other paths.
+    pub fn add_bytes(
+        &mut self,
+        name: impl Into<PathBuf>,
+        bytes: impl AsRef<[u8]> + Send + Sync + 'static,
+    ) {
+        let name = name.into();
+        self.paths.push(name.clone());
+        self.in_memory.insert(name, Bytes::new(bytes));
+    }
+
     pub(crate) fn walk(&self) -> Result<Walk> {
-        let selection = match (self.gpu, &self.sm[..]) {
-            (Some(gpu), _) => Selection::Gpu(gpu),
-            (None, []) => Selection::All,
-            (None, globs) => Selection::Targets(SmGlobs::new(globs).at("--sm")?),
+        let selection = match (&self.gpus[..], &self.sm[..]) {
+            (gpus @ [_, ..], _) => Selection::Gpus(gpus.into()),
+            ([], []) => Selection::All,
+            ([], globs) => Selection::Targets(SmGlobs::new(globs).at("--sm")?),
         };
         let mut walk = Walk { selection, ..Walk::default() };
         walk.limits.unpacked = self.max_unpacked;
@@ -55,20 +74,56 @@ impl Inputs {
         work: impl Fn(Found) -> R + Sync,
         mut consume: impl FnMut(R) -> Result<()>,
     ) -> Result<()> {
+        let work = |traced| match traced {
+            Traced::Found(found, _) => Some(work(found)),
+            Traced::File(_) => None,
+        };
+        self.run_traced(walk, gpus, session, work, |result| result.map_or(Ok(()), &mut consume))
+    }
+
+    /// As [`run`](Self::run), with each file too.
+    pub(crate) fn run_traced<R: Send>(
+        &self,
+        walk: &Walk,
+        gpus: Vec<Sm>,
+        session: &Session,
+        work: impl Fn(Traced) -> R + Sync,
+        mut consume: impl FnMut(R) -> Result<()>,
+    ) -> Result<()> {
         let mut omissions = Omissions::new(gpus);
-        let work = |found| (Origin::of(&found), work(found));
-        walk.run(self.open(session), work, |(origin, result), done| {
+        let work = |traced| match &traced {
+            Traced::Found(found, _) => (Origin::of(found), work(traced)),
+            Traced::File(_) => (None, work(traced)),
+        };
+        walk.run_traced(self.open(session), work, |(origin, result), done| {
             pass_on(omissions.add(origin, result), done, session, &mut consume)
         })?;
         pass_on(omissions.finish(), 1.0, session, consume)
     }
 
     fn open(&self, session: &Session) -> Vec<Input> {
-        self.paths.iter().for_each(|path| session.protect_searched(path));
-        match lone_cubin(&self.paths).as_ref().and_then(map) {
-            Some(bytes) => vec![Input::Bytes(Location::of_file(&self.paths[0]), bytes)],
-            None => self.paths.iter().map(|path| Input::Path(resolve(path).into())).collect(),
-        }
+        let open = |path: &PathBuf| {
+            let bytes = self.in_memory.get(path).cloned().or_else(|| {
+                session.protect_searched(path);
+                map(&self.lone_cubin()?)
+            });
+            match bytes {
+                Some(bytes) => Input::Bytes(Location::of_file(path), bytes),
+                None => Input::Path(resolve(path).into()),
+            }
+        };
+        self.paths.iter().map(open).collect()
+    }
+
+    /// The one input, if it is a bare cubin on disk.
+    pub(crate) fn lone_cubin(&self) -> Option<File> {
+        let ([path], true) = (&self.paths[..], self.in_memory.is_empty()) else { return None };
+        let path = resolve(path);
+        // Looking into a pipe would use it up.
+        path.metadata().ok().filter(|it| it.is_file() && it.len() <= Limits::IMAGE)?;
+        let (mut file, mut head) = (File::open(path).ok()?, [0; 64]);
+        file.read_exact(&mut head).ok()?;
+        Header::sniff(&head).map(|_| file)
     }
 
     /// The error for `patterns` that match no function of these inputs.
@@ -78,7 +133,8 @@ impl Inputs {
 
     /// What a message calls the selected architectures.
     pub(crate) fn selected(&self) -> String {
-        self.gpu.map_or_else(|| self.sm.join(" or "), |gpu| gpu.to_string())
+        let gpus = Vec::from_iter(self.gpus.iter().map(Sm::to_string));
+        if gpus.is_empty() { &self.sm } else { &gpus }.join(" or ")
     }
 
     /// Warns of the `files` of whose GPU code nothing is selected.
@@ -109,17 +165,6 @@ fn pass_on<R>(
 /// Selects the functions that one of `patterns` matches, or all if there is no pattern.
 pub fn function_globs(patterns: &[String]) -> Result<NameGlobs> {
     if patterns.is_empty() { Ok(NameGlobs::ALL) } else { NameGlobs::new(patterns).at("--fn") }
-}
-
-/// The one input, if it is a bare cubin.
-pub fn lone_cubin(paths: &[PathBuf]) -> Option<File> {
-    let [path] = paths else { return None };
-    let path = resolve(path);
-    // Looking into a pipe would use it up.
-    path.metadata().ok().filter(|it| it.is_file() && it.len() <= Limits::IMAGE)?;
-    let (mut file, mut head) = (File::open(path).ok()?, [0; 64]);
-    file.read_exact(&mut head).ok()?;
-    Header::sniff(&head).map(|_| file)
 }
 
 /// Copying a cubin into fresh pages takes a good part of the time that scanning it does.

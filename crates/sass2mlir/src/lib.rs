@@ -9,8 +9,8 @@
 //! let session = Session::default();
 //! let scanner = scan::Criteria::default().load(&session)?;
 //! let (inputs, options) = (Inputs::new(["kernels.whl"]), scan::Options::default());
-//! let summary = scan::scan(&session, &inputs, &scanner, &options, |_records| Ok(()))?;
-//! assert_eq!(summary.matches, 0);
+//! let overview = scan::scan(&session, &inputs, &scanner, &options, |_records| Ok(()))?;
+//! assert_eq!(overview.summary.matches, 0);
 //! # Ok::<(), sass2mlir::Error>(())
 //! ```
 #![warn(clippy::print_stdout, clippy::print_stderr)]

@@ -1,5 +1,6 @@
 //! Finds kernels with a known attack signature.
 
+mod allow;
 mod ptxas;
 
 use std::{
@@ -9,13 +10,16 @@ use std::{
 
 use sass_common::{Sm, Source, printable};
 use sass_container::Selection;
-use sass_scan::{AllowList, Ledger, PtxCompiler, Survey};
-pub use sass_scan::{Format, Record, Report, Scanner, Summary};
+pub use sass_scan::{Additions, Format, Overview, Record, Report, Scanner, Summary, Verdict};
+use sass_scan::{AllowList, Ledger, PtxCompiler, Setup, Survey};
 use sass_signatures::Rules;
-use serde_json::Value;
 
+pub use self::allow::AllowFile;
 use self::ptxas::Ptxas;
-use crate::{Error, Inputs, Result, Session, Status, inputs, read_file, session::expand_folders};
+use crate::{
+    Error, Inputs, Result, Session, Status, inputs, read_file,
+    session::{expand_folders, resolve},
+};
 
 /// What counts as a finding.
 #[derive(Clone, Debug, Default)]
@@ -65,22 +69,15 @@ pub fn scan(
     scanner: &Scanner,
     options: &Options,
     mut consume: impl FnMut(Vec<Record>) -> io::Result<()>,
-) -> Result<Summary> {
+) -> Result<Overview> {
     let mut walk = inputs.walk()?;
-    let selection = walk.selection.clone();
-    let mut gpus = session.catalog.targets();
-    // A misspelt architecture must not pass for a scan that found nothing.
-    let is_named = gpus.iter().copied().chain(Sm::known()).any(|sm| selection.names(sm));
-    if !is_named {
-        return Err(Error::UnknownArchitecture(inputs.selected()));
-    }
-    gpus.retain(|&sm| selection.names(sm));
-    let gpu = if let Selection::Gpu(gpu) = selection { Some(gpu) } else { None };
+    let gpus = selected_gpus(inputs, &walk.selection, session)?;
     let ptxas = options.ptxas.as_deref().map(Ptxas::new).transpose()?;
     let compile =
         ptxas.as_ref().map(|ptxas| |ptx: &[u8], sm, linkage| ptxas.compile(ptx, sm, linkage));
-    let mut survey = Survey::new(scanner, gpu, compile.as_ref().map(|it| it as &PtxCompiler));
-    if inputs::lone_cubin(&inputs.paths).is_some() {
+    let mut survey =
+        Survey::new(scanner, &inputs.gpus, compile.as_ref().map(|it| it as &PtxCompiler));
+    if inputs.lone_cubin().is_some() {
         survey.expect_no_copies();
     }
     if ptxas.is_some() {
@@ -88,10 +85,9 @@ pub fn scan(
         walk.window = u64::MAX / 2;
     }
 
-    let gpus = gpu.map_or(gpus, |gpu| vec![gpu]);
-    let mut ledger = Ledger::new(gpus.clone(), options.strict);
-    let examine = |found| survey.examine(found);
-    inputs.run(&walk, gpus, session, examine, |examined| {
+    let mut ledger = Ledger::new(gpus.clone(), options.strict, scanner.allowed());
+    let examine = |traced| survey.examine(traced);
+    inputs.run_traced(&walk, gpus, session, examine, |examined| {
         let records = ledger.add(examined);
         for record in &records {
             if let Record::Unanalysed(location, gap) = record
@@ -103,37 +99,54 @@ pub fn scan(
         }
         if records.is_empty() { Ok(()) } else { Ok(consume(records)?) }
     })?;
-    let (records, summary) = ledger.finish();
-    if summary == Summary::default() && records.is_empty() {
+    let named = inputs.paths.iter().flat_map(|path| [path, resolve(path)]);
+    let (records, overview) = ledger.finish(setup(inputs, scanner, options), named);
+    if overview.summary == Summary::default() {
         session.warn(format!("{}: no GPU code was found", inputs::describe(&inputs.paths)));
     }
     consume(records)?;
-    Ok(summary)
+    Ok(overview)
+}
+
+/// The GPUs that `selection` is about. A misspelt one must not pass for a scan that found nothing.
+fn selected_gpus(inputs: &Inputs, selection: &Selection, session: &Session) -> Result<Vec<Sm>> {
+    let mut supported = session.catalog.targets();
+    let is_known = |selection: &Selection| {
+        supported.iter().copied().chain(Sm::known()).any(|sm| selection.names(sm))
+    };
+    if let Some(gpu) = inputs.gpus.iter().find(|&&gpu| !is_known(&Selection::Gpu(gpu))) {
+        return Err(Error::UnknownArchitecture(gpu.to_string()));
+    } else if !is_known(selection) {
+        return Err(Error::UnknownArchitecture(inputs.selected()));
+    }
+    supported.retain(|&sm| selection.names(sm));
+    Ok(if inputs.gpus.is_empty() { supported } else { inputs.gpus.clone() })
+}
+
+fn setup(inputs: &Inputs, scanner: &Scanner, options: &Options) -> Setup {
+    let options = sass_scan::Options {
+        sm: inputs.sm.clone(),
+        gpu: inputs.gpus.clone(),
+        strict: options.strict,
+        ptxas: options.ptxas.as_ref().map(|path| path.display().to_string()),
+        max_unpacked: inputs.max_unpacked,
+        ..Default::default()
+    };
+    Setup::new(scanner, options)
 }
 
 impl From<&Summary> for Status {
     fn from(summary: &Summary) -> Self {
-        match summary {
-            Summary { matches: 1.., .. } => Status::Found,
-            Summary { errors: 1.., .. } => Status::Failed,
-            Summary { unanalysed: 1.., .. } => Status::Incomplete,
-            _ => Status::Fine,
+        match summary.verdict() {
+            Verdict::Match => Status::Found,
+            Verdict::Error => Status::Failed,
+            Verdict::Incomplete => Status::Incomplete,
+            Verdict::Pass => Status::Fine,
         }
     }
 }
 
-/// Whether `scan` wrote this file, in any of its formats. `scan . -o report.json` must work twice.
+/// Whether `scan` wrote this file. `scan . -o report.json` must work twice.
 pub(crate) fn is_report(path: &Path) -> bool {
-    let Ok(Ok(text)) = read_file(path).map(String::from_utf8) else { return false };
-    match serde_json::Deserializer::from_str(&text).into_iter::<Value>().last() {
-        Some(Ok(last)) => {
-            let summary = last.get("summary").unwrap_or(&last);
-            ["matches", "suspects", "unanalysed"].iter().all(|count| summary[count].is_u64())
-                || last["runs"][0]["tool"]["driver"]["name"] == "sass2mlir"
-        }
-        _ => {
-            let mut ending = text.lines().rev().take_while(|line| line.starts_with("scan: "));
-            ending.any(|line| line.contains(" unanalysed"))
-        }
-    }
+    matches!(read_file(path).map(String::from_utf8), Ok(Ok(text)) if sass_scan::is_report(&text))
 }

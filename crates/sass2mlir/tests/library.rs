@@ -16,7 +16,8 @@ fn call_everything(
 ) -> impl PartialEq + std::fmt::Debug + use<> {
     let (inputs, original) = (Inputs::new([cubin]), fs::read(cubin).unwrap());
     let scanner = scan::Criteria::default().load(session).unwrap();
-    let summary = scan::scan(session, &inputs, &scanner, &Default::default(), |_| Ok(())).unwrap();
+    let summary =
+        scan::scan(session, &inputs, &scanner, &Default::default(), |_| Ok(())).unwrap().summary;
     assert_eq!(Status::from(&summary), Status::Found);
 
     let mut listing = Vec::new();

@@ -6,17 +6,25 @@
 #![forbid(unsafe_code)]
 
 mod allow;
+mod digest;
 mod finding;
 mod ledger;
+mod overview;
 mod ptx;
 mod report;
 mod scanner;
 mod survey;
+mod unjudged;
 
-pub use allow::AllowList;
+pub use allow::{Additions, AllowList, UnusedEntry};
+pub use digest::Sha256;
 pub use finding::{Evidence, Finding, SourceLine};
-pub use ledger::{Ledger, Record, Summary, Unanalysed};
+pub use ledger::{Ledger, Record, Unanalysed};
+pub use overview::{
+    AppliedRule, Input, Options, Overview, Setup, Summary, Tool, Unjudged, Verdict,
+};
 pub use ptx::{Linkage, PtxCompiler};
-pub use report::{Format, Report};
+pub use report::{Format, Report, is_report};
 pub use scanner::{ImageReport, Scanner};
 pub use survey::{Examined, Survey};
+pub use unjudged::UnjudgedKind;

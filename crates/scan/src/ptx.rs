@@ -22,24 +22,28 @@ impl Scanner<'_> {
     /// Judges the PTX `module` by its text, for each supported GPU that can compile `target`. The
     /// report is clean where no rule can hold, and unanalysed otherwise. It has no findings.
     pub fn screen_ptx(&self, module: &[u8], target: Sm) -> ImageReport {
-        self.judge_ptx(module, target, None, None)
+        self.judge_ptx(module, target, &[], None)
     }
 
-    /// As [`screen_ptx`](Self::screen_ptx), for `gpu` alone if there is one. What the text leaves
+    /// As [`screen_ptx`](Self::screen_ptx), for `gpus` alone if there are any. What the text leaves
     /// in doubt is compiled, if there is a `compiler`.
     pub(crate) fn judge_ptx(
         &self,
         module: &[u8],
         target: Sm,
-        gpu: Option<Sm>,
+        gpus: &[Sm],
         compiler: Option<&PtxCompiler>,
     ) -> ImageReport {
-        let targets = self.compilation_targets(target, gpu);
-        // A rule for later GPUs alone must see the module compiled for one of those.
-        let doubts = self.rules().screen_ptx(module).into_iter().filter_map(|doubt| {
-            Some((*targets.iter().find(|&&sm| doubt.rule.applies_to(sm))?, doubt))
+        let targets = self.compilation_targets(target, gpus);
+        // A rule for later GPUs alone must see the module compiled for one of those, and each GPU
+        // that the user names gets code of its own.
+        let (mut wanted, mut doubts) = (Vec::<Sm>::new(), self.rules().screen_ptx(module));
+        doubts.retain(|doubt| {
+            let applicable = targets.iter().filter(|&&sm| doubt.rule.applies_to(sm));
+            let known = wanted.len();
+            wanted.extend(applicable.take(gpus.len().max(1)));
+            wanted.len() > known
         });
-        let (mut wanted, doubts): (Vec<Sm>, Vec<Doubt>) = doubts.unzip();
         let Some(Doubt { rule, cause, .. }) = doubts.first() else {
             return ImageReport { sm: Some(target), is_cleared_ptx: true, ..Default::default() };
         };
@@ -67,10 +71,10 @@ impl Scanner<'_> {
 
     /// What drivers may compile a module for, oldest first. A module for one GPU or family
     /// compiles only under its letter.
-    fn compilation_targets(&self, target: Sm, gpu: Option<Sm>) -> Vec<Sm> {
-        let mut gpus = gpu.map_or_else(|| self.catalog().targets(), |gpu| vec![gpu]);
+    fn compilation_targets(&self, target: Sm, named: &[Sm]) -> Vec<Sm> {
+        let mut gpus = if named.is_empty() { self.catalog().targets() } else { named.into() };
         gpus.retain(|&gpu| Selection::Gpu(gpu).admits_target(ImageKind::Ptx, target));
-        if gpu.is_none() && (gpus.is_empty() || self.catalog().table(target).is_ok()) {
+        if named.is_empty() && (gpus.is_empty() || self.catalog().table(target).is_ok()) {
             gpus.retain(|gpu| gpu.number != target.number);
             gpus.insert(0, target);
         }

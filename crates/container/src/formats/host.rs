@@ -37,7 +37,7 @@ pub(super) fn name_by_section(file: &Blob, parts: &mut [Part]) {
 }
 
 /// The sections that take bytes of the file, in order.
-fn sections(file: &Blob) -> Option<Vec<(Range<u64>, String)>> {
+pub(crate) fn sections(file: &Blob) -> Option<Vec<(Range<u64>, String)>> {
     let cache = ReadCache::new(file.cursor());
     let header = FileHeader64::<Endianness>::parse(&cache).ok()?;
     let endian = header.endian().ok()?;

@@ -8,7 +8,7 @@ mod ar;
 mod bitcode;
 mod carve;
 mod closed;
-mod host;
+pub(crate) mod host;
 mod module;
 mod pickle;
 pub(crate) mod ptx;

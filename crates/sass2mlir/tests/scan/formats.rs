@@ -1,4 +1,4 @@
-//! The four ways to write a report.
+//! The ways to write a report.
 
 use std::{collections::BTreeSet, path::Path, process::Command};
 
@@ -29,7 +29,7 @@ fn text_groups_what_is_unanalysed_and_cannot_steer_a_terminal() {
     ] {
         assert!(text.contains(expected), "{text}");
     }
-    for format in ["text", "json", "jsonl", "sarif"] {
+    for format in ["text", "json", "jsonl", "sarif", "markdown", "html"] {
         let output = desk.run(&format!("scan 'm ix.tar' --format {format}")).stdout;
         assert!(!output.contains(['\x1b', '\u{9b}']), "{format}");
     }

@@ -3,8 +3,10 @@
 mod costly;
 mod extract;
 mod formats;
+mod gate;
 mod interrupted;
 mod ptx;
+mod record;
 mod selections;
 mod toolkit;
 mod verdicts;

@@ -1,7 +1,7 @@
 //! SARIF 2.1.0, for code-scanning services.
 //!
 //! GitHub shows only results, ignores their `suppressions`, and takes two with the same
-//! `primaryLocationLineHash` for one. So allowed findings are left out, unanalysed code is a
+//! `primaryLocationLineHash` for one. So what is allowed is left out, unanalysed code is a
 //! result, and each result has such a hash of its own.
 
 use std::{
@@ -13,11 +13,11 @@ use std::{
 
 use sass_common::printable;
 use sass_container::Location;
-use sass_signatures::{Level, Rules};
+use sass_signatures::Level;
 use serde_json::{Value, json};
 
-use super::{json::write_inert, unanalysed};
-use crate::{Finding, Record, Summary, Unanalysed};
+use super::{json::write_inert, sections::Sections, unanalysed, wording};
+use crate::{Finding, Input, Overview, Record, Unanalysed};
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
@@ -25,10 +25,10 @@ const UNANALYSED_RULE: &str = "sass2mlir/unanalysed";
 
 pub(super) fn write(
     output: &mut impl Write,
-    rules: &Rules,
     records: &[Record],
-    summary: &Summary,
+    overview: &Overview,
 ) -> io::Result<()> {
+    let Overview { setup, summary, .. } = overview;
     let (mut results, mut notifications) = (Vec::new(), Vec::new());
     let mut fingerprints = Fingerprints::default();
     for record in records {
@@ -37,34 +37,63 @@ pub(super) fn write(
             Record::Finding(location, finding) => {
                 results.push(result(location, finding, &mut fingerprints));
             }
+            Record::Unanalysed(_, gap) if gap.allowed_because.is_some() => {}
             Record::Unanalysed(location, gap) => notifications.push(notification(location, gap)),
         }
     }
-    let groups = unanalysed::groups(records);
+    let groups = Sections::of(records).unanalysed;
     results.extend(groups.iter().map(|group| unanalysed_result(group, &mut fingerprints)));
-    let rules = rules.rules().iter().map(|it| descriptor(&it.id, &it.description, &it.reference));
+    let rules = setup.rules.iter().map(|it| descriptor(&it.id, &it.description, &it.reference));
     let unanalysed_rule = descriptor(
         UNANALYSED_RULE,
         "GPU code, or a place that may hold some, was not analysed.",
         "docs/scanning.md#what-is-unanalysed",
     );
     let driver = json!({
-        "name": "sass2mlir",
-        "semanticVersion": env!("CARGO_PKG_VERSION"),
+        "name": setup.tool.name,
+        "semanticVersion": setup.tool.version,
         "rules": rules.chain([unanalysed_rule]).collect::<Vec<_>>(),
     });
     let invocation = json!({
         "executionSuccessful": summary.errors == 0,
         "toolExecutionNotifications": notifications,
+        "toolConfigurationNotifications": remarks(overview),
     });
     let run = json!({
         "tool": { "driver": driver },
         "invocations": [invocation],
+        "artifacts": Vec::from_iter(overview.inputs.iter().map(input)),
         "results": results,
-        "properties": { "summary": summary },
+        "properties": {
+            "summary": summary,
+            "options": setup.options,
+            "rulesHash": setup.rules_hash,
+            "unjudged": overview.unjudged,
+            "unusedAllow": overview.unused_allow,
+        },
     });
     let log = json!({ "$schema": SCHEMA, "version": "2.1.0", "runs": [run] });
     write_inert(output, &serde_json::to_string_pretty(&log)?)
+}
+
+fn input(input: &Input) -> Value {
+    let mut artifact = json!({
+        "location": { "uri": uri(&input.path) },
+        "roles": ["analysisTarget"],
+        "properties": { "summary": input.summary },
+    });
+    if let Some((size, digest)) = input.size.zip(input.sha256) {
+        artifact["length"] = size.into();
+        artifact["hashes"] = json!({ "sha-256": digest });
+    }
+    artifact
+}
+
+/// What viewers should show, though it is no result.
+fn remarks(overview: &Overview) -> Vec<Value> {
+    let unused = overview.unused_allow.iter().map(ToString::to_string);
+    let remarks = unused.chain(wording::unjudged_in_all(overview));
+    remarks.map(|text| json!({ "level": "note", "message": message(&text) })).collect()
 }
 
 fn descriptor(id: &str, description: &str, reference: &str) -> Value {
@@ -138,7 +167,7 @@ fn notification(location: &Location, gap: &Unanalysed) -> Value {
         "level": if gap.is_error { "error" } else { "warning" },
         "message": message(&format!("{location} was not analysed: {}", gap.reason)),
         "locations": [artifact(location)],
-        "properties": { "path": location.to_string(), "kind": gap.kind, "sm": gap.sm },
+        "properties": { "path": location.to_string(), "kind": gap.kind, "sm": gap.sm, "sha256": gap.sha256 },
     })
 }
 

@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 
-use sass_common::{counted, printable};
+use sass_common::printable;
 use sass_container::Location;
 
-use super::unanalysed;
-use crate::{Finding, Record, Summary};
+use super::{unanalysed, wording};
+use crate::{Finding, Overview, Record, Setup};
 
 /// Prints a finding at once. What is unanalysed waits in `held` until its file is done.
 pub(super) fn add(
@@ -14,7 +14,7 @@ pub(super) fn add(
     held: &mut Vec<Record>,
     record: Record,
 ) -> io::Result<()> {
-    let (Record::Finding(location, _) | Record::Unanalysed(location, _)) = &record;
+    let location = record.location();
     if matches!(held.last(), Some(Record::Unanalysed(last, _)) if last.holder() != location.holder())
     {
         write_unanalysed(output, &std::mem::take(held))?;
@@ -29,29 +29,38 @@ pub(super) fn add(
 pub(super) fn finish(
     output: &mut impl Write,
     held: &[Record],
-    summary: &Summary,
+    overview: &Overview,
 ) -> io::Result<()> {
     write_unanalysed(output, held)?;
-    let Summary { images, functions, matches, suspects, allowed, unanalysed, .. } = *summary;
-    let (images, functions) = (counted(images, "image"), counted(functions, "function"));
-    let (matches, suspects) = (counted(matches, "match"), counted(suspects, "suspect"));
-    write!(
-        output,
-        "scan: {functions} in {images}: {matches}, {suspects}, {unanalysed} unanalysed"
-    )?;
-    if allowed > 0 {
-        write!(output, ", {allowed} allowed")?;
+    for entry in &overview.unused_allow {
+        line(output, format!("UNUSED {entry}"))?;
     }
-    writeln!(output)?;
-    if summary.cleared_ptx > 0 {
-        let modules = counted(summary.cleared_ptx, "PTX module");
-        writeln!(output, "scan: {modules} with nothing that a rule needs")?;
+    if !overview.unused_allow.is_empty() {
+        writeln!(output)?;
     }
-    if summary.ir_beside_cubins > 0 {
-        let images = counted(summary.ir_beside_cubins, "IR image");
-        writeln!(output, "scan: not read: {images} that no supported GPU needs; see --strict")?;
+    write_inputs(output, overview)?;
+    let Setup { tool, rules, .. } = &overview.setup;
+    let rules = Vec::from_iter(rules.iter().map(|rule| rule.id.as_str())).join(", ");
+    let options = wording::options(overview);
+    line(output, format!("{} {}; rules: {rules}; options: {options}", tool.name, tool.version))?;
+    let counts = [wording::counts(&overview.summary)].into_iter();
+    let mut ending =
+        counts.chain(wording::remarks(overview)).chain(wording::unjudged_in_all(overview));
+    ending.try_for_each(|text| writeln!(output, "scan: {text}"))
+}
+
+fn write_inputs(output: &mut impl Write, overview: &Overview) -> io::Result<()> {
+    let (inputs, others) = wording::notable_inputs(overview);
+    for input in inputs {
+        line(output, format!("INPUT {}", input.path.display()))?;
+        writeln!(output, "  sha256 {}", wording::digest(input))?;
+        // The counts of a lone input are those of the scan, which follow.
+        if overview.inputs.len() > 1 {
+            writeln!(output, "  {}", wording::counts(&input.summary))?;
+        }
     }
-    Ok(())
+    others.iter().try_for_each(|others| writeln!(output, "INPUT {others}"))?;
+    writeln!(output)
 }
 
 /// Every line goes through here, since nearly all of them hold names from a file.
@@ -73,26 +82,23 @@ fn write_finding(
     line(output, format!("{level} {rule}: {demangled} ({sm})"))?;
     line(output, format!("  in {location}"))?;
     line(output, format!("  {message}"))?;
-    let width = finding.evidence.iter().map(|it| it.text.len()).max().unwrap_or(0);
-    for evidence in &finding.evidence {
-        let (offset, text, role) = (evidence.offset.0, &evidence.text, &evidence.role);
-        let mut row = format!("    /*{offset:04x}*/ {text:width$}  {role}");
-        if evidence.function != finding.function {
-            row += &format!(", in {}", sass_common::demangle(&evidence.function));
-        }
-        row.extend(evidence.source.iter().map(|source| format!(", {source}")));
-        line(output, row)?;
-    }
+    wording::evidence(finding).try_for_each(|row| line(output, format!("    {row}")))?;
     writeln!(output, "  code hash {}\n", finding.code_hash)
 }
 
 /// Prints the records of one file, a line for each kind and reason.
 fn write_unanalysed(output: &mut impl Write, records: &[Record]) -> io::Result<()> {
     let groups = unanalysed::groups(records);
-    let Some(&[(first, _), ..]) = groups.first().map(Vec::as_slice) else { return Ok(()) };
-    line(output, format!("UNANALYSED {}", first.holder()))?;
-    for group in &groups {
-        line(output, format!("  {}", unanalysed::describe(group)))?;
+    for section in groups.chunk_by(|a, b| a[0].1.allowed_because == b[0].1.allowed_because) {
+        let (location, first) = section[0][0];
+        match &first.allowed_because {
+            None => line(output, format!("UNANALYSED {}", location.holder())),
+            Some(reason) => line(output, format!("ALLOWED {}: {reason}", location.holder())),
+        }?;
+        for group in section {
+            line(output, format!("  {}", unanalysed::describe(group)))?;
+        }
+        writeln!(output)?;
     }
-    writeln!(output)
+    Ok(())
 }

@@ -7,12 +7,16 @@ use sass_container::Location;
 
 use crate::{Record, Unanalysed};
 
-/// The unanalysed among `records`, in groups that share their innermost file, kind and reason.
-pub(super) fn groups(records: &[Record]) -> Vec<Vec<(&Location, &Unanalysed)>> {
+/// Unanalysed things that share their innermost file, kind and reason, and are allowed alike.
+pub(crate) type Group<'a> = Vec<(&'a Location, &'a Unanalysed)>;
+
+/// The unanalysed among `records`.
+pub(crate) fn groups(records: &[Record]) -> Vec<Group<'_>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for record in records {
         if let Record::Unanalysed(location, gap) = record {
-            let key = (location.file(), location.holder().steps(), gap.kind, &gap.reason);
+            let holder = (location.file(), location.holder().steps());
+            let key = (holder, &gap.allowed_because, gap.kind, &gap.reason);
             groups.entry(key).or_default().push((location, gap));
         }
     }
@@ -20,7 +24,7 @@ pub(super) fn groups(records: &[Record]) -> Vec<Vec<(&Location, &Unanalysed)>> {
 }
 
 /// `12 ptx images (sm_75, sm_90): why; the first at .rodata+0x40!0.sm_75.ptx`
-pub(super) fn describe(group: &[(&Location, &Unanalysed)]) -> String {
+pub(crate) fn describe(group: &[(&Location, &Unanalysed)]) -> String {
     let (location, first) = group[0];
     let targets: BTreeSet<_> = group.iter().filter_map(|(_, gap)| gap.sm).collect();
     let targets: Vec<_> = targets.iter().map(ToString::to_string).collect();

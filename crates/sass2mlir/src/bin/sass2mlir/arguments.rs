@@ -11,9 +11,9 @@ pub struct InputArgs {
     /// Take only code for these architectures, such as sm_90 or 'sm_1*'
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
     sm: Vec<String>,
-    /// Take only the code that this GPU would load, such as sm_90
-    #[arg(long, value_name = "SM", conflicts_with = "sm")]
-    gpu: Option<Sm>,
+    /// Take only the code that these GPUs would load, such as sm_90 or sm_80,sm_90
+    #[arg(long, value_name = "SM", value_delimiter = ',', conflicts_with = "sm")]
+    gpu: Vec<Sm>,
     #[command(flatten)]
     limits: LimitArgs,
 }
@@ -28,7 +28,9 @@ pub struct LimitArgs {
 
 impl InputArgs {
     pub fn of(&self, paths: Vec<PathBuf>) -> Inputs {
-        Inputs { paths, sm: self.sm.clone(), gpu: self.gpu, max_unpacked: self.limits.max_unpacked }
+        let (sm, gpus, max_unpacked) =
+            (self.sm.clone(), self.gpu.clone(), self.limits.max_unpacked);
+        Inputs { sm, gpus, max_unpacked, ..Inputs::new(paths) }
     }
 }
 
@@ -41,7 +43,7 @@ pub struct ScannerArgs {
     /// Also apply this set of rules, such as memory-model
     #[arg(long = "ruleset", value_name = "NAME")]
     rulesets: Vec<String>,
-    /// Accept the findings that this allow-list names
+    /// Accept what this allow-list names
     #[arg(long, value_name = "FILE")]
     allow: Vec<PathBuf>,
 }

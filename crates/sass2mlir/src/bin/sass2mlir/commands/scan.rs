@@ -9,15 +9,15 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use sass_common::{AtomicFile, decode_text, is_stream, scratch_for};
+use sass_common::{AtomicFile, counted, decode_text, is_stream, printable, scratch_for};
 use sass2mlir::{
     Session, Status, read_all, read_file,
-    scan::{self, Options, Report},
+    scan::{self, Additions, AllowFile, Options, Report},
 };
 
 use crate::{
     arguments::{InputArgs, ScannerArgs},
-    terminal::{Named, Stdout},
+    terminal::{Named, Stdout, is_quiet, warn},
 };
 
 #[derive(Debug, clap::Args)]
@@ -34,6 +34,9 @@ pub struct Args {
     /// Write the report to this file, whole or not at all
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Add entries to this allow-list for all that is unanalysed now, and for no finding
+    #[arg(long, value_name = "FILE")]
+    write_allow: Option<PathBuf>,
     /// Call LTO IR and Tile IR unanalysed even where every GPU has a cubin in its place
     #[arg(long)]
     strict: bool,
@@ -53,6 +56,9 @@ enum Format {
     #[value(alias = "json-lines")]
     Jsonl,
     Sarif,
+    #[value(alias = "md")]
+    Markdown,
+    Html,
 }
 
 impl From<Format> for scan::Format {
@@ -62,6 +68,8 @@ impl From<Format> for scan::Format {
             Format::Json => Self::Json,
             Format::Jsonl => Self::JsonLines,
             Format::Sarif => Self::Sarif,
+            Format::Markdown => Self::Markdown,
+            Format::Html => Self::Html,
         }
     }
 }
@@ -100,10 +108,33 @@ fn scan(args: &Args, session: &Session, output: impl Write) -> Result<Status> {
     let scanner = args.scanner.criteria().load(session)?;
     let inputs = args.inputs.of(args.paths.clone());
     let options = Options { strict: args.strict, ptxas: args.ptxas.clone() };
-    let mut report = Report::new(args.format.into(), scanner.rules(), BufWriter::new(output));
-    let summary = scan::scan(session, &inputs, &scanner, &options, |records| report.add(records))?;
-    report.finish(&summary)?;
-    Ok(Status::from(&summary))
+    let mut allow_file = args.write_allow.as_deref().map(AllowFile::open).transpose()?;
+    let mut report = Report::new(args.format.into(), BufWriter::new(output));
+    let overview = scan::scan(session, &inputs, &scanner, &options, |records| {
+        allow_file.iter_mut().for_each(|file| file.note(&records));
+        report.add(records)
+    })?;
+    report.finish(&overview)?;
+    if let Some((file, path)) = allow_file.zip(args.write_allow.as_deref()) {
+        tell_of(&file.write(session)?, path, overview.summary.matches);
+    }
+    Ok(Status::from(&overview.summary))
+}
+
+fn tell_of(additions: &Additions, list: &Path, matches: usize) {
+    let list = printable(&list.to_string_lossy()).into_owned();
+    if !is_quiet() {
+        let digests = counted(additions.digests, "digest");
+        eprintln!("{list}: added {digests}; review the list, and scan with `--allow {list}`");
+    }
+    if additions.unread > 0 {
+        let places = counted(additions.unread, "place");
+        warn(format_args!("{list}: no entry for {places} whose bytes could not be read"));
+    }
+    if matches > 0 {
+        let matches = counted(matches, "match");
+        warn(format_args!("{list}: no entry for {matches}; only you can allow a finding"));
+    }
 }
 
 fn read_list(list: &Path) -> Result<Vec<PathBuf>> {
