@@ -25,6 +25,10 @@ CUBLAS = ROOT / ".tools/corpus/nvidia/cu13/lib/libcublas.so.13"
 CUBLAS_LT = CUBLAS.with_name("libcublasLt.so.13")
 CURAND = CUBLAS.with_name("libcurand.so.10")
 NCCL = ROOT / ".tools/corpus/nvidia/nccl/lib/libnccl.so.2"
+WHEELS = Path(os.environ.get("WHEELS", ROOT / ".tools/wheels"))
+TORCH = ("torch", "2.16.0")
+NVSHMEM = ("nvidia_nvshmem_cu12", "3.9.1")
+CUBLAS_RELEASES = (("nvidia_cublas", "13.0.2.14"), ("nvidia_cublas", "13.1.0.3"))
 CORES = sorted(os.sched_getaffinity(0))
 HOPPER = ("--sm", "sm_90*")
 GIB = 1024
@@ -39,6 +43,7 @@ class Cost:
     cpu_seconds: float
     mebibytes: int
     refusal: str
+    user_seconds: float
 
     def __str__(self) -> str:
         return f"{self.seconds:8.3f} s {self.cpu_seconds:8.3f} s CPU {self.mebibytes:5} MiB"
@@ -66,9 +71,11 @@ def run_once(command: list[str], cores: int) -> Cost:
     # The corpus has PTX and old architectures, which make a run incomplete, and code in places
     # that it cannot outgrow, which `apply` finds out after its passes.
     refusal = last_line.partition("cannot write a patched copy: ")[2]
-    if child.returncode not in (0, 3) and not refusal:
+    usual = (0, 1, 3) if command[1:2] == ["diff"] else (0, 3)
+    if child.returncode not in usual and not refusal:
         sys.exit(f"{' '.join(command)} exited {child.returncode}: {last_line[:500]!r}")
-    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss >> 10, refusal)
+    cpu_seconds = usage.ru_utime + usage.ru_stime
+    return Cost(seconds, cpu_seconds, usage.ru_maxrss >> 10, refusal, usage.ru_utime)
 
 
 def measure(*command: object, cores: int = 1, runs: int = 3) -> Cost:
@@ -242,12 +249,46 @@ def bench_run(scratch: Path) -> Iterator[Row]:
     yield Row("run, two cores", cost, f"{ratio:.2f}x (at least 1.7)", ratio >= 1.7)
 
 
+def wheel(name: str, version: str) -> Path:
+    """Downloads it into WHEELS, unless it is there."""
+    pattern = f"{name}-{version}-*.whl"
+    if not any(WHEELS.glob(pattern)):
+        download = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps"]
+        subprocess.run([*download, "--dest", str(WHEELS), f"{name}=={version}"], check=True)
+    return min(WHEELS.glob(pattern))
+
+
+def at_most(what: str, cost: Cost, peer: Cost, ceiling: float) -> Row:
+    ratio = cost.user_seconds / peer.user_seconds
+    figure = f"{ratio:.2f} times the user time (at most {ceiling}, under {GIB} MiB)"
+    return Row(what, cost, figure, ratio <= ceiling and cost.mebibytes < GIB)
+
+
+def bench_wheels(_: Path) -> Iterator[Row]:
+    """One core, on whole wheels: scanning against unpacking, and inspecting against scanning."""
+    torch, nvshmem = wheel(*TORCH), wheel(*NVSHMEM)
+    yield Row("extract torch", unpacking := ours("extract", torch, runs=1))
+    yield at_most("scan torch", scanning := ours("scan", torch, runs=1), unpacking, 2)
+    yield at_most("inspect torch", ours("inspect", torch, "--format=json", runs=1), scanning, 2)
+    yield Row("extract NVSHMEM, sm_90", unpacking := ours("extract", nvshmem, *HOPPER, runs=1))
+    yield at_most("scan NVSHMEM, sm_90", ours("scan", nvshmem, *HOPPER, runs=1), unpacking, 4)
+
+
+def bench_diff(_: Path) -> Iterator[Row]:
+    """One core, on the wheels of two releases of cuBLAS, against listing both."""
+    releases = [wheel(*release) for release in CUBLAS_RELEASES]
+    yield Row("disasm of both", listing := ours("disasm", *releases, runs=1))
+    yield at_most("diff", ours("diff", *releases, "--format=json", runs=1), listing, 1)
+
+
 PARTS: dict[str, Callable[[Path], Iterator[Row]]] = {
     "cubin": bench_cubin,
     "startup": bench_startup,
     "cores": bench_cores,
     "scaling": bench_scaling,
     "run": bench_run,
+    "wheels": bench_wheels,
+    "diff": bench_diff,
     "memory": bench_memory,
     "library": bench_library,
 }

@@ -57,6 +57,15 @@ impl RegisterSet {
         self.0.iter().map(|word| word.count_ones() as usize).sum()
     }
 
+    /// The number of members in `file`.
+    pub fn count(&self, file: RegisterFile) -> usize {
+        let below = |end: usize| {
+            let whole: u32 = self.0[..end / 64].iter().map(|word| word.count_ones()).sum();
+            (whole + (self.0[end / 64] & ((1 << (end % 64)) - 1)).count_ones()) as usize
+        };
+        below(STARTS[file as usize + 1]) - below(STARTS[file as usize])
+    }
+
     /// Whether there is no member.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()

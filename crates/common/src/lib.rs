@@ -12,7 +12,7 @@ mod source;
 
 pub use globs::{GlobError, NameGlobs, SmGlobs};
 pub use json::inert_json;
-pub use names::{closest, counted, demangle, printable};
+pub use names::{byte_size, closest, counted, demangle, family, printable, stable_name};
 pub use offset::ByteOffset;
 pub use output::{
     AtomicFile, Protection, ensure_replaceable, folder_of, is_stream, scratch_for,

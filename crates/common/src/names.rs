@@ -41,6 +41,52 @@ pub(crate) fn qualified_name(symbol: &str) -> Cow<'_, str> {
     demangle_with(symbol, &DemangleOptions::new().no_params().no_return_type())
 }
 
+/// As [`demangle`], without the hashes of its source file that nvcc puts into the name of what is
+/// private to that file. So it is the same in each build.
+pub fn stable_name(symbol: &str) -> String {
+    const PRIVATE: &str = "_INTERNAL_";
+    let demangled = demangle(symbol);
+    let mut parts = demangled.split(PRIVATE);
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |name, part| {
+        let rest = part.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+        name + PRIVATE + if rest.starts_with("::") { rest } else { part }
+    })
+}
+
+/// What the variants of a kernel have in common, with `*` for the rest: the name of a template, or
+/// the words of a generated name that come before its sizes and types.
+pub fn family(symbol: &str) -> String {
+    let (mut family, mut depth) = (String::new(), 0_usize);
+    for c in qualified_name(symbol).chars() {
+        match c {
+            '<' if depth == 0 => family.push_str("<*>"),
+            _ if depth == 0 => family.push(c),
+            _ => {}
+        }
+        depth = (depth + usize::from(c == '<')).saturating_sub(usize::from(c == '>'));
+    }
+    if family.contains(['<', ':']) {
+        return family;
+    }
+    let has_digit =
+        |rest: &str| rest.split('_').next().is_some_and(|it| it.contains(char::is_numeric));
+    let words = family.match_indices('_').map(|(at, _)| at + 1);
+    let end = words.skip(1).find(|&start| has_digit(&family[start..]));
+    end.map_or_else(|| family.clone(), |end| format!("{}*", &family[..end]))
+}
+
+/// A number of bytes in the largest binary unit that it fills, as in `1.5 MiB`.
+pub fn byte_size(bytes: u64) -> String {
+    match (bytes.max(1).ilog2() / 10).min(4) as usize {
+        0 => format!("{bytes} B"),
+        power => {
+            let unit = ["KiB", "MiB", "GiB", "TiB"][power - 1];
+            format!("{:.1} {unit}", bytes as f64 / (1_u64 << (10 * power)) as f64)
+        }
+    }
+}
+
 /// `text` with escapes in place of the characters that would steer a terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let steers =
@@ -92,6 +138,27 @@ mod tests {
         for odd in [module, "__nv_static_99__Z1fv", "__nv_static_x__Z1fv"] {
             assert_eq!(demangle(odd), odd);
         }
+    }
+
+    #[test]
+    fn a_stable_name_has_no_hash_of_its_file() {
+        assert_eq!(stable_name("_ZN25_INTERNAL_0957b50d_4_a_cu5tableE"), "_INTERNAL_::table");
+        assert_eq!(stable_name("my_INTERNAL_count"), "my_INTERNAL_count");
+    }
+
+    #[test]
+    fn variants_of_a_kernel_share_a_family() {
+        assert_eq!(family("_ZN2at4fillILi4ENS_3BoxIfEEEEvPf"), "at::fill<*>");
+        assert_eq!(family("ampere_sgemm_128x64_nn"), "ampere_sgemm_*");
+        assert_eq!(family("conv_2d"), "conv_2d");
+    }
+
+    #[test]
+    fn sizes_take_the_largest_unit() {
+        assert_eq!(
+            [0, 1023, 1536, 3 << 30].map(byte_size),
+            ["0 B", "1023 B", "1.5 KiB", "3.0 GiB"]
+        );
     }
 
     #[test]

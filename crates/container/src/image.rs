@@ -31,6 +31,17 @@ pub enum ImageKind {
 }
 
 impl ImageKind {
+    /// What reports call it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cubin => "cubin",
+            Self::Ptx => "ptx",
+            Self::LtoIr => "lto-ir",
+            Self::TileIr => "tile-ir",
+            Self::Unknown(_) => "unknown",
+        }
+    }
+
     /// What the name of a file with such an image ends in, after the dot.
     pub fn extension(self) -> &'static str {
         match self {

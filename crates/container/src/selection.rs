@@ -33,6 +33,13 @@ pub struct Label {
     pub is_relocatable: bool,
 }
 
+impl Label {
+    /// Whether NVIDIA promises that `gpu` can use the entry. A [`Selection`] also takes what it might use.
+    pub fn is_sure_on(&self, gpu: Sm) -> bool {
+        runs(gpu, self.kind, self.sm) == Runs::Yes
+    }
+}
+
 impl Selection {
     /// For each entry of a fatbin, whether it is selected.
     pub fn among(&self, labels: &[Label]) -> Vec<bool> {

@@ -12,6 +12,9 @@ const FORMAT_BYTE: u8 = 2;
 const FORMAT_HALF: u8 = 3;
 const FORMAT_SIZED: u8 = 4;
 
+/// The kind of annotation that marks a spill or a refill.
+pub(crate) const SPILL: u32 = 1;
+
 /// What an [`Attribute`] is about: an `EIATTR_*` number.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AttributeKind(pub u8);
@@ -28,6 +31,10 @@ impl AttributeKind {
     pub(crate) const COOP_GROUP_INSTR_OFFSETS: Self = Self(0x28);
     pub(crate) const REGCOUNT: Self = Self(0x2f);
     pub(crate) const INDIRECT_BRANCH_TARGETS: Self = Self(0x34);
+    pub(crate) const CTA_PER_CLUSTER: Self = Self(0x3d);
+    pub(crate) const MAX_CLUSTER_RANK: Self = Self(0x3f);
+    pub(crate) const NUM_BARRIERS: Self = Self(0x4c);
+    pub(crate) const ANNOTATIONS: Self = Self(0x55);
     pub(crate) const KPARAM_INFO_V2: Self = Self(0x45);
     pub(crate) const REG_RECONFIG: Self = Self(0x54);
     pub(crate) const RESERVED_SMEM_USED: Self = Self(0x41);

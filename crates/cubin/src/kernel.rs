@@ -1,8 +1,12 @@
 //! What a function needs in order to run: registers, stack, shared memory and parameters.
 
+use sass_common::ByteOffset;
+
 use crate::{
-    AttributeKind, Cubin, Function, FunctionKind, SymbolIndex, attribute::Attributes,
-    bytes::number, section::SHT_CUDA_INFO,
+    AttributeKind, Cubin, Function, FunctionKind, SymbolIndex,
+    attribute::{Attributes, SPILL},
+    bytes::{LE, number},
+    section::SHT_CUDA_INFO,
 };
 
 const MOST_REGISTERS: u32 = 255;
@@ -27,7 +31,7 @@ pub(crate) struct Resources {
 }
 
 /// The limits that the source put on a kernel.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct LaunchBounds {
     /// The largest block, from `__launch_bounds__` or `.maxntid`.
@@ -36,10 +40,14 @@ pub struct LaunchBounds {
     pub required_threads: Option<[u32; 3]>,
     /// The most registers that the compiler was allowed.
     pub max_registers: Option<u32>,
+    /// The only cluster, in blocks, from `__cluster_dims__`.
+    pub cluster: Option<[u32; 3]>,
+    /// The most blocks of a cluster.
+    pub max_cluster_blocks: Option<u32>,
 }
 
 /// One parameter of a kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub struct Parameter {
     /// Its position in the kernel's signature, from zero.
@@ -124,7 +132,7 @@ impl Function<'_> {
     }
 
     /// The number of threads in its largest block, where that is declared.
-    fn block(self) -> Option<u32> {
+    pub fn block(self) -> Option<u32> {
         let bounds = self.launch_bounds();
         Some(
             bounds
@@ -151,6 +159,31 @@ impl Function<'_> {
         own.next().map_or(0, |section| section.size())
     }
 
+    /// How many named barriers each block is given.
+    pub fn barrier_count(self) -> u32 {
+        // Cubins of ELF ABI 7 keep the count among the flags of the section.
+        let in_header = (self.section().header.sh_flags.get(LE) >> 20 & 0x1f) as u32;
+        let record = self.attribute(AttributeKind::NUM_BARRIERS);
+        record.and_then(|it| it.value.first().copied()).map_or(in_header, u32::from)
+    }
+
+    /// The instructions that spill a register or refill one, in order. It is `None` where the function
+    /// has a frame and its compiler marks no spills, as holds before CUDA 13.
+    pub fn spills(self) -> Option<Vec<ByteOffset>> {
+        let mut spills = Vec::new();
+        for list in self.attributes().filter(|it| it.kind == AttributeKind::ANNOTATIONS) {
+            let mut words = list.words();
+            // Annotations of other kinds may have other lengths.
+            while let (Some(SPILL), Some(offset)) = (words.next(), words.next()) {
+                spills.push(ByteOffset(offset));
+            }
+        }
+        spills.sort_unstable();
+        let has_stack = self.frame_size().max(self.stack_size()).is_some_and(|size| size > 0);
+        let are_marked = || self.cubin.toolkit().is_some_and(|it| it.major >= 13);
+        (!spills.is_empty() || !has_stack || are_marked()).then_some(spills)
+    }
+
     /// Whether its code uses the shared memory that the system reserves.
     pub fn uses_reserved_shared_memory(self) -> bool {
         self.attribute(AttributeKind::RESERVED_SMEM_USED).is_some()
@@ -163,10 +196,13 @@ impl Function<'_> {
             Some([words.next()?, words.next()?, words.next()?])
         };
         let max_registers = self.attribute(AttributeKind::MAXREG_COUNT);
+        let max_cluster_blocks = self.attribute(AttributeKind::MAX_CLUSTER_RANK);
         LaunchBounds {
             max_threads: block(AttributeKind::MAX_THREADS),
             required_threads: block(AttributeKind::REQNTID),
             max_registers: max_registers.and_then(|it| Some(number(it.value, 0, 2)? as u32)),
+            cluster: block(AttributeKind::CTA_PER_CLUSTER),
+            max_cluster_blocks: max_cluster_blocks.and_then(|it| it.words().next()),
         }
     }
 

@@ -19,6 +19,7 @@ mod lines;
 mod relocation;
 mod section;
 mod symbol;
+mod toolkit;
 
 pub use attribute::{Attribute, AttributeKind};
 pub use cubin::Cubin;
@@ -32,3 +33,4 @@ pub use lines::SourceLocation;
 pub use relocation::{Relocation, RelocationKind};
 pub use section::{Section, SectionIndex};
 pub use symbol::{Symbol, SymbolIndex};
+pub use toolkit::Toolkit;

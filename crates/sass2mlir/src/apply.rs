@@ -1,7 +1,6 @@
 //! Runs passes over the cubins of a file, and writes a patched copy of it.
 
 mod older;
-mod spool;
 mod uncompiled;
 
 use std::{
@@ -16,10 +15,10 @@ use sass_cubin::Cubin;
 use sass_rewrite::{Environment, Event, EventKind, Kept, Outcome, Pipeline};
 use sass_scan::Scanner;
 
-use self::{spool::Spool, uncompiled::Uncompiled};
+use self::uncompiled::Uncompiled;
 use crate::{
     Error, Inputs, Result, Session, Status, error::At, harvest::files::Files, scan::Criteria,
-    session,
+    session, spool::Spool,
 };
 
 /// Passes hold a cubin, its new code and the new cubin at once.

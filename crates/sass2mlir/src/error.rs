@@ -30,6 +30,8 @@ pub enum Error {
     NotRegular(PathBuf),
     #[error("no GPU code is inside")]
     NoCode,
+    #[error("none of its GPU code is for {0}")]
+    NoneSelected(String),
     #[error("not a cubin, and no cubin is inside")]
     NoCubin,
     #[error("no cubin, only {0}, which is not machine code yet")]
@@ -38,6 +40,8 @@ pub enum Error {
     NoFunction(String),
     #[error("{0} is no architecture that we know")]
     UnknownArchitecture(String),
+    #[error("the two have no target in common: the old has {old}, and the new has {new}")]
+    NoCommonTarget { old: String, new: String },
     #[error("{0} has no reference to compare with")]
     NoReference(String),
     /// A scan could not read something, for this reason.

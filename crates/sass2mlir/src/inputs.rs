@@ -1,6 +1,7 @@
 //! Opens what the user points a command at.
 
 mod cubins;
+mod images;
 mod omissions;
 
 use std::{
@@ -14,8 +15,11 @@ use sass_common::{NameGlobs, Sm, SmGlobs, printable};
 use sass_container::{Bytes, Found, Input, Limits, Location, Selection, Traced, Walk};
 use sass_cubin::Header;
 
-pub use self::cubins::OpenCubin;
 use self::omissions::{Omissions, Origin};
+pub use self::{
+    cubins::OpenCubin,
+    images::{Contents, Skipped},
+};
 use crate::{Error, Result, Session, Status, error::At, session::resolve};
 
 /// Where to look for GPU code, and which of it to take.

@@ -17,16 +17,20 @@
 
 pub mod apply;
 pub mod assemble;
+mod columns;
 pub mod crosscheck;
+pub mod diff;
 pub mod disasm;
 mod error;
 pub mod extract;
 pub mod harvest;
 mod inputs;
+pub mod inspect;
 pub mod intercept;
 pub mod run;
 pub mod scan;
 mod session;
+mod spool;
 
 pub use error::{Error, Result, about};
 pub use inputs::Inputs;

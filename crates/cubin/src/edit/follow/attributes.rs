@@ -5,13 +5,10 @@ use sass_common::ByteOffset;
 use super::unreadable;
 use crate::{
     Attribute, AttributeKind, Cubin, Function, Section, SectionIndex,
-    attribute::{Attributes, Layout},
+    attribute::{Attributes, Layout, SPILL},
     edit::{Refusal, moves::Moves},
     section::SHT_CUDA_INFO,
 };
-
-/// The kind of annotation that marks a spill or a refill.
-const SPILL: u32 = 1;
 
 /// The new contents of the function's own `.nv.info` sections.
 pub(in crate::edit) fn attributes(

@@ -1,9 +1,15 @@
 //! The options that several commands share.
 
-use std::path::PathBuf;
+use std::{
+    fmt::Display,
+    io::{self, BufWriter, Write},
+    path::PathBuf,
+};
 
 use sass_common::Sm;
-use sass2mlir::{Inputs, scan::Criteria};
+use sass2mlir::{Inputs, inspect::Launch, scan::Criteria};
+
+use crate::terminal::{Stdout, write_json};
 
 /// Which images of the inputs a command takes.
 #[derive(Debug, Default, clap::Args)]
@@ -52,6 +58,42 @@ impl ScannerArgs {
     pub fn criteria(&self) -> Criteria {
         let Self { rules, rulesets, allow } = self.clone();
         Criteria { rules, rulesets, allow }
+    }
+}
+
+/// The launch for which occupancy is given.
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub struct LaunchArgs {
+    /// Give occupancy for blocks of this many threads [default: a kernel's launch bounds, or 256]
+    #[arg(long, value_name = "THREADS", value_parser = clap::value_parser!(u32).range(1..=1024))]
+    block: Option<u32>,
+    /// Give occupancy for this much dynamic shared memory in each block, such as 48K
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, default_value = "0")]
+    shared: u64,
+}
+
+impl From<LaunchArgs> for Launch {
+    fn from(LaunchArgs { block, shared }: LaunchArgs) -> Self {
+        Self { block, dynamic_shared: shared }
+    }
+}
+
+/// How a result is printed that is made whole first.
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+pub enum ReportFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+impl ReportFormat {
+    pub fn print(self, result: &impl serde::Serialize, text: impl Display) -> io::Result<()> {
+        let mut output = BufWriter::new(Stdout);
+        match self {
+            Self::Text => write!(output, "{text}")?,
+            Self::Json => write_json(&mut output, result)?,
+        }
+        output.flush()
     }
 }
 

@@ -7,8 +7,10 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use sass_common::printable;
+use sass_common::{inert_json, printable};
 use sass2mlir::{Error, Observer, about};
+use serde::Serialize;
+use serde_json::ser::Formatter;
 
 use crate::progress;
 
@@ -97,6 +99,25 @@ impl<W: Write> Write for Named<'_, W> {
     fn flush(&mut self) -> io::Result<()> {
         self.1.flush().map_err(|error| about(self.0, &error))
     }
+}
+
+/// Writes `value` as one line of JSON that cannot steer a terminal, without holding all of it.
+pub fn write_json(mut output: impl Write, value: &impl Serialize) -> io::Result<()> {
+    struct Inert;
+    impl Formatter for Inert {
+        fn write_string_fragment<W: ?Sized + Write>(
+            &mut self,
+            output: &mut W,
+            text: &str,
+        ) -> io::Result<()> {
+            match text.bytes().all(|byte| byte <= b'~') {
+                true => output.write_all(text.as_bytes()),
+                false => output.write_all(inert_json(text).as_bytes()),
+            }
+        }
+    }
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut output, Inert))?;
+    writeln!(output)
 }
 
 /// Prints `error` and its causes to standard error as one message.

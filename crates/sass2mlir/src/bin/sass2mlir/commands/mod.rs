@@ -4,11 +4,13 @@ mod apply;
 mod assemble;
 mod check;
 mod crosscheck;
+mod diff;
 mod disasm;
 mod doctor;
 mod extract;
 mod generate;
 mod harvest;
+mod inspect;
 mod intercept;
 mod new_pass;
 mod probe;
@@ -23,6 +25,10 @@ use sass2mlir::{Session, Status};
 pub enum Command {
     /// Find kernels with a known attack signature, in anything that carries GPU code
     Scan(scan::Args),
+    /// Show what a package holds and which GPUs run it, or the resources and loops of a kernel
+    Inspect(inspect::Args),
+    /// Show which functions have changed between two builds, and how
+    Diff(diff::Args),
     /// List the instructions of each function
     Disasm(disasm::Args),
     /// Write out the cubins and other images that a file holds
@@ -63,6 +69,8 @@ impl Command {
     pub fn run(self, session: &Session) -> Result<Status> {
         match self {
             Self::Scan(args) => scan::run(args, session),
+            Self::Inspect(args) => inspect::run(args, session),
+            Self::Diff(args) => diff::run(args, session),
             Self::Disasm(args) => disasm::run(args, session),
             Self::Extract(args) => extract::run(args, session),
             Self::Harvest(args) => harvest::run(args, session),

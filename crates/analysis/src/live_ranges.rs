@@ -1,0 +1,158 @@
+//! The registers that are in use at each instruction, for people to read.
+
+use sass_isa::{Guard, Instruction};
+use smallvec::SmallVec;
+
+use crate::{Callee, Cfg, Ending, Function, Graph, Liveness, RegisterSet, Transfer};
+
+/// The registers in use at each instruction of a section: those that it touches, and those that hold a
+/// value which the section may still read.
+///
+/// It is an estimate, and no ground for rewriting code, as [`Liveness::new`] is. Other sections and
+/// unknown words are taken to read nothing.
+#[derive(Clone, Debug)]
+pub struct LiveRanges(Vec<RegisterSet>);
+
+/// What one instruction reads and writes.
+#[derive(Clone, Copy, Default)]
+struct Touched {
+    guard: Guard,
+    reads: RegisterSet,
+    writes: RegisterSet,
+}
+
+impl LiveRanges {
+    /// Decodes all of `function`.
+    pub fn new(function: &Function<'_>, cfg: &Cfg) -> Self {
+        let mut scratch = Instruction::default();
+        let touched = |index| {
+            function.code.instruction(index, &mut scratch).map_or_else(Touched::default, |it| {
+                Touched { guard: it.guard, reads: it.uses().collect(), writes: it.defs().collect() }
+            })
+        };
+        let code: Vec<_> = (0..function.code.count()).map(touched).collect();
+        let blocks = Vec::from_iter(cfg.blocks().iter().map(|it| &code[it.instructions.clone()]));
+        let mut transfers: Vec<_> = blocks.iter().map(|block| transfer(block)).collect();
+        let mut writes: Vec<_> = blocks.iter().map(|block| written_by(block)).collect();
+        transfers.push(Transfer::default());
+        writes.push(RegisterSet::default());
+
+        // Were returns followed for the caller too, what one call needs would be live at all others.
+        let [calls, calls_and_returns] = graphs(cfg);
+        let [in_caller, in_callee] =
+            [&calls, &calls_and_returns].map(|graph| Liveness::solve(graph, &transfers));
+        let first_callee = cfg.entries().get(1).copied().unwrap_or(blocks.len());
+        let written = calls_and_returns.reversed().gather(writes, |sum, more| *sum = *sum | *more);
+
+        let mut ranges = vec![RegisterSet::default(); code.len()];
+        for (number, block) in cfg.blocks().iter().enumerate() {
+            let liveness = if number < first_callee { &in_caller } else { &in_callee };
+            let (range, mut live) =
+                (block.instructions.clone(), Live::new(liveness.live_out(number)));
+            for index in range.clone().rev() {
+                ranges[index] = live.any();
+                live.step_back(&code[index]);
+            }
+            // A kernel's register holds no value until it is written. A callee's may be an argument.
+            let before = calls_and_returns.predecessors(number).iter().map(|&it| written[it]);
+            let given =
+                if function.is_kernel { RegisterSet::default() } else { RegisterSet::all() };
+            let mut held = before.fold(given, |sum, more| sum | more);
+            for index in range {
+                let Touched { reads, writes, .. } = code[index];
+                held = held | writes;
+                ranges[index] = ranges[index] & held | reads | writes;
+            }
+        }
+        Self(ranges)
+    }
+
+    /// The registers in use at the instruction with this index.
+    pub fn at(&self, index: usize) -> RegisterSet {
+        self.0.get(index).copied().unwrap_or_default()
+    }
+}
+
+/// The blocks with an edge for each call, and then also for each return, through one more node.
+fn graphs(cfg: &Cfg) -> [Graph; 2] {
+    let returned = cfg.blocks().len();
+    let (mut calls, mut returns) = (Vec::from_iter(cfg.graph().edges()), Vec::new());
+    for (number, block) in cfg.blocks().iter().enumerate() {
+        let callees = match &block.ending {
+            Ending::Call(Callee::Block(entry)) => std::slice::from_ref(entry),
+            Ending::Call(Callee::LocalPointer) => &cfg.entries()[1..],
+            Ending::Return => {
+                returns.push((number, returned));
+                continue;
+            }
+            _ => continue,
+        };
+        calls.extend(callees.iter().map(|&entry| (number, entry)));
+        returns.extend(cfg.graph().successors(number).iter().map(|&next| (returned, next)));
+    }
+    returns.extend(&calls);
+    [calls, returns].map(|edges| Graph::new(returned + 1, &edges))
+}
+
+fn written_by(block: &[Touched]) -> RegisterSet {
+    block.iter().fold(RegisterSet::default(), |sum, it| sum | it.writes)
+}
+
+fn transfer(block: &[Touched]) -> Transfer {
+    let before = |after| {
+        let mut live = Live::new(after);
+        block.iter().rev().for_each(|it| live.step_back(it));
+        live.any()
+    };
+    let writes = written_by(block);
+    Transfer { reads: before(RegisterSet::default()), kills: writes - before(writes) }
+}
+
+/// What is live within a block. A guarded write ends the life of a register that is read only under the
+/// same guard, and two writes under opposite guards end that of any.
+struct Live {
+    always: RegisterSet,
+    guarded: SmallVec<[(Guard, RegisterSet); 4]>,
+}
+
+impl Live {
+    fn new(always: RegisterSet) -> Self {
+        Self { always, guarded: SmallVec::new() }
+    }
+
+    fn any(&self) -> RegisterSet {
+        self.guarded.iter().fold(self.always, |sum, (_, registers)| sum | *registers)
+    }
+
+    fn under(&mut self, guard: Guard) -> &mut RegisterSet {
+        let found = self.guarded.iter().position(|(known, _)| *known == guard);
+        let index = found.unwrap_or_else(|| {
+            self.guarded.push((guard, RegisterSet::default()));
+            self.guarded.len() - 1
+        });
+        &mut self.guarded[index].1
+    }
+
+    fn step_back(&mut self, &Touched { guard, reads, writes }: &Touched) {
+        if guard.is_never() {
+            return;
+        }
+        let mut always = self.always;
+        self.guarded.retain(|(later, registers)| {
+            let changes = writes.contains(later.predicate);
+            always = if changes { always | *registers } else { always };
+            !changes
+        });
+        self.always = always - writes;
+        if guard.is_always() {
+            self.guarded.iter_mut().for_each(|(_, registers)| *registers = *registers - writes);
+            self.always = self.always | reads;
+            return;
+        }
+        let skipped = self.under(Guard { negated: !guard.negated, ..guard });
+        *skipped = *skipped | always & writes;
+        let taken = self.under(guard);
+        *taken = (*taken - writes) | reads;
+        self.always.insert(guard.predicate);
+    }
+}
