@@ -53,6 +53,15 @@ impl RelocationKind {
         matches!(self.0, 3 | 4)
     }
 
+    /// How `nvdisasm` writes the half of an address that this kind takes, unless it takes all.
+    pub fn half(self) -> Option<&'static str> {
+        match self.0 {
+            56 | 62 | 112 => Some("32@lo"),
+            57 | 63 | 113 => Some("32@hi"),
+            _ => None,
+        }
+    }
+
     /// The bits that a loader fills in, and the number that it spreads over them for `address`.
     fn field(self, address: u64, bank: u8) -> Option<(u128, u64)> {
         let in_bank = |offset: u64, bits: u32| offset | u64::from(bank) << bits;

@@ -3,6 +3,7 @@
 mod dot;
 mod json;
 mod layout;
+mod notes;
 mod piece;
 mod text;
 
@@ -30,6 +31,8 @@ pub struct Options {
     pub control: bool,
     /// Shows each instruction's 128 bits.
     pub encoding: bool,
+    /// Shows the registers that are in use at each instruction.
+    pub live: bool,
     /// Shows the C++ signature of each function.
     pub demangle: bool,
 }

@@ -58,7 +58,9 @@ fn changed(path: &Path, change: impl FnOnce(&mut [u8])) -> NamedTempFile {
 
 /// The lines of names, instructions and encodings, without white space.
 fn essence(listing: &str) -> Vec<String> {
-    let lines = listing.lines().map(|line| line.split_whitespace().collect::<String>());
+    let lines = listing
+        .lines()
+        .map(|line| line.split(" // ").take(1).flat_map(str::split_whitespace).collect::<String>());
     lines.filter(|line| line.starts_with("/*") || line.starts_with("Function:")).collect()
 }
 
@@ -92,6 +94,45 @@ fn text_shows_kinds_lines_and_control() {
     }
     assert_eq!(listing.matches(" // stall=").count(), listing.matches(" ;").count());
     assert!(disasm(&shapes(), &[]).contains("\t// compiler helper __cuda_sm20_rem_s64\n"));
+}
+
+/// The offset of each line that holds `part`.
+fn offsets_with(listing: &str, part: &str) -> Vec<String> {
+    let lines =
+        listing.lines().map(str::trim).filter(|line| line.contains(';') && line.contains(part));
+    lines.map(|line| line[.."/*0000*/".len()].into()).collect()
+}
+
+#[test]
+fn spills_and_relocations_are_where_nvdisasm_shows_them() {
+    let unlinked = cubin("shapes.cu", "sm_90", &["-rdc=true", "-lineinfo"]);
+    for (path, theirs, ours) in [
+        (&cubin("crowded.cu", "sm_90", &[]), "SpillRefill", "// spill"),
+        (&unlinked, "32@lo(operations)", "// 32@lo(operations)"),
+        (&unlinked, "32@hi((calls_printf + ", "// 32@hi(calls_printf+0x"),
+        (&unlinked, "`(vprintf)", "// vprintf"),
+    ] {
+        let expected = offsets_with(&output_of(Command::new(tool("nvdisasm")).arg(path)), theirs);
+        assert!(!expected.is_empty(), "{theirs}");
+        assert_eq!(offsets_with(&disasm(path, &[]), ours), expected, "{ours}");
+    }
+}
+
+#[test]
+fn a_read_of_the_address_bank_names_its_symbol() {
+    let function = functions(&shapes(), &["--fn", "calls_through_pointer"]).remove(0);
+    let mut instructions = function["instructions"].as_array().unwrap().iter();
+    let read = instructions.find(|it| it["relocations"] == json!(["operations"])).unwrap();
+    assert!(read["text"].as_str().unwrap().contains("c[0x4]["));
+}
+
+#[test]
+fn live_registers_are_counted_and_named() {
+    let listing = disasm(&shapes(), &["--fn", "rotates", "--live"]);
+    let store = listing.lines().find(|line| line.contains("STG")).unwrap();
+    assert!(store.ends_with("// live   3: R2-R3 R5 UR4-UR5"), "{listing}");
+    let function = functions(&shapes(), &["--fn", "rotates", "--live"]).remove(0);
+    assert_eq!(function["instructions"][0]["live"], json!(["R1"]));
 }
 
 #[test]

@@ -4,11 +4,11 @@ use std::fmt::{self, Write};
 
 use sass_analysis::{Callee, Ending};
 use sass_common::{demangle, printable};
-use sass_isa::Control;
 
 use super::{
     Options,
     layout::{Layout, Line, Listing},
+    notes::remarks,
 };
 
 pub struct Dot<'a>(pub &'a Options);
@@ -38,8 +38,9 @@ impl Layout for Dot<'_> {
             write!(out, "// {}:{}\\l", escaped(source.file), source.line)?;
         }
         let mut text = format!("{:04x}  {}", line.offset.0, line.text);
-        if self.0.control {
-            write!(text, "  // {}", Control::of(line.word))?;
+        if self.0.control || self.0.live || !line.notes.is_empty() {
+            text.push_str("  ");
+            remarks(self.0, listing, line, &mut text)?;
         }
         if self.0.encoding {
             write!(text, "  // {}", line.word)?;

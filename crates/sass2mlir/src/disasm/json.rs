@@ -9,6 +9,7 @@ use sass_isa::{Control, Instruction, Origin, RegisterFile};
 use super::{
     Options,
     layout::{Layout, Line, Listing},
+    notes::Note,
 };
 
 const VERSION: u32 = 1;
@@ -40,7 +41,7 @@ impl Layout for Json<'_> {
         out.write_str(r#","instructions":["#)
     }
 
-    fn line(&self, _: &Listing, line: &Line, out: &mut String) -> fmt::Result {
+    fn line(&self, listing: &Listing, line: &Line, out: &mut String) -> fmt::Result {
         let comma = if line.offset.0 == 0 { "" } else { "," };
         write!(out, r#"{comma}{{"offset":{},"text":""#, line.offset.0)?;
         escape(line.text, out)?;
@@ -51,6 +52,10 @@ impl Layout for Json<'_> {
         }
         if let Some(source) = line.source {
             write!(out, r#","file":{},"line":{}"#, Quoted(source.file), source.line)?;
+        }
+        notes(line.notes, out)?;
+        if self.0.live {
+            list(out, "live", listing.live(line.offset).iter(), |out, it| write!(out, "\"{it}\""))?;
         }
         if self.0.control {
             control(Control::of(line.word), out)?;
@@ -96,6 +101,17 @@ fn registers(instruction: &Instruction, out: &mut String) -> fmt::Result {
         }
     }
     Ok(())
+}
+
+fn notes(notes: &[Note], out: &mut String) -> fmt::Result {
+    if notes.contains(&Note::Spill) {
+        out.push_str(r#","spill":true"#);
+    }
+    let mut relocations = notes.iter().filter_map(Note::relocation).peekable();
+    match relocations.peek() {
+        Some(_) => list(out, "relocations", relocations, |out, it| write!(out, "{}", Quoted(it))),
+        None => Ok(()),
+    }
 }
 
 fn control(control: Control, out: &mut String) -> fmt::Result {

@@ -2,11 +2,12 @@
 
 use std::{fmt, sync::OnceLock};
 
-use sass_analysis::Cfg;
+use sass_analysis::{Cfg, LiveRanges, RegisterSet};
 use sass_common::ByteOffset;
 use sass_cubin::{Function, SourceLocation, Subroutine};
 use sass_isa::{Instruction, Word};
 
+use super::notes::{Note, Notes};
 use crate::inputs::OpenCubin;
 
 /// A way to print functions. A long function is printed in pieces, on several threads.
@@ -26,13 +27,36 @@ pub trait Layout {
 pub struct Listing<'a> {
     pub open: OpenCubin<'a>,
     pub function: Function<'a>,
-    /// Made once for all the function's pieces, if a layout asks for it.
-    pub cfg: &'a OnceLock<Cfg>,
+    pub analyses: &'a Analyses,
+}
+
+/// What is made once for all of a function's pieces, if a layout asks for it.
+#[derive(Default)]
+pub struct Analyses {
+    cfg: OnceLock<Cfg>,
+    live: OnceLock<LiveRanges>,
+    notes: OnceLock<Notes>,
 }
 
 impl Listing<'_> {
     pub fn cfg(&self) -> &Cfg {
-        self.cfg.get_or_init(|| Cfg::new(&sass_load::function(self.function, self.open.table)))
+        self.analyses.cfg.get_or_init(|| Cfg::new(&self.loaded()))
+    }
+
+    /// The registers that are in use at the instruction at `offset`.
+    pub fn live(&self, offset: ByteOffset) -> RegisterSet {
+        self.analyses
+            .live
+            .get_or_init(|| LiveRanges::new(&self.loaded(), self.cfg()))
+            .at(offset.index())
+    }
+
+    pub fn notes(&self) -> &Notes {
+        self.analyses.notes.get_or_init(|| Notes::new(self.function))
+    }
+
+    fn loaded(&self) -> sass_analysis::Function<'_> {
+        sass_load::function(self.function, self.open.table)
     }
 }
 
@@ -46,6 +70,7 @@ pub struct Line<'a> {
     pub instruction: Option<&'a Instruction>,
     /// The subroutines that start with it.
     pub entered: &'a [Subroutine<'a>],
+    pub notes: &'a [Note],
     pub source: Option<SourceLocation<'a>>,
     /// Whether the word before it came from another line of source.
     pub starts_source: bool,

@@ -1,18 +1,12 @@
 //! Cuts the listing of a cubin into pieces that any thread can print.
 
-use std::{
-    borrow::Cow,
-    fmt,
-    ops::Range,
-    sync::{Arc, OnceLock},
-};
+use std::{borrow::Cow, fmt, ops::Range, sync::Arc};
 
-use sass_analysis::Cfg;
 use sass_common::{ByteOffset, Sm, printable};
 use sass_cubin::Function;
 use sass_isa::{Instruction, Word};
 
-use super::layout::{Layout, Line, Listing};
+use super::layout::{Analyses, Layout, Line, Listing};
 use crate::inputs::OpenCubin;
 
 /// The instructions of one piece. Their text fits in a core's cache.
@@ -33,7 +27,7 @@ pub struct Piece {
 struct Stretch {
     function: usize,
     words: Range<usize>,
-    cfg: Arc<OnceLock<Cfg>>,
+    analyses: Arc<Analyses>,
 }
 
 /// The pieces of a listing of `functions`. With no function there is one, which names the cubin
@@ -43,15 +37,15 @@ pub fn split<'a>(functions: impl Iterator<Item = Function<'a>>, wanted_anyway: b
     let mut piece = Piece { starts_cubin: wanted_anyway, ..Piece::default() };
     for function in functions {
         piece.starts_cubin |= pieces.is_empty();
-        let (count, cfg) = (function.code().len().div_ceil(Word::BYTES), Arc::default());
+        let (count, analyses) = (function.code().len().div_ceil(Word::BYTES), Arc::default());
         for start in (0..count.max(1)).step_by(PIECE_SIZE) {
             let words = start..count.min(start + PIECE_SIZE);
             if piece.size + words.len() > PIECE_SIZE {
                 pieces.push(std::mem::take(&mut piece));
             }
             piece.size += words.len().max(1);
-            let (function, cfg) = (function.index(), Arc::clone(&cfg));
-            piece.stretches.push(Stretch { function, words, cfg });
+            let (function, analyses) = (function.index(), Arc::clone(&analyses));
+            piece.stretches.push(Stretch { function, words, analyses });
         }
     }
     pieces.push(Piece { ends_cubin: true, ..piece });
@@ -72,9 +66,9 @@ impl Piece {
         if self.starts_cubin {
             layout.start_cubin(open, &mut printed.text)?;
         }
-        for Stretch { function, words, cfg } in self.stretches {
+        for Stretch { function, words, analyses } in self.stretches {
             let function = open.cubin.function(function).expect("it is this cubin's piece");
-            let listing = Listing { open, function, cfg: &cfg };
+            let listing = Listing { open, function, analyses: &analyses };
             if words.start == 0 {
                 layout.start_function(&listing, &mut printed.text)?;
             }
@@ -104,6 +98,7 @@ impl Printed {
         let (mut later, mut instruction) = (&subroutines[..], Instruction::default());
         let bytes = &code[words.start * Word::BYTES..code.len().min(words.end * Word::BYTES)];
         let texts = table.print_all(bytes, ByteOffset::of_index(words.start));
+        let (all_notes, mut notes) = (listing.notes(), Vec::new());
         for (nth, bytes) in bytes.chunks(Word::BYTES).enumerate() {
             let index = words.start + nth;
             let (offset, source) = (ByteOffset::of_index(index), source_at(index));
@@ -119,12 +114,14 @@ impl Printed {
             let entered;
             (entered, later) =
                 later.split_at(later.iter().take_while(|it| it.offset < offset.next()).count());
+            all_notes.find(function, offset, &text, &mut notes);
             let line = Line {
                 offset,
                 word,
                 text: &text,
                 instruction: is_decoded.then_some(&instruction),
                 entered,
+                notes: &notes,
                 source,
                 starts_source: source != previous,
             };

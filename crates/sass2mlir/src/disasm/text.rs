@@ -4,11 +4,11 @@ use std::fmt::{self, Write};
 
 use sass_common::{ByteOffset, demangle, printable};
 use sass_cubin::FunctionKind;
-use sass_isa::Control;
 
 use super::{
     Options,
     layout::{Layout, Line, Listing},
+    notes::remarks,
 };
 use crate::inputs::OpenCubin;
 
@@ -35,14 +35,18 @@ impl Text<'_> {
         }
     }
 
-    fn comments(&self, line: &Line, start: usize, out: &mut String) -> fmt::Result {
+    fn comments(
+        &self,
+        listing: &Listing,
+        line: &Line,
+        start: usize,
+        out: &mut String,
+    ) -> fmt::Result {
         pad(out, start + COMMENT_COLUMN);
         if self.0.encoding {
             write!(out, "/* {:#018x} */", line.word.0 as u64)?;
         }
-        if self.0.control {
-            write!(out, "{}// {}", if self.0.encoding { " " } else { "" }, Control::of(line.word))?;
-        }
+        remarks(self.0, listing, line, out)?;
         if self.0.encoding {
             write!(out, "\n{SPACES}/* {:#018x} */", line.word.0 >> 64)?;
         }
@@ -66,7 +70,7 @@ impl Layout for Text<'_> {
         writeln!(out)
     }
 
-    fn line(&self, _: &Listing, line: &Line, out: &mut String) -> fmt::Result {
+    fn line(&self, listing: &Listing, line: &Line, out: &mut String) -> fmt::Result {
         for entered in line.entered {
             self.describe(entered.kind, entered.name, out)?;
             out.push('\n');
@@ -82,8 +86,8 @@ impl Layout for Text<'_> {
         out.truncate(start + MNEMONIC_COLUMN - guard_width(line.text));
         out.push_str(line.text);
         out.push_str(" ;");
-        if self.0.control || self.0.encoding {
-            self.comments(line, start, out)?;
+        if self.0.control || self.0.encoding || self.0.live || !line.notes.is_empty() {
+            self.comments(listing, line, start, out)?;
         }
         out.push('\n');
         Ok(())

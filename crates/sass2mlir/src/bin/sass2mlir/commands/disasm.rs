@@ -32,6 +32,9 @@ pub struct Args {
     /// Show each instruction's 128 bits
     #[arg(long)]
     encoding: bool,
+    /// Show the registers that are in use at each instruction
+    #[arg(long)]
+    live: bool,
     /// Show the C++ signature of each function
     #[arg(short = 'C', long)]
     demangle: bool,
@@ -50,13 +53,13 @@ enum Format {
 }
 
 pub fn run(args: Args, session: &Session) -> Result<Status> {
-    let Args { paths, format, functions, control, encoding, demangle, inputs } = args;
+    let Args { paths, format, functions, control, encoding, live, demangle, inputs } = args;
     let format = match format {
         Format::Text => disasm::Format::Text,
         Format::Json => disasm::Format::Json,
         Format::Dot => disasm::Format::Dot,
     };
-    let options = Options { format, functions, control, encoding, demangle };
+    let options = Options { format, functions, control, encoding, live, demangle };
     // Output leaves in large pieces, which `Stdout` would search for line ends and split.
     let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     Ok(disasm::disasm(
