@@ -16,8 +16,9 @@ macro_rules! put {
     ($bytes:expr; $($number:expr),+) => {{ $($bytes.extend($number.to_le_bytes());)+ }};
 }
 
-/// A cubin of ELF ABI 8 with one kernel for each body, named by its index.
+/// A cubin with one kernel for each body, named by its index.
 pub(super) fn wrap<'a>(sm: Sm, bodies: impl Iterator<Item = &'a [Word]>) -> Vec<u8> {
+    let dress = Dress::of(sm);
     let mut names = b"\0.shstrtab\0.symtab\0".to_vec();
     let mut symbols = vec![0; SYMBOL_SIZE];
     let mut file = vec![0; HEADER_SIZE];
@@ -29,7 +30,7 @@ pub(super) fn wrap<'a>(sm: Sm, bodies: impl Iterator<Item = &'a [Word]>) -> Vec<
         let (global_function, entry, section) =
             (0x12u8, 0x10u8, (FIRST_CODE_SECTION + index) as u16);
         put!(symbols; name + ".text.".len() as u32, global_function, entry, section, 0u64, code.len() as u64);
-        let registers_and_symbol = 255 << 24 | (index as u32 + 1);
+        let registers_and_symbol = dress.registers << 24 | (index as u32 + 1);
         let text =
             Section { name, kind: 1, flags: 6, link: 2, info: registers_and_symbol, entry: 0 };
         code_headers.extend(text.append(&mut file, &code));
@@ -42,13 +43,40 @@ pub(super) fn wrap<'a>(sm: Sm, bodies: impl Iterator<Item = &'a [Word]>) -> Vec<
     headers.extend(table.append(&mut file, &symbols));
     headers.extend(code_headers);
 
-    let mut header = b"\x7fELF\x02\x01\x01\x41\x08\0\0\0\0\0\0\0".to_vec();
-    let (executable, cuda, flags) = (2u16, 190u16, 0x600_0004 | u32::from(sm.number) << 8);
-    put!(header; executable, cuda, 1u32, 0u64, 0u64, file.len() as u64, flags);
+    let mut header = [&b"\x7fELF\x02\x01\x01"[..], &dress.abi, &[0; 7]].concat();
+    let (executable, cuda) = (2u16, 190u16);
+    put!(header; executable, cuda, dress.version, 0u64, 0u64, file.len() as u64, dress.flags);
     put!(header; 64u16, 56u16, 0u16, 64u16, (headers.len() / HEADER_SIZE) as u16, 1u16);
     file[..HEADER_SIZE].copy_from_slice(&header);
     file.extend(headers);
     file
+}
+
+/// What a disassembler expects of a cubin before it analyses the code.
+struct Dress {
+    /// The OS ABI and its version.
+    abi: [u8; 2],
+    version: u32,
+    flags: u32,
+    /// The most that a kernel may ask for.
+    registers: u32,
+}
+
+impl Dress {
+    /// CUDA 12.9 is the last that knows the targets before sm_75, and writes ELF ABI 7 for them.
+    fn of(sm: Sm) -> Self {
+        match u32::from(sm.number) {
+            old @ ..75 => Self {
+                abi: [0x33, 7],
+                version: 129,
+                flags: old << 16 | 0x500 | old,
+                registers: 254,
+            },
+            new => {
+                Self { abi: [0x41, 8], version: 1, flags: 0x600_0004 | new << 8, registers: 255 }
+            }
+        }
+    }
 }
 
 struct Section {
