@@ -4,7 +4,7 @@
 use std::hint::black_box;
 
 use sass_common::ByteOffset;
-use sass_cubin::{Cubin, Editor, Function, Place, Relayout, image_len};
+use sass_cubin::{Cubin, Destination, Editor, Function, Relayout, image_len};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let len = image_len(bytes);
@@ -47,10 +47,10 @@ fn ask(function: Function) {
 }
 
 /// Moves each instruction to twice its offset, and erases every seventh.
-fn spread(function: Function) -> (Vec<u8>, Vec<Place>) {
+fn spread(function: Function) -> (Vec<u8>, Vec<Destination>) {
     let place = |index| {
         let entry = ByteOffset::of_index(2 * index);
-        Place { entry, instruction: (index % 7 != 6).then_some(entry) }
+        Destination { entry, instruction: (index % 7 != 6).then_some(entry) }
     };
     (function.code().repeat(2), (0..function.code().len() / 16).map(place).collect())
 }

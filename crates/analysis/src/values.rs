@@ -39,7 +39,7 @@ pub(crate) type ByValue<T> = IndexVec<ValueId, T>;
 
 /// How a value comes about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Op {
+pub(crate) enum Operator {
     /// It was in its register or stack slot when the body began.
     Entry,
     /// It is the stack pointer, before any frame is taken off it.
@@ -99,7 +99,7 @@ impl Input {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Value {
-    pub op: Op,
+    pub op: Operator,
     pub is_predicate: bool,
     pub block: usize,
     /// The instruction, if this is its value.
@@ -109,7 +109,7 @@ pub(crate) struct Value {
 
 /// What an instruction that runs has to do with values.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Site {
+pub(crate) struct DefUse {
     pub semantics: Semantics,
     pub traits: Traits,
     /// Its value, unless it is a copy.
@@ -125,7 +125,7 @@ pub(crate) struct Values {
     values: ByValue<Value>,
     inputs: Vec<Input>,
     users: Lists,
-    sites: Vec<Option<Site>>,
+    sites: Vec<Option<DefUse>>,
 }
 
 impl Values {
@@ -159,7 +159,7 @@ impl Values {
         })
     }
 
-    pub fn site(&self, node: Node) -> Option<&Site> {
+    pub fn site(&self, node: Node) -> Option<&DefUse> {
         self.sites[node.0].as_ref()
     }
 

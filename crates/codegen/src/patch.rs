@@ -1,7 +1,7 @@
 //! New code for a cubin, with what the cubin needs in order to follow it.
 
 use sass_common::ByteOffset;
-use sass_cubin::{Editor, Place, Refusal, Relayout};
+use sass_cubin::{Destination, Editor, Refusal, Relayout};
 use sass_isa::{Control, Origin, RegisterFile, Word, semantics};
 
 use crate::{
@@ -33,7 +33,7 @@ enum Fit {
     /// Nothing of the old code is left, and the slot keeps its size.
     Replacement,
     Moved {
-        places: Vec<Place>,
+        places: Vec<Destination>,
         exits: Vec<ByteOffset>,
         table_reads: Vec<i64>,
         registers: Option<u32>,
@@ -54,7 +54,7 @@ impl Patch {
         let ops = || function.layout().flat_map(|(_, it)| &it.ops).filter(|op| op.has_code());
         let (slot, registers) = (source.code().len(), registers_needed(function, source));
         let places = places(function, original);
-        let stays = |(index, place): (usize, &Place)| {
+        let stays = |(index, place): (usize, &Destination)| {
             place.instruction == Some(ByteOffset::of_index(index))
         };
         let (fit, size) = if original.is_replaced && registers.is_none() && code.len() <= slot {
@@ -152,7 +152,7 @@ fn registers_needed(function: &Function, source: sass_cubin::Function) -> Option
 }
 
 /// Where each old instruction has gone, and where control that came to it goes.
-fn places(function: &Function, original: &Original) -> Vec<Place> {
+fn places(function: &Function, original: &Original) -> Vec<Destination> {
     let count = original.instructions.len();
     let (mut entries, mut moved, mut labels) = (vec![None; count], vec![None; count], Vec::new());
     // What is inserted before an instruction runs first, back to the instruction before or to the
@@ -186,6 +186,6 @@ fn places(function: &Function, original: &Original) -> Vec<Place> {
     entries
         .into_iter()
         .zip(moved)
-        .map(|(entry, instruction)| Place { entry, instruction })
+        .map(|(entry, instruction)| Destination { entry, instruction })
         .collect()
 }

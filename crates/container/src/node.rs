@@ -18,14 +18,14 @@ use crate::{
 #[derive(Debug)]
 pub(crate) enum Node {
     Disk(DiskEntry),
-    File(Place, Packed),
-    Fatbin(Place, Fatbin),
+    File(Position, Packed),
+    Fatbin(Position, Fatbin),
     Leaf(Found),
 }
 
 /// Where in a file something is, and what that file may still cost.
 #[derive(Clone, Debug)]
-pub(crate) struct Place {
+pub(crate) struct Position {
     pub location: Location,
     depth: u32,
     budget: Arc<Budget>,
@@ -45,7 +45,7 @@ impl Node {
     /// A file that is in no other.
     pub fn outermost(location: Location, blob: Blob, limits: Limits) -> Self {
         let budget = Arc::new(Budget::new(limits, blob.len()));
-        Self::File(Place { location, depth: 0, budget }, Packed::plain(blob))
+        Self::File(Position { location, depth: 0, budget }, Packed::plain(blob))
     }
 
     pub fn unread(location: Location, problem: Problem) -> Self {
@@ -81,7 +81,7 @@ impl Node {
     }
 }
 
-impl Place {
+impl Position {
     /// Unpacks the file that is here, and lists what it holds.
     pub fn list(&self, packed: &Packed, selection: &Selection) -> Result<Listing> {
         self.budget.check_depth(self.depth)?;

@@ -30,7 +30,7 @@ impl Refusal {
 
 /// Where one instruction of a function's old code has gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct Destination {
     /// Where control that came to it now goes: to any code that was inserted before it, or to
     /// what follows if it was erased.
     pub entry: ByteOffset,
@@ -46,7 +46,7 @@ pub struct Relayout<'a> {
     /// The whole section, with its padding.
     pub code: &'a [u8],
     /// One place for each instruction of the old section, padding included.
-    pub places: &'a [Place],
+    pub places: &'a [Destination],
     /// The instructions that end the thread, and that the old code did not have.
     pub new_exits: &'a [ByteOffset],
     /// The offset of each read of constant bank 2 through a register, as printed. A linker moves a

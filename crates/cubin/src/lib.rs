@@ -23,7 +23,7 @@ mod toolkit;
 
 pub use attribute::{Attribute, AttributeKind};
 pub use cubin::Cubin;
-pub use edit::{Editor, Place, Refusal, Relayout};
+pub use edit::{Destination, Editor, Refusal, Relayout};
 pub use error::Error;
 pub use function::{Function, FunctionKind, Subroutine};
 pub use header::{Header, image_len};

@@ -1,7 +1,7 @@
 //! Device memory that passes borrow from a process, and what comes back in it.
 
+mod allocator;
 mod borrower;
-mod room;
 
 use std::{collections::HashMap, io, ops::Range, sync::Mutex};
 
@@ -9,8 +9,8 @@ use blake3::Hash;
 use sass_protocol::Order;
 use sass_rewrite::Counter;
 
+use self::allocator::Allocator;
 pub use self::borrower::Borrower;
-use self::room::Room;
 use crate::{Sites, Tool, conversation::Conversation, counts, journal::Journal, lock::lock};
 
 /// The memory that each process has lent.
@@ -25,7 +25,7 @@ struct Arena {
     pid: u32,
     address: u64,
     size: u64,
-    room: Room,
+    allocator: Allocator,
     /// Each with the number of its load.
     counters: Vec<(u64, Counter)>,
     /// By cubin and by the memory that it was given.
@@ -46,8 +46,9 @@ impl Arenas {
 
     /// Reads the counts of a process that is ending, and logs them.
     pub fn collect(&self, token: u64, journal: &Journal, shim: &Conversation) -> io::Result<()> {
-        let counted =
-            |arena: &Arena| (!arena.counters.is_empty()).then(|| arena.room.end() - arena.address);
+        let counted = |arena: &Arena| {
+            (!arena.counters.is_empty()).then(|| arena.allocator.end() - arena.address)
+        };
         let length = lock(&self.by_token).get(&token).and_then(counted);
         let read = |length| shim.ask_for_bytes(&Order::ReadMemory { length });
         let memory = length.map_or(Ok(Ok(Vec::new())), read)?;

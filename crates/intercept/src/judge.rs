@@ -20,7 +20,7 @@ use crate::{
     examination::Examination,
     journal::Journal,
     load::{Action, Judged, Load, verdict_of},
-    selection::{Form, Obstacle, Part, Selection},
+    selection::{Format, Obstacle, Part, Selection},
 };
 
 /// What all the loads of a run share.
@@ -169,7 +169,7 @@ impl Load<'_> {
         is_compiled: bool,
     ) -> Result<Vec<u8>, Problem> {
         let entries = entries.into_iter().collect::<Result<Vec<_>, _>>()?;
-        let was_fatbin = self.image.as_deref().map(Form::of) == Some(Form::Fatbin);
+        let was_fatbin = self.image.as_deref().map(Format::of) == Some(Format::Fatbin);
         match &entries[..] {
             // A driver that is forced to compile PTX takes no cubin from a fatbin.
             [only] if !was_fatbin || is_compiled && self.destination.forces_ptx => only.load(),
@@ -206,16 +206,21 @@ impl Load<'_> {
         let (Some(capture), Some(bytes), Some(image)) = (&judge.capture, &self.image, hash) else {
             return;
         };
-        capture.store(bytes, &self.describe(image, Form::of(bytes), judged));
+        capture.store(bytes, &self.describe(image, Format::of(bytes), judged));
         for (part, judged) in parts.iter().zip(judged).filter(|(part, _)| part.is_compiled) {
             let Ok(cubin) = part.entry.load() else { continue };
             let own = blake3::hash(&cubin).to_hex();
-            let description = self.describe(&own, Form::Cubin, std::slice::from_ref(judged));
+            let description = self.describe(&own, Format::Cubin, std::slice::from_ref(judged));
             capture.store(&cubin, &Description { compiled_from: hash, ..description });
         }
     }
 
-    fn describe<'a>(&'a self, image: &'a str, form: Form, judged: &'a [Judged]) -> Description<'a> {
+    fn describe<'a>(
+        &'a self,
+        image: &'a str,
+        form: Format,
+        judged: &'a [Judged],
+    ) -> Description<'a> {
         let kernels = judged.iter().flat_map(|it| &it.examination.scan.kernels);
         let mut kernels: Vec<_> = kernels.map(String::as_str).collect();
         kernels.sort_unstable();

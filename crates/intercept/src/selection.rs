@@ -12,7 +12,7 @@ use crate::conversation::Conversation;
 
 /// What an image is, told as the driver tells it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Form {
+pub enum Format {
     Fatbin,
     Cubin,
     Ptx,
@@ -20,7 +20,7 @@ pub enum Form {
     Unknown,
 }
 
-impl Form {
+impl Format {
     pub fn of(image: &[u8]) -> Self {
         if Fatbin::declared_len(image).is_some() {
             Self::Fatbin
@@ -120,18 +120,20 @@ impl Selection {
             gpus.push(None);
         }
         let mut this = Self::default();
-        match Form::of(image) {
-            Form::Unknown => this.obstruct("it is no cubin, fatbin or PTX"),
-            Form::TileIr => this.obstruct("it is Tile IR, which the driver's linker does not take"),
+        match Format::of(image) {
+            Format::Unknown => this.obstruct("it is no cubin, fatbin or PTX"),
+            Format::TileIr => {
+                this.obstruct("it is Tile IR, which the driver's linker does not take")
+            }
             // Whatever its target: the driver then has its own say on that.
-            Form::Cubin => this.add_cubin(hash, image.to_vec(), false),
-            Form::Ptx => {
+            Format::Cubin => this.add_cubin(hash, image.to_vec(), false),
+            Format::Ptx => {
                 for gpu in gpus {
                     let input = LinkerInput::Ptx { text: text_of(image).into() };
                     this.add_compiled(shim.ask_for_bytes(&Order::Compile { gpu, input })?);
                 }
             }
-            Form::Fatbin => {
+            Format::Fatbin => {
                 let fatbin = this.whole_entries(image);
                 this.add_fatbin(&fatbin, &gpus, to, shim)?;
             }

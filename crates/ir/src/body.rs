@@ -10,9 +10,9 @@ use sass_isa::{Control, Register, RegisterFile};
 
 use crate::{
     Cause, Error, Function, Result,
-    form::{Form, Run},
-    lower::control_of_property,
+    control::control_of_property,
     mlir::{self, Key},
+    skeleton::{Run, Skeleton},
 };
 
 /// An index into [`Body::slots`].
@@ -42,7 +42,7 @@ pub struct Block {
 }
 
 pub struct Op {
-    pub form: Rc<Form>,
+    pub skeleton: Rc<Skeleton>,
     pub runs: Rc<[Run]>,
     pub control: Option<Control>,
     /// The offset in its location.
@@ -152,8 +152,8 @@ impl<'c> Reader<'_, 'c> {
         let context = self.function.context;
         let view = mlir::view(op).ok_or(Cause::NoInstruction)?;
         let origin = view.offset.map(ByteOffset);
-        let form =
-            context.form(op, &view.parts).map_err(|error| Error { offset: origin, ..error })?;
+        let skeleton =
+            context.skeleton(op, &view.parts).map_err(|error| Error { offset: origin, ..error })?;
         let runs = context.runs(&view.parts);
         let all = self.list((0..view.operands).filter_map(|index| op.operand(index).ok()));
         let own = all.end - view.sizes.iter().map(|&size| size as usize).sum::<usize>();
@@ -167,7 +167,14 @@ impl<'c> Reader<'_, 'c> {
             self.edges.extend(op.successors().map(|to| (from, self.blocks[&to.key()])));
         }
         let control = control_of_property(view.parts.control);
-        self.body.ops.push(Op { form, runs, control, origin, operands: all.start..own, results });
+        self.body.ops.push(Op {
+            skeleton,
+            runs,
+            control,
+            origin,
+            operands: all.start..own,
+            results,
+        });
         Ok(own..all.end)
     }
 

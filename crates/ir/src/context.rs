@@ -24,8 +24,8 @@ use smallvec::SmallVec;
 
 use crate::{
     Cause, Result,
-    form::{Form, Kind, Run, Runs, Shape, Spelling},
     mlir::{self, ABSENT, Key, Op, OpName, OperandAttributes, Parts},
+    skeleton::{Kind, Run, Runs, Shape, Skeleton, Spelling},
 };
 
 /// MLIR never frees what it interns, so a thread starts afresh after this many instructions.
@@ -57,7 +57,7 @@ struct Caches {
     offsets: Vec<MlirAttribute>,
     registers: FxHashMap<Register, MlirAttribute>,
     // These two are filled from the attributes alone, so that nothing passes by the IR.
-    forms: FxHashMap<(OpName, OperandAttributes, [usize; 2]), Rc<Form>>,
+    skeletons: FxHashMap<(OpName, OperandAttributes, [usize; 2]), Rc<Skeleton>>,
     runs: FxHashMap<usize, Rc<[Run]>>,
 }
 
@@ -152,14 +152,14 @@ impl Context {
     }
 
     /// What the attributes of `op` spell.
-    pub(crate) fn form(&self, op: Op, parts: &Parts) -> Result<Rc<Form>> {
+    pub(crate) fn skeleton(&self, op: Op, parts: &Parts) -> Result<Rc<Skeleton>> {
         let key = (parts.name, parts.operands, [parts.mods.key(), parts.unprinted.key()]);
-        let forms = &mut self.caches.borrow_mut().forms;
-        if let Some(known) = forms.get(&key) {
+        let skeletons = &mut self.caches.borrow_mut().skeletons;
+        if let Some(known) = skeletons.get(&key) {
             return Ok(known.clone());
         }
-        let form = Rc::new(Form::read(&spelling_of(op, parts)?)?);
-        Ok(forms.entry(key).or_insert(form).clone())
+        let skeleton = Rc::new(Skeleton::read(&spelling_of(op, parts)?)?);
+        Ok(skeletons.entry(key).or_insert(skeleton).clone())
     }
 
     pub(crate) fn runs(&self, parts: &Parts) -> Rc<[Run]> {

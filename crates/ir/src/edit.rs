@@ -24,9 +24,9 @@ use sass_isa::{Instruction, Register, RegisterFile, Symbol};
 use crate::{
     Cause, Error, Function, Result,
     body::Slot,
-    form::{Form, Kind, plain_term},
     joins::Joins,
     mlir::{self, Block, Key, Op, Value},
+    skeleton::{Kind, Skeleton, plain_term},
 };
 
 /// A block, by its position.
@@ -160,7 +160,7 @@ impl<'c> Editor<'c> {
 
     /// The name of the operation. An unknown word has none.
     pub fn mnemonic(&self, op: OpId) -> Result<Option<Symbol>> {
-        Ok(self.form(self.op(op)?)?.kind.mnemonic())
+        Ok(self.skeleton(self.op(op)?)?.kind.mnemonic())
     }
 
     /// Whether `op` was lifted, and has not been moved.
@@ -176,9 +176,9 @@ impl<'c> Editor<'c> {
     /// The op as assembly, with `R?` for a register that is yet to be chosen.
     pub fn text(&self, op: OpId) -> Result<String> {
         let (op, mut instruction) = (self.op(op)?, Instruction::default());
-        let form = self.form(op)?;
-        let Some(mnemonic) = form.kind.mnemonic() else {
-            return Ok(format!(".word {}", form.word));
+        let skeleton = self.skeleton(op)?;
+        let Some(mnemonic) = skeleton.kind.mnemonic() else {
+            return Ok(format!(".word {}", skeleton.word));
         };
         let register = |value: Option<Value>| {
             let Slot { file, index } = value.map_or(NO_SLOT, |value| self.slot(value));
@@ -186,10 +186,12 @@ impl<'c> Editor<'c> {
         };
         let result = |index| register(op.result(index).ok().map(Into::into));
         let runs = self.function.context.runs(&view(op)?.parts);
-        form.fill(&mut instruction, &runs, result, |index| register(op.operand(index).ok()));
+        skeleton.fill(&mut instruction, &runs, result, |index| register(op.operand(index).ok()));
         instruction.row.mnemonic = mnemonic;
-        if let Some(place) = self.place_named(op, &form) {
-            instruction.terms.truncate(instruction.terms.len() - usize::from(form.label.is_some()));
+        if let Some(place) = self.place_named(op, &skeleton) {
+            instruction
+                .terms
+                .truncate(instruction.terms.len() - usize::from(skeleton.label.is_some()));
             instruction.terms.push(plain_term(sass_isa::Value::Target(place)));
         }
         let text = instruction.to_string();
@@ -203,11 +205,11 @@ impl<'c> Editor<'c> {
     }
 
     /// The old offset of the label or the successor that `op` names.
-    fn place_named(&self, op: Op<'c>, form: &Form) -> Option<i64> {
-        match form.label {
+    fn place_named(&self, op: Op<'c>, skeleton: &Skeleton) -> Option<i64> {
+        match skeleton.label {
             Some(label) => i64::from_str_radix(label.strip_prefix('L')?, 16).ok(),
             None => {
-                let target = successors(op).next().filter(|_| form.jumps_to_successor())?;
+                let target = successors(op).next().filter(|_| skeleton.jumps_to_successor())?;
                 mlir::ops(target).find_map(|op| mlir::view(op)?.offset).map(i64::from)
             }
         }
@@ -215,8 +217,8 @@ impl<'c> Editor<'c> {
 
     /// Whether a term of `op` stands for a place in the code.
     pub fn names_place(&self, op: OpId) -> Result<bool> {
-        let form = self.form(self.op(op)?)?;
-        Ok(form.label.is_some() || form.jumps_to_successor())
+        let skeleton = self.skeleton(self.op(op)?)?;
+        Ok(skeleton.label.is_some() || skeleton.jumps_to_successor())
     }
 
     /// The values that `op` reads.
@@ -229,15 +231,15 @@ impl<'c> Editor<'c> {
     /// Why `op` reads its input number `index`.
     pub fn role(&self, op: OpId, index: usize) -> Result<Role> {
         let op = self.op(op)?;
-        let (form, runs) = (self.form(op)?, self.function.context.runs(&view(op)?.parts));
-        let Some(mut rest) = index.checked_sub(form.has_guard_operand.into()) else {
+        let (skeleton, runs) = (self.skeleton(op)?, self.function.context.runs(&view(op)?.parts));
+        let Some(mut rest) = index.checked_sub(skeleton.has_guard_operand.into()) else {
             return Ok(Role::Guard);
         };
-        for &(term, width) in &form.holes {
+        for &(term, width) in &skeleton.holes {
             if rest < width {
                 let destinations = runs.iter().filter(|run| !run.is_implicit).count();
                 let before =
-                    form.template.operands().filter(|operand| operand.start <= term).count();
+                    skeleton.template.operands().filter(|operand| operand.start <= term).count();
                 return Ok(Role::Operand(destinations + before - 1));
             }
             rest -= width;
@@ -328,12 +330,12 @@ impl<'c> Editor<'c> {
         }
     }
 
-    fn form(&self, op: Op<'c>) -> Result<std::rc::Rc<Form>> {
-        self.function.context.form(op, &view(op)?.parts)
+    fn skeleton(&self, op: Op<'c>) -> Result<std::rc::Rc<Skeleton>> {
+        self.function.context.skeleton(op, &view(op)?.parts)
     }
 
     fn has_code(&self, op: Op<'c>) -> bool {
-        self.form(op).map_or(Kind::Unknown, |form| form.kind).has_code()
+        self.skeleton(op).map_or(Kind::Unknown, |skeleton| skeleton.kind).has_code()
     }
 
     fn slot(&self, value: Value<'c>) -> Slot {

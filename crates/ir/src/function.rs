@@ -16,9 +16,9 @@ use sass_isa::{Control, Table};
 
 use crate::{
     Cause, Context, Result,
-    form::{Kind, Spelling},
-    lower::control_property,
+    control::control_property,
     mlir::{self, Op},
+    skeleton::{Kind, Spelling},
 };
 
 /// One `sass.func`: a `.text` section, with its subroutines and padding.

@@ -6,15 +6,17 @@
 
 mod body;
 mod context;
+mod control;
 mod edit;
 mod error;
-mod form;
 mod function;
 mod joins;
+mod labels;
 mod lift;
 mod lower;
 mod mlir;
 mod needs;
+mod skeleton;
 #[forbid(unsafe_code)]
 mod text;
 

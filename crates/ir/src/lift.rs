@@ -2,7 +2,6 @@
 
 mod calls;
 mod flow;
-pub(crate) mod places;
 
 use melior::ir::{BlockLike, Location};
 use sass_analysis::{Cfg, Liveness, RegisterSet, Transfer};
@@ -13,14 +12,14 @@ use smallvec::SmallVec;
 use self::{
     calls::Handover,
     flow::{Flow, Node},
-    places::Places,
 };
 use crate::{
     Cause, Context, Function, Result,
-    form::{Kind, Reference, Run, Runs, Shape, Spelling, label_of},
+    control::control_property,
     joins::{Joins, Scope},
-    lower::control_property,
+    labels::Labels,
     mlir::{self, Block, Parts, Value},
+    skeleton::{Kind, Reference, Run, Runs, Shape, Spelling, label_of},
 };
 
 /// The greatest [`Lifter::weight`], which takes about 2 GiB.
@@ -70,7 +69,7 @@ struct Lifter<'a, 'c> {
     function: &'a Function<'c>,
     source: sass_cubin::Function<'a>,
     view: &'a sass_analysis::Function<'a>,
-    places: Places,
+    labels: Labels,
     flow: Flow,
     handovers: Vec<Handover>,
     liveness: Liveness,
@@ -103,7 +102,7 @@ impl<'a, 'c> Lifter<'a, 'c> {
             function,
             source,
             view,
-            places: Places::new(view, &cfg, source.index(), &candidates),
+            labels: Labels::new(view, &cfg, source.index(), &candidates),
             liveness: Liveness::solve(&flow.graph, &transfers),
             joins: Joins::new(&flow.graph, &writes),
             blocks: flow.nodes.iter().map(|_| function.append_block()).collect(),
@@ -191,7 +190,7 @@ impl<'a, 'c> Lifter<'a, 'c> {
     }
 
     fn add_label(&mut self, node: usize, place: ByteOffset) {
-        if self.places.is_labelled(place) {
+        if self.labels.is_labelled(place) {
             let label = Spelling::label(label_of(place));
             self.add(node, self.function.context.intern(&label), self.location(place), &[], false);
         }
@@ -210,7 +209,7 @@ impl<'a, 'c> Lifter<'a, 'c> {
         let mut shape = Shape::of(instruction);
         shape.reference = match is_last && *jumps_directly {
             true => Reference::Successor,
-            false => self.places.named_at(offset).map_or(Reference::None, Reference::Label),
+            false => self.labels.named_at(offset).map_or(Reference::None, Reference::Label),
         };
         let mut runs = shape.runs();
         self.read(instruction.uses());
@@ -262,7 +261,7 @@ impl<'a, 'c> Lifter<'a, 'c> {
 
 /// What each node reads and what it writes. A guarded write reads the old value.
 ///
-/// Decoding is much of the cost of lifting, so this also collects the `candidates` for [`Places`].
+/// Decoding is much of the cost of lifting, so this also collects the `candidates` for [`Labels`].
 fn summarize(
     view: &sass_analysis::Function,
     flow: &Flow,
@@ -273,7 +272,7 @@ fn summarize(
         let Transfer { mut reads, mut kills } = Transfer::default();
         for index in node.instructions.clone() {
             let instruction = view.code.instruction(index, &mut scratch);
-            candidates.extend(Places::is_candidate(instruction).then_some(index));
+            candidates.extend(Labels::is_candidate(instruction).then_some(index));
             let Some(instruction) = instruction else { continue };
             let mut writes = SmallVec::<[Register; 8]>::new();
             for effect in instruction.effects() {

@@ -9,26 +9,15 @@ mod translate;
 
 use sass_analysis::Cfg;
 use sass_codegen::{Assignment, Patch, Probes};
-use sass_isa::{Control, Table, Word};
+use sass_isa::{Table, Word};
 
 use self::translate::Translation;
 use crate::{
     Cause, Error, Function, Result,
     body::Body,
-    lift::places::Places,
+    labels::Labels,
     mlir::{self, Key},
 };
-
-const CONTROL_SHIFT: u32 = Control::MASK.trailing_zeros();
-
-/// An op's `control` property. A control that no word can hold leaves the op unscheduled.
-pub(crate) fn control_property(control: Control) -> i32 {
-    control.bits().map_or(-1, |bits| (bits >> CONTROL_SHIFT) as i32)
-}
-
-pub(crate) fn control_of_property(property: i32) -> Option<Control> {
-    u128::try_from(property).ok().map(|bits| Control::of(Word(bits << CONTROL_SHIFT)))
-}
 
 impl<'c> Function<'c> {
     /// Verifies the function and encodes it on its own, with no padding.
@@ -77,7 +66,7 @@ impl<'c> Function<'c> {
 fn require_movable(table: &Table, source: sass_cubin::Function) -> Result<()> {
     let view = sass_load::function(source, table);
     let all: Vec<_> = (0..view.code.count()).collect();
-    match Places::new(&view, &Cfg::new(&view), source.index(), &all).obstacle {
+    match Labels::new(&view, &Cfg::new(&view), source.index(), &all).obstacle {
         None => Ok(()),
         Some((offset, cause)) => {
             Err(Error { offset: Some(offset), ..Cause::Immovable(cause).into() })

@@ -6,7 +6,7 @@ use melior::ir::{self, BlockLike, operation::OperationLike};
 use sass_common::{Diagnostic, Source};
 use sass_isa::Catalog;
 
-use crate::{Cause, Context, Error, Function, context::Complaint, form::Kind, mlir};
+use crate::{Cause, Context, Error, Function, context::Complaint, mlir, skeleton::Kind};
 
 /// The functions of one `.mlir` file.
 #[derive(Debug)]

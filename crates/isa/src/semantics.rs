@@ -114,7 +114,7 @@ impl Semantics {
 struct File {
     scopes: HashMap<String, Scope>,
     group: Vec<Group>,
-    form: Vec<Form>,
+    form: Vec<NamedKinds>,
 }
 
 #[derive(Default, Deserialize)]
@@ -131,7 +131,7 @@ struct Group {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Form {
+struct NamedKinds {
     mnemonics: String,
     names: String,
     kinds: Set<Kind>,

@@ -6,6 +6,7 @@
 
 #[forbid(unsafe_code)]
 mod config;
+mod environment;
 mod hazards;
 mod host;
 mod outcome;
@@ -13,9 +14,10 @@ mod pipeline;
 mod plugins;
 mod stage;
 
+pub use environment::{Environment, Keep, Kept, Memory};
 pub use hazards::{NewHazards, new_hazards};
 pub use outcome::{Counter, Event, EventKind, Outcome, Site};
-pub use pipeline::{Environment, Keep, Kept, Memory, Pipeline, Selector, neutralize};
+pub use pipeline::{Pipeline, Selector, neutralize};
 use sass_common::Diagnostic;
 
 /// Why a run gave no output.

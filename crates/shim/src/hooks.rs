@@ -49,6 +49,7 @@ macro_rules! hooks {
             }
 
             #[unsafe(no_mangle)]
+            #[allow(clippy::macro_metavars_in_unsafe, reason = "a row is the body of an unsafe function")]
             unsafe extern "C" fn $name $parameters -> $crate::protocol::Status {
                 // SAFETY: the signature is that of cuda.h, and the program must give valid
                 // arguments. A body that runs `after` the call reads only what the driver accepted.

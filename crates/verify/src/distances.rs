@@ -6,7 +6,7 @@ use sass_isa::Register;
 use crate::{
     Dependency,
     latencies::Key,
-    op::{Listing, Op, Span, WARPGROUP, mask},
+    timed::{Listing, Span, Timed, WARPGROUP, mask},
 };
 
 /// No fixed latency is longer than this.
@@ -46,7 +46,7 @@ struct Path {
 /// that directly follows the setting of its scoreboard.
 pub(crate) fn each(
     listing: &Listing,
-    is_timed: impl Fn(&Op) -> bool,
+    is_timed: impl Fn(&Timed) -> bool,
     mut report: impl FnMut(Distance),
 ) {
     let is_timed: Vec<_> = listing.ops.iter().map(is_timed).collect();
@@ -114,8 +114,8 @@ impl Path {
 
     fn compare(
         &mut self,
-        before: &Op,
-        op: &Op,
+        before: &Timed,
+        op: &Timed,
         is_timed: bool,
         mut report: impl FnMut(Dependency),
     ) {

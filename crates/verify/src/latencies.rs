@@ -8,7 +8,7 @@ use sass_isa::{Instruction, RegisterFile, Symbol};
 
 use crate::{
     Dependency,
-    op::{Op, Unit},
+    timed::{Timed, Unit},
 };
 
 /// Architectures that are scheduled alike. One that is not listed goes with the next lower.
@@ -53,7 +53,7 @@ const UNITS: [(&str, Unit); 8] = [
 ];
 
 impl Key {
-    pub fn new(dependency: Dependency, earlier: &Op, later: &Op) -> Self {
+    pub fn new(dependency: Dependency, earlier: &Timed, later: &Timed) -> Self {
         let (tie, register) = match dependency {
             Dependency::ReadAfterWrite(register) => (TIES[0], Some(register)),
             Dependency::GuardAfterWrite(register) => (TIES[1], Some(register)),
@@ -167,17 +167,17 @@ impl Latencies {
 
     /// Whether the results of `instruction` must be waited for on a scoreboard.
     pub fn needs_scoreboard(&self, instruction: &Instruction) -> bool {
-        Op::new(instruction)
+        Timed::new(instruction)
             .is_none_or(|op| op.has_variable_latency && !self.timed.contains(&op.mnemonic))
     }
 
     /// Whether stalls alone keep other instructions away from `op`.
-    pub(crate) fn is_timed(&self, op: &Op) -> bool {
+    pub(crate) fn is_timed(&self, op: &Timed) -> bool {
         !op.has_variable_latency || (op.sets() == 0 && self.timed.contains(&op.mnemonic))
     }
 
     /// The cycles after which `op` is done even if nothing waits for it, where that is known.
-    pub(crate) fn longest(&self, op: &Op) -> Option<u8> {
+    pub(crate) fn longest(&self, op: &Timed) -> Option<u8> {
         self.longest.get(&op.mnemonic).copied()
     }
 

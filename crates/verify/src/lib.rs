@@ -14,9 +14,9 @@ mod distances;
 mod hazard;
 mod latencies;
 mod mine;
-mod op;
 mod reuse;
 mod scoreboards;
+mod timed;
 mod values;
 
 pub use hazard::{Cause, Dependency, Hazard, Location};
@@ -27,7 +27,7 @@ use sass_common::{ByteOffset, Sm};
 
 use sass_isa::Origin;
 
-use crate::{op::Listing, values::Step};
+use crate::{timed::Listing, values::Step};
 
 /// Every hazard of timing in `function`, by the instruction that runs too early.
 pub fn check(function: &Function<'_>, sm: Sm) -> Vec<Hazard> {

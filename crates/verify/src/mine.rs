@@ -13,8 +13,8 @@ use sass_isa::Symbol;
 use crate::{
     Dependency, Latencies, distances,
     latencies::{self, FAMILIES, Key},
-    op::{Listing, Op},
     scoreboards,
+    timed::{Listing, Timed},
 };
 
 /// A row needs examples in this many functions. With fewer, the compiler may just never have had
@@ -62,7 +62,7 @@ impl Miner {
             let op = &listing.ops[hazard.earlier.index()];
             family.uses.entry(op.mnemonic).or_default().not_awaited += u64::from(op.sets() == 0);
         }
-        let may_be_timed = |op: &Op| !op.has_variable_latency || op.sets() == 0;
+        let may_be_timed = |op: &Timed| !op.has_variable_latency || op.sets() == 0;
         let mut own = FxHashMap::default();
         distances::each(&listing, may_be_timed, |found| {
             let seen = match found.dependency {

@@ -1,6 +1,6 @@
 //! Whether the operand cache can hand out a value that is no longer the register's.
 
-use crate::{Cause, Hazard, op::Listing};
+use crate::{Cause, Hazard, timed::Listing};
 
 /// A flag keeps a source for the next instruction that reads it. So it is stale if the register is
 /// written before then: by the flagged instruction itself, or by one that was put after it.

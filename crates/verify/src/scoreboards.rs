@@ -11,7 +11,7 @@ use sass_isa::Guard;
 
 use crate::{
     Cause, Dependency, Hazard, Latencies,
-    op::{Listing, Op, Queue, Span, Unit, mask},
+    timed::{Listing, Queue, Span, Timed, Unit, mask},
 };
 
 /// Counts of later users stop here, above any that a `DEPBAR` can name.
@@ -69,7 +69,7 @@ pub(crate) fn check(listing: &Listing, latencies: &Latencies) -> Vec<Hazard> {
 }
 
 impl State {
-    fn step(&mut self, index: usize, op: &Op, latencies: &Latencies, hazards: &mut Vec<Hazard>) {
+    fn step(&mut self, index: usize, op: &Timed, latencies: &Latencies, hazards: &mut Vec<Hazard>) {
         let drained = |it: &Flight| {
             op.drains
                 .is_some_and(|(board, left)| it.covers >> board & 1 == 1 && it.followers >= left)
@@ -137,7 +137,7 @@ impl State {
 }
 
 impl Flight {
-    fn conflict(&self, op: &Op) -> Option<Dependency> {
+    fn conflict(&self, op: &Timed) -> Option<Dependency> {
         if self.keeps_guard && op.excludes(self.guard) {
             return None;
         }
@@ -157,7 +157,7 @@ impl Flight {
     }
 
     /// Whether it happens before the same step of `op`, with no wait between the two.
-    fn precedes(&self, op: &Op) -> bool {
+    fn precedes(&self, op: &Timed) -> bool {
         op.has_variable_latency
             && if self.is_write {
                 self.queue == op.queue
@@ -167,7 +167,7 @@ impl Flight {
     }
 
     /// Notes what it learns from `op` being issued after it.
-    fn pass(&mut self, op: &Op) {
+    fn pass(&mut self, op: &Timed) {
         self.cycles_left = self.cycles_left.map(|left| left.saturating_sub(op.cycles()));
         if op.sets() & self.covers != 0 {
             self.followers = MANY.min(self.followers + 1);

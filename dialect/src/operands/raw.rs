@@ -16,7 +16,7 @@ pub struct OperandAttributes([*const c_void; 4]);
 /// Where a term stands: in the sources, after one of the four [`Joint`]s, or apart from them.
 #[derive(Clone, Copy)]
 #[repr(u8)]
-enum Place {
+enum Position {
     Comma,
     Space,
     Plus,
@@ -44,7 +44,7 @@ enum TermKind {
 /// A name or a label is in `name`. All else is a count or bits in `low`, and a word goes on in `high`.
 #[repr(C)]
 struct RawTerm {
-    place: Place,
+    place: Position,
     kind: TermKind,
     low: u64,
     high: u64,
@@ -74,9 +74,9 @@ impl OperandAttributes {
     ///
     /// `context` must be alive, with the dialect loaded.
     pub unsafe fn new(context: MlirContext, operands: &Operands) -> Self {
-        let guard = operands.guard.map(|term| RawTerm::new(Place::Guard, &term));
+        let guard = operands.guard.map(|term| RawTerm::new(Position::Guard, &term));
         let sources = operands.sources.iter().map(|term| RawTerm::new(term.joint.into(), term));
-        let unnamed = [(Place::Implicit, operands.implicit), (Place::Kept, operands.kept)];
+        let unnamed = [(Position::Implicit, operands.implicit), (Position::Kept, operands.kept)];
         let unnamed = (unnamed.into_iter().filter(|&(_, count)| count > 0))
             .map(|(place, count)| RawTerm::new(place, &Term::plain(Atom::Values(count))));
         let terms: Vec<_> = guard.into_iter().chain(sources).chain(unnamed).collect();
@@ -96,9 +96,9 @@ impl OperandAttributes {
             // SAFETY: `operands` is the one below, and the context owns the term's strings.
             let (operands, term) = unsafe { (&mut *operands.cast::<Operands>(), raw.read()) };
             match raw.place {
-                Place::Guard => operands.guard = Some(term),
-                Place::Implicit => operands.implicit = raw.low as usize,
-                Place::Kept => operands.kept = raw.low as usize,
+                Position::Guard => operands.guard = Some(term),
+                Position::Implicit => operands.implicit = raw.low as usize,
+                Position::Kept => operands.kept = raw.low as usize,
                 _ => operands.sources.push(term),
             }
         }
@@ -109,7 +109,7 @@ impl OperandAttributes {
     }
 }
 
-impl From<Joint> for Place {
+impl From<Joint> for Position {
     fn from(joint: Joint) -> Self {
         match joint {
             Joint::Comma => Self::Comma,
@@ -121,7 +121,7 @@ impl From<Joint> for Place {
 }
 
 impl RawTerm {
-    fn new(place: Place, term: &Term) -> Self {
+    fn new(place: Position, term: &Term) -> Self {
         let mut name = Symbol::default();
         let mut named = |kind, symbol| {
             name = symbol;
@@ -169,9 +169,9 @@ impl RawTerm {
             TermKind::F64 => float(FloatFormat::F64),
         };
         let joint = match self.place {
-            Place::Space => Joint::Space,
-            Place::Plus => Joint::Plus,
-            Place::Bracket => Joint::Bracket,
+            Position::Space => Joint::Space,
+            Position::Plus => Joint::Plus,
+            Position::Bracket => Joint::Bracket,
             _ => Joint::Comma,
         };
         Term { joint, prefix: (*prefix).into(), atom, suffix: (*suffix).into() }

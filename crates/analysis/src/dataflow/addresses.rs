@@ -6,7 +6,7 @@ use sass_isa::semantics::{Kind, Space};
 
 use crate::{
     Dataflow, Node,
-    values::{ByValue, Input, Op, Role, ValueId, hash},
+    values::{ByValue, Input, Operator, Role, ValueId, hash},
 };
 
 /// The size of a line of L2.
@@ -100,7 +100,7 @@ impl Dataflow<'_> {
     fn agreed_form(&self, value: ValueId, forms: &ByValue<LinearForm>) -> Option<LinearForm> {
         let inputs = self.values.inputs(value).iter().filter(|input| input.role == Role::Data);
         let mut all = inputs.map(|input| forms.get(input.value));
-        let first = all.next().filter(|_| self.values.get(value).op == Op::Phi)??;
+        let first = all.next().filter(|_| self.values.get(value).op == Operator::Phi)??;
         all.all(|other| other == Some(first)).then_some(*first)
     }
 
@@ -114,12 +114,12 @@ impl Dataflow<'_> {
             known.fold(random(label), |so_far, input| random((so_far, input)))
         };
         let unknown = match self.values.get(value).op {
-            Op::Sum(constant) => {
+            Operator::Sum(constant) => {
                 let terms = inputs.iter().filter(|input| input.role == Role::Data);
                 let start = LinearForm { offset: constant, ..LinearForm::default() };
                 return terms.fold(start, |sum, input| sum.plus(of(input), input.weight));
             }
-            Op::Product => {
+            Operator::Product => {
                 let with_role = |role| inputs.iter().filter(move |input| input.role == role);
                 let mut factors =
                     with_role(Role::Factor).map(|it| LinearForm::default().plus(of(it), it.weight));
@@ -128,17 +128,17 @@ impl Dataflow<'_> {
                 return terms
                     .fold(product.unwrap_or_default(), |sum, it| sum.plus(of(it), it.weight));
             }
-            Op::Mask(bits) if i64::from(bits) < LINE => {
+            Operator::Mask(bits) if i64::from(bits) < LINE => {
                 return LinearForm {
                     unknown: function_of_inputs(bits.into()),
                     spread: bits,
                     ..LinearForm::default()
                 };
             }
-            Op::Mask(bits) => function_of_inputs(bits.into()),
-            Op::Pure(label) => function_of_inputs(label),
-            Op::Part(nth) => function_of_inputs(random(nth)),
-            Op::Effect if self.is_plain_load(value) => {
+            Operator::Mask(bits) => function_of_inputs(bits.into()),
+            Operator::Pure(label) => function_of_inputs(label),
+            Operator::Part(nth) => function_of_inputs(random(nth)),
+            Operator::Effect if self.is_plain_load(value) => {
                 function_of_inputs(random(self.values.semantics(value)))
             }
             _ => random(value),
@@ -150,11 +150,11 @@ impl Dataflow<'_> {
         let (mut stack, mut shared, mut remote) = (Vec::new(), Vec::new(), Vec::new());
         for value in self.values.all() {
             match self.values.get(value).op {
-                Op::StackPointer => stack.push(value),
-                Op::Constant { bank: 0, offset } if SHARED_WINDOW.contains(&offset) => {
+                Operator::StackPointer => stack.push(value),
+                Operator::Constant { bank: 0, offset } if SHARED_WINDOW.contains(&offset) => {
                     shared.push(value)
                 }
-                Op::Pure(label) if label == hash(Some("SR_SWINHI")) => shared.push(value),
+                Operator::Pure(label) if label == hash(Some("SR_SWINHI")) => shared.push(value),
                 _ if self.values.traits(value).replaces_top_byte => remote.push(value),
                 _ => {}
             }
@@ -170,7 +170,7 @@ impl Dataflow<'_> {
     fn carries_pointer(&self, user: ValueId, input: Input) -> bool {
         let user = self.values.get(user);
         matches!(input.role, Role::Data | Role::Upper)
-            && user.op != Op::Effect
+            && user.op != Operator::Effect
             && !user.is_predicate
     }
 
@@ -182,7 +182,7 @@ impl Dataflow<'_> {
             let mut choices =
                 self.values.inputs(value).iter().filter(|input| input.role == Role::Data);
             perhaps[value]
-                && (matches!(self.values.get(value).op, Op::Phi | Op::Choice)
+                && (matches!(self.values.get(value).op, Operator::Phi | Operator::Choice)
                     || self.values.traits(value).selects)
                 && choices.any(|it| !perhaps[it.value] && !self.is_undefined_or_predicate(it.value))
         };
@@ -192,7 +192,7 @@ impl Dataflow<'_> {
 
     fn is_undefined_or_predicate(&self, value: ValueId) -> bool {
         let value = self.values.get(value);
-        value.is_predicate || (value.op == Op::Entry && self.body.is_kernel())
+        value.is_predicate || (value.op == Operator::Entry && self.body.is_kernel())
     }
 }
 

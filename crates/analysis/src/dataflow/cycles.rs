@@ -7,7 +7,7 @@ use sass_isa::Instruction;
 
 use crate::{
     Dataflow, LoopId,
-    values::{Computation, Input, Op, Role, ValueId, hash},
+    values::{Computation, Input, Operator, Role, ValueId, hash},
 };
 
 /// How many turns are worked out.
@@ -77,22 +77,22 @@ impl Trial<'_> {
             })
         };
         match values.get(value).op {
-            Op::Sum(number) => terms(Role::Data, number.cast_unsigned(), u32::wrapping_add),
-            Op::Product => {
+            Operator::Sum(number) => terms(Role::Data, number.cast_unsigned(), u32::wrapping_add),
+            Operator::Product => {
                 let product = terms(Role::Factor, 1, u32::wrapping_mul)?;
                 terms(Role::Data, product, u32::wrapping_add)
             }
-            Op::Mask(bits) => terms(Role::Data, bits, |a, b| a & b),
-            Op::Choice => {
+            Operator::Mask(bits) => terms(Role::Data, bits, |a, b| a & b),
+            Operator::Choice => {
                 let chosen = if self.holds(inputs[0], turn)? { inputs[1] } else { inputs[2] };
                 self.number(chosen.value, turn)
             }
-            Op::Phi => self.chosen_by_phi(value, turn),
-            Op::Pure(_) | Op::Constant { .. } if inputs.is_empty() => {
+            Operator::Phi => self.chosen_by_phi(value, turn),
+            Operator::Pure(_) | Operator::Constant { .. } if inputs.is_empty() => {
                 self.result(value, 0, turn).or(Some((self.guess)(value)))
             }
-            Op::Pure(_) => self.result(value, 0, turn),
-            Op::Part(nth) => self.result(inputs[0].value, nth.into(), turn),
+            Operator::Pure(_) => self.result(value, 0, turn),
+            Operator::Part(nth) => self.result(inputs[0].value, nth.into(), turn),
             _ => None,
         }
     }
@@ -104,7 +104,7 @@ impl Trial<'_> {
     /// The result with this number of the instruction whose value is `whole`.
     fn result(&mut self, whole: ValueId, nth: usize, turn: usize) -> Option<u32> {
         let Dataflow { body, values, .. } = self.dataflow;
-        let node = values.get(whole).node.filter(|_| values.get(whole).op != Op::Effect)?;
+        let node = values.get(whole).node.filter(|_| values.get(whole).op != Operator::Effect)?;
         let mut scratch = Instruction::default();
         let computation =
             Computation::of(body.instruction(node, &mut scratch)?, body.link(node).is_some());

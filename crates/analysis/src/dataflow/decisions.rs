@@ -5,7 +5,7 @@ use sass_isa::semantics::Kind;
 
 use crate::{
     Dataflow, LoopId, Node,
-    values::{ByValue, Op, Role, ValueId},
+    values::{ByValue, Operator, Role, ValueId},
 };
 
 /// What ends a loop.
@@ -60,7 +60,7 @@ impl Dataflow<'_> {
         self.is_carried(value, id)
             && carried.peek().is_some()
             && carried.all(|next| {
-                matches!(self.values.get(next.value).op, Op::Sum(_))
+                matches!(self.values.get(next.value).op, Operator::Sum(_))
                     && self.values.inputs(next.value).iter().any(|it| it.value == value)
             })
     }

@@ -5,7 +5,7 @@ use sass_isa::semantics::Kind;
 
 use crate::{
     Dataflow, LoopId, Node,
-    values::{Input, Op, Role, ValueId},
+    values::{Input, Operator, Role, ValueId},
 };
 
 /// An index that is masked to this many bits picks among so few places that it does not advance.
@@ -15,15 +15,15 @@ impl Dataflow<'_> {
     /// Whether `node` accesses the same address on each turn of the loop `id`.
     pub fn is_address_invariant(&self, node: Node, id: LoopId) -> Option<bool> {
         let Some(address) = self.address(node) else { return Some(false) };
-        let is_path = |value| self.values.get(value).op == Op::Path;
+        let is_path = |value| self.values.get(value).op == Operator::Path;
         let mut is_reloaded = false;
         for value in
             self.slice([address], |_, it| self.is_in(it.value, id) && !is_path(it.value))?
         {
             match self.values.get(value).op {
-                Op::Effect if self.is_plain_load(value) => is_reloaded = true,
-                Op::Phi if self.has_one_form(value) => {}
-                Op::Effect | Op::Phi => return Some(false),
+                Operator::Effect if self.is_plain_load(value) => is_reloaded = true,
+                Operator::Phi if self.has_one_form(value) => {}
+                Operator::Effect | Operator::Phi => return Some(false),
                 _ => {}
             }
         }
@@ -50,7 +50,7 @@ impl Dataflow<'_> {
         };
         let slice = self.slice([address], |user, input| {
             let is_few =
-                matches!(self.values.get(user).op, Op::Mask(bits) if bits.count_ones() <= FEW_BITS);
+                matches!(self.values.get(user).op, Operator::Mask(bits) if bits.count_ones() <= FEW_BITS);
             !is_few && self.is_number_in(input, id)
         })?;
         Some(!slice.into_iter().any(advances) || self.has_short_cycle(address, id, 1 << FEW_BITS))
@@ -95,7 +95,7 @@ impl Dataflow<'_> {
     /// Whether `value` is a phi at a back edge of the loop `id` itself.
     pub(super) fn is_carried(&self, value: ValueId, id: LoopId) -> bool {
         let value = self.values.get(value);
-        value.op == Op::Phi
+        value.op == Operator::Phi
             && self.body.loops().innermost(value.block) == Some(id)
             && self.body.graph().predecessors(value.block).iter().any(|&it| it >= value.block)
     }

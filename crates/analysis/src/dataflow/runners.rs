@@ -4,7 +4,7 @@ use sass_isa::Instruction;
 
 use crate::{
     Dataflow, Node, Variance,
-    values::{Computation, Op, ValueId},
+    values::{Computation, Operator, ValueId},
 };
 
 /// How many predicates are looked at behind one condition.
@@ -86,7 +86,7 @@ impl Dataflow<'_> {
         for _ in 0..MOST_CLAUSES {
             let Some((value, holds)) = pending.pop() else { break };
             let (value, result) = match (self.values.get(value).op, self.values.inputs(value)) {
-                (Op::Part(nth), [whole]) => (whole.value, nth.into()),
+                (Operator::Part(nth), [whole]) => (whole.value, nth.into()),
                 _ => (value, 0),
             };
             let Some(node) = self.values.get(value).node else { continue };

@@ -13,7 +13,7 @@ use sass_isa::{
 
 use crate::{
     Body, Dataflow, Direction, LoopId, Node, Walk,
-    values::{ByValue, Input, Op, Role, ValueId},
+    values::{ByValue, Input, Operator, Role, ValueId},
 };
 
 /// What becomes of the clock readings around an instruction.
@@ -86,7 +86,7 @@ impl Dataflow<'_> {
         let stored = self.stored_by(stores.iter().copied(), |it| self.is_number(it));
         let logs =
             stores.iter().copied().filter(|&store| !readings.is_empty() && self.is_logging(store));
-        let logged = self.stored_by(logs, |it| self.values.get(it).op != Op::Path);
+        let logged = self.stored_by(logs, |it| self.values.get(it).op != Operator::Path);
         let counted = self.counted(&readings, &stored)?;
         let mut done = FxHashSet::default();
         for (&value, held) in readings.iter().filter(|(_, held)| is_difference(held)) {
@@ -137,7 +137,7 @@ impl Dataflow<'_> {
     pub(super) fn is_number(&self, value: ValueId) -> bool {
         let only_decides = self.values.traits(value).only_decides;
         let value = self.values.get(value);
-        !only_decides && !value.is_predicate && value.op != Op::Path
+        !only_decides && !value.is_predicate && value.op != Operator::Path
     }
 
     /// The values from which `stores` take their data or their address, by way of values that `pass`.
@@ -159,7 +159,7 @@ impl Dataflow<'_> {
     fn as_term(&self, value: ValueId) -> impl Iterator<Item = (ValueId, Input)> {
         self.values.uses(value).filter(|&(user, input)| {
             matches!(input.role, Role::Data | Role::Upper)
-                && self.values.get(user).op != Op::Effect
+                && self.values.get(user).op != Operator::Effect
                 && self.is_number(user)
         })
     }
@@ -184,7 +184,7 @@ impl Dataflow<'_> {
                 pending.extend(self.as_term(value).map(|(user, input)| {
                     let (from, to) = (self.values.get(value), self.values.get(user));
                     let is_carried =
-                        reading.is_carried || (to.op == Op::Phi && to.block <= from.block);
+                        reading.is_carried || (to.op == Operator::Phi && to.block <= from.block);
                     (
                         user,
                         Reading {
@@ -201,14 +201,14 @@ impl Dataflow<'_> {
 
     /// Whether `value` is a running total that is more than a time-out.
     fn is_summed(&self, value: ValueId) -> Option<bool> {
-        if self.values.get(value).op != Op::Phi || self.is_exit_decider(value)? {
+        if self.values.get(value).op != Operator::Phi || self.is_exit_decider(value)? {
             return Some(false);
         }
         let (mut pending, mut seen) = (vec![(value, false)], FxHashSet::default());
         while let Some((at, has_added)) = pending.pop() {
             for (user, _) in self.as_term(at) {
                 self.budget.spend(1)?;
-                let adds = matches!(self.values.get(user).op, Op::Sum(_))
+                let adds = matches!(self.values.get(user).op, Operator::Sum(_))
                     || self.values.traits(user).may_add;
                 pending.extend(
                     seen.insert((user, has_added || adds)).then_some((user, has_added || adds)),

@@ -5,7 +5,7 @@ use sass_isa::semantics::Kind;
 
 use crate::{
     Dataflow, Node,
-    values::{Op, Role, ValueId},
+    values::{Operator, Role, ValueId},
 };
 
 impl Dataflow<'_> {
@@ -62,7 +62,7 @@ impl Dataflow<'_> {
     }
 
     pub(super) fn computes(&self, value: ValueId) -> bool {
-        self.values.get(value).op != Op::Effect
+        self.values.get(value).op != Operator::Effect
     }
 
     /// The operands of `store` other than its address.

@@ -7,7 +7,7 @@ use sass_isa::{
 
 use crate::{
     Dataflow, Node,
-    values::{ByValue, Op, ValueId, special_register},
+    values::{ByValue, Operator, ValueId, special_register},
 };
 
 /// Special registers, by how their names start, that are the same for all threads of a block.
@@ -76,8 +76,8 @@ impl Dataflow<'_> {
         let it = self.values.get(value);
         let (Some(node), Some(semantics)) = (it.node, self.values.semantics(value)) else {
             // A kernel's registers hold nothing at its start; a device function's hold arguments.
-            let varies =
-                it.op == Op::StackPointer || (it.op == Op::Entry && !self.body.is_kernel());
+            let varies = it.op == Operator::StackPointer
+                || (it.op == Operator::Entry && !self.body.is_kernel());
             return if varies { by_thread } else { Variance::default() };
         };
         if semantics.is(Kind::Special) {

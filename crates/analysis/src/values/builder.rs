@@ -9,7 +9,7 @@ use std::mem::take;
 use index_vec::{Idx, index_vec};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{ByValue, Input, Op, Role, Site, Value, ValueId, Values, phis};
+use super::{ByValue, DefUse, Input, Operator, Role, Value, ValueId, Values, phis};
 use crate::{
     Body, Budget, Node,
     control::Control,
@@ -49,7 +49,7 @@ pub(super) struct Builder<'a> {
     pub link: Option<ValueId>,
     pub values: ByValue<Value>,
     inputs: Vec<Input>,
-    pub sites: Vec<Option<Site>>,
+    pub sites: Vec<Option<DefUse>>,
     /// What each variable held when it was last read or written.
     current: Vec<Option<Current>>,
     written: Vec<Variable>,
@@ -88,7 +88,7 @@ impl<'a> Builder<'a> {
         (self.values.len() + self.inputs.len() <= MOST_ITEMS).then_some(())
     }
 
-    pub fn add(&mut self, op: Op, inputs: &[Input]) -> ValueId {
+    pub fn add(&mut self, op: Operator, inputs: &[Input]) -> ValueId {
         let start = self.inputs.len() as u32;
         self.inputs.extend(inputs);
         let inputs = start..self.inputs.len() as u32;
@@ -110,7 +110,7 @@ impl<'a> Builder<'a> {
         if let Some(&known) = self.constants.get(&(bank, offset)) {
             return known;
         }
-        let value = self.add(Op::Constant { bank, offset }, &[]);
+        let value = self.add(Operator::Constant { bank, offset }, &[]);
         self.values[value].block = 0;
         self.constants.insert((bank, offset), value);
         value
@@ -163,9 +163,9 @@ impl<'a> Builder<'a> {
     pub fn phi(&mut self, block: usize, variable: Variable) -> ValueId {
         let register = (variable < REGISTERS).then(|| registers::register(variable));
         let op = match block {
-            0 if register == Some(super::translate::STACK_POINTER) => Op::StackPointer,
-            0 => Op::Entry,
-            _ => Op::Phi,
+            0 if register == Some(super::translate::STACK_POINTER) => Operator::StackPointer,
+            0 => Operator::Entry,
+            _ => Operator::Phi,
         };
         let value = self.add(op, &[]);
         self.values[value].block = block;
@@ -206,7 +206,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Adds an [`Op::Path`] for each block that has a phi.
+    /// Adds an [`Operator::Path`] for each block that has a phi.
     fn add_paths(
         &mut self,
         phis: &[ValueId],
@@ -223,7 +223,7 @@ impl<'a> Builder<'a> {
             let branches = deciders.into_iter().filter_map(ending);
             let inputs: Vec<_> = branches.map(|branch| Input::new(branch, Role::Control)).collect();
             self.block = join;
-            paths.insert(join, self.add(Op::Path, &inputs));
+            paths.insert(join, self.add(Operator::Path, &inputs));
             same.grow();
             self.check_size()?;
         }
@@ -232,8 +232,9 @@ impl<'a> Builder<'a> {
 
     /// Drops the merged phis, and numbers the rest so that phis and other sources come first.
     fn compact(mut self, same: &mut UnionFind, paths: &FxHashMap<usize, ValueId>) -> Values {
-        let is_source =
-            |&it: &ValueId| matches!(self.values[it].op, Op::Phi | Op::Entry | Op::StackPointer);
+        let is_source = |&it: &ValueId| {
+            matches!(self.values[it].op, Operator::Phi | Operator::Entry | Operator::StackPointer)
+        };
         let (mut kept, others): (Vec<_>, Vec<_>) =
             self.values.indices().filter(|&it| find(same, it) == it).partition(is_source);
         kept.extend(others);
@@ -246,7 +247,7 @@ impl<'a> Builder<'a> {
             (ByValue::with_capacity(kept.len()), Vec::with_capacity(self.inputs.len()));
         for old in kept {
             let (value, start) = (&self.values[old], inputs.len() as u32);
-            let path = (value.op == Op::Phi).then(|| paths.get(&value.block)).flatten();
+            let path = (value.op == Operator::Phi).then(|| paths.get(&value.block)).flatten();
             let all = self
                 .inputs(old)
                 .iter()

@@ -12,7 +12,7 @@ use sass_isa::{
 };
 use sass_meaning::{Fact, Meaning, Node, NodeId, Primitive, Special, Sum, Term, Width};
 
-use super::{Op, Role, hash, results};
+use super::{Operator, Role, hash, results};
 
 /// How many shapes one thread remembers, which bounds the memory.
 const MOST_SHAPES: usize = 1 << 13;
@@ -38,7 +38,7 @@ pub(crate) enum Formula {
     /// Each result is a copy.
     Copies(Vec<Copied>),
     /// The first result is a sum, a product or a mask of the lowest words of these operands.
-    Exact(Op, Vec<Argument>),
+    Exact(Operator, Vec<Argument>),
     /// The results are the function with this label of all operands, of which these are multiplied.
     Opaque { label: u64, factors: Vec<usize> },
 }
@@ -231,13 +231,13 @@ impl Reader<'_> {
         let (op, mut arguments, addends) = match (&sum.terms[..], sum.number) {
             ([(Term::Mask(word, bits), 1)], 0) => {
                 let word = alone(word, Role::Data).filter(|it| it.weight == 1)?;
-                (Op::Mask(*bits), vec![word], &[][..])
+                (Operator::Mask(*bits), vec![word], &[][..])
             }
             ([(Term::Product(factors), 1), addends @ ..], 0) => {
                 let [a, b] = factors.each_ref().map(|factor| alone(factor, Role::Factor));
-                (Op::Product, vec![a?, b?], addends)
+                (Operator::Product, vec![a?, b?], addends)
             }
-            (addends, number) => (Op::Sum(number.cast_signed()), Vec::new(), addends),
+            (addends, number) => (Operator::Sum(number.cast_signed()), Vec::new(), addends),
         };
         for addend in addends {
             arguments.push(argument(addend, Role::Data)?);

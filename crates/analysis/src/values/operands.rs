@@ -3,7 +3,7 @@
 use sass_isa::{Address, Constant, Instruction, Operand, OperandKind, Register, Term, Value};
 use smallvec::{SmallVec, smallvec};
 
-use super::{Input, Op, Role, ValueId, builder::Builder, computation::is_immediate, hash};
+use super::{Input, Operator, Role, ValueId, builder::Builder, computation::is_immediate, hash};
 use crate::registers;
 
 pub(super) type Inputs = SmallVec<[Input; 6]>;
@@ -17,7 +17,7 @@ impl Builder<'_> {
     pub fn read_register(&mut self, register: Register, guard: Option<Input>) -> Option<ValueId> {
         let value = self.read(registers::number(register)?);
         Some(match (self.values[value].op, self.inputs(value), guard) {
-            (Op::Choice, [chosen, new, _], Some(guard))
+            (Operator::Choice, [chosen, new, _], Some(guard))
                 if (chosen.value, chosen.weight) == (guard.value, guard.weight) =>
             {
                 new.value
@@ -85,7 +85,7 @@ impl Builder<'_> {
                 };
                 let parts = index.into_iter().chain(handle).chain(self.link);
                 let inputs: Inputs = parts.map(|it| Input::new(it, Role::Factor)).collect();
-                let label = |word| Op::Pure(hash((bank, offset, word)));
+                let label = |word| Operator::Pure(hash((bank, offset, word)));
                 as_words((0..width).map(|word| self.add(label(word), &inputs)), weight)
             }
         }
@@ -97,13 +97,13 @@ impl Builder<'_> {
             inputs.extend(term.into_iter().flat_map(|it| self.words(it, scale as i32, guard)));
         }
         inputs.extend(as_words(self.link.into_iter(), 1));
-        self.add(Op::Sum(address.offset as i32), &inputs)
+        self.add(Operator::Sum(address.offset as i32), &inputs)
     }
 
     /// The number that `value` always is, where the block so far shows that.
     pub fn as_number(&self, value: ValueId) -> Option<i32> {
         match self.values[value].op {
-            Op::Sum(number) if self.inputs(value).is_empty() => Some(number),
+            Operator::Sum(number) if self.inputs(value).is_empty() => Some(number),
             _ => None,
         }
     }

@@ -10,7 +10,7 @@ use sass_isa::{
 use smallvec::SmallVec;
 
 use super::{
-    Input, Op, Role, Site, ValueId,
+    DefUse, Input, Operator, Role, ValueId,
     builder::{Builder, Variable},
     computation::{Argument, Computation, Copied, Formula, Traits},
     operands::{Inputs, Words},
@@ -50,7 +50,7 @@ impl Builder<'_> {
         let weight = if instruction.guard.negated { -1 } else { 1 };
         let guard = self.read_register(instruction.guard.predicate, None);
         let guard = guard.map(|value| Input { weight, ..Input::new(value, Role::Control) });
-        self.link = self.body.link(node).map(|link| self.add(Op::Pure(hash(link)), &[]));
+        self.link = self.body.link(node).map(|link| self.add(Operator::Pure(hash(link)), &[]));
         let operands = self.operands(instruction, guard);
         let (mut results, mut implicit) = (results(instruction), Inputs::new());
         let unnamed = instruction.implicit.iter().flat_map(|effect| effect.reads());
@@ -73,7 +73,7 @@ impl Builder<'_> {
         let formula = computation.as_ref().map(|it| &it.formula);
         let traits = computation.as_ref().map_or_else(Traits::default, |it| it.traits);
         let slots = self.stack_slots(instruction, &semantics);
-        let mut site = Site { semantics, traits, value: None, guard, is_spill: false };
+        let mut site = DefUse { semantics, traits, value: None, guard, is_spill: false };
         let words = match formula {
             Some(Formula::Copies(copies)) => self.copy(copies, &operands),
             _ if semantics.is(Kind::Load) && !slots.is_empty() => {
@@ -86,7 +86,7 @@ impl Builder<'_> {
                         (*op, exact_inputs(arguments, &operands))
                     }
                     Some(Formula::Opaque { label, factors }) if semantics.is_pure() => {
-                        (Op::Pure(*label), all_inputs(&operands, factors))
+                        (Operator::Pure(*label), all_inputs(&operands, factors))
                     }
                     _ => (effect(instruction, &semantics), all_inputs(&operands, &[])),
                 };
@@ -111,7 +111,7 @@ impl Builder<'_> {
         let part = |(nth, register): (usize, &Register)| {
             let value = match nth {
                 0 => whole,
-                _ => self.add(Op::Part(nth as u8), &[Input::new(whole, Role::Data)]),
+                _ => self.add(Operator::Part(nth as u8), &[Input::new(whole, Role::Data)]),
             };
             self.values[value].is_predicate = register.file.is_predicate();
             value
@@ -123,7 +123,7 @@ impl Builder<'_> {
         let value = guard.map_or(new, |guard| {
             let old = self.read(variable);
             let choice = self.add(
-                Op::Choice,
+                Operator::Choice,
                 &[guard, Input::new(new, Role::Data), Input::new(old, Role::Data)],
             );
             self.values[choice].is_predicate = self.values[old].is_predicate;
@@ -137,14 +137,14 @@ impl Builder<'_> {
         let old = self.read_register(STACK_POINTER, None);
         match (self.values[new].op, self.inputs(new)) {
             _ if Some(new) == old => new,
-            (Op::Sum(bytes), [only]) if Some(only.value) == old && only.weight == 1 => {
+            (Operator::Sum(bytes), [only]) if Some(only.value) == old && only.weight == 1 => {
                 self.stack_depths[self.block] += i64::from(bytes);
                 new
             }
             _ => {
                 // Nothing relates the new stack to the old one, so their slots must not meet.
                 self.stack_depths[self.block] = (self.values.len() as i64) << 32;
-                self.add(Op::StackPointer, &[])
+                self.add(Operator::StackPointer, &[])
             }
         }
     }
@@ -172,7 +172,8 @@ impl Builder<'_> {
 
     fn spill(&mut self, node: Node, slots: &[Variable], data: &[Input], guard: Option<Input>) {
         for (nth, &slot) in slots.iter().enumerate() {
-            let value = data.get(nth).map_or_else(|| self.add(Op::Sum(0), &[]), |it| it.value);
+            let value =
+                data.get(nth).map_or_else(|| self.add(Operator::Sum(0), &[]), |it| it.value);
             self.assign(slot, value, guard);
             self.spills.push((node, slot));
         }
@@ -180,11 +181,11 @@ impl Builder<'_> {
 
     fn copy(&mut self, copies: &[Copied], operands: &[Words]) -> SmallVec<[ValueId; 4]> {
         let value = |&copied: &Copied| match copied {
-            Copied::Number(number) => self.add(Op::Sum(number), &[]),
+            Copied::Number(number) => self.add(Operator::Sum(number), &[]),
             Copied::Word { operand, nth } => match operands[operand].get(nth) {
                 Some(word) => word.value,
                 // A pair that starts at the last register ends in `RZ`.
-                None => self.add(Op::Sum(0), &[]),
+                None => self.add(Operator::Sum(0), &[]),
             },
         };
         copies.iter().map(value).collect()
@@ -231,10 +232,10 @@ fn push_operand(inputs: &mut Inputs, mut words: impl Iterator<Item = Input>, rol
 
 /// The operation of an instruction that does more than compute. A special register other than a
 /// clock reads the same each time.
-fn effect(instruction: &Instruction, semantics: &Semantics) -> Op {
+fn effect(instruction: &Instruction, semantics: &Semantics) -> Operator {
     match semantics.is(Kind::Special) && !semantics.is(Kind::Clock) {
-        true => Op::Pure(hash(special_register(instruction))),
-        false => Op::Effect,
+        true => Operator::Pure(hash(special_register(instruction))),
+        false => Operator::Effect,
     }
 }
 

@@ -4,7 +4,7 @@ mod blocks;
 
 use std::{collections::HashSet, io::Write, ops::Range, sync::Arc};
 
-use self::blocks::{Block, Metadata, Place, Volume};
+use self::blocks::{Block, Metadata, TableOffset, Volume};
 use super::{Content, Part, Parts, carve, carve::Candidate, closed};
 use crate::{
     blob::{Blob, Spool, number},
@@ -96,8 +96,10 @@ impl Tree<'_> {
             if !seen.insert(inode) {
                 continue;
             }
-            let mut at =
-                Place { block: self.inodes.saturating_add(inode >> 16), offset: inode & 0xffff };
+            let mut at = TableOffset {
+                block: self.inodes.saturating_add(inode >> 16),
+                offset: inode & 0xffff,
+            };
             let kind = number(&self.metadata.read(&mut at, 16)?, 0, 2);
             let mut fields = |len, places: [(usize, usize); 4]| -> Result<_> {
                 let bytes = self.metadata.read(&mut at, len)?;
@@ -110,7 +112,7 @@ impl Tree<'_> {
                         1 => fields(16, [(0, 4), (10, 2), (8, 2), (0, 0)])?,
                         _ => fields(24, [(8, 4), (18, 2), (4, 4), (0, 0)])?,
                     };
-                    let at = Place { block: self.directories.saturating_add(block), offset };
+                    let at = TableOffset { block: self.directories.saturating_add(block), offset };
                     waiting.extend(self.directory(&path, at, len)?.into_iter().rev());
                 }
                 2 | 9 => {
@@ -129,7 +131,12 @@ impl Tree<'_> {
     }
 
     /// The path and the inode of each entry.
-    fn directory(&mut self, path: &[u8], mut at: Place, len: u64) -> Result<Vec<(Vec<u8>, u64)>> {
+    fn directory(
+        &mut self,
+        path: &[u8],
+        mut at: TableOffset,
+        len: u64,
+    ) -> Result<Vec<(Vec<u8>, u64)>> {
         // The length counts three bytes for `.` and `..`, which are not stored.
         let (mut entries, mut done) = (Vec::new(), 3);
         while done < len {
@@ -149,7 +156,7 @@ impl Tree<'_> {
     }
 
     /// The regular file with these fields of its inode, whose list of blocks is at `at`.
-    fn file(&mut self, inode: [u64; 4], mut at: Place) -> Result<(Range<u64>, Content)> {
+    fn file(&mut self, inode: [u64; 4], mut at: TableOffset) -> Result<(Range<u64>, Content)> {
         let [start, size, fragment, offset] = inode;
         // Paying now refuses a bomb before any of it is unpacked.
         if let Err(problem) = self.budget.take_bytes(size) {
@@ -180,8 +187,9 @@ impl Tree<'_> {
         const ENTRIES_IN_BLOCK: u64 = 512;
         let pointer = self.fragments.saturating_add(index / ENTRIES_IN_BLOCK * 8);
         let block = number(&self.volume.image.read(pointer, 8)?, 0, 8);
-        let entry =
-            self.metadata.read(&mut Place { block, offset: index % ENTRIES_IN_BLOCK * 16 }, 16)?;
+        let entry = self
+            .metadata
+            .read(&mut TableOffset { block, offset: index % ENTRIES_IN_BLOCK * 16 }, 16)?;
         let block = Block { start: number(&entry, 0, 8), size_field: number(&entry, 8, 4) as u32 };
         self.used.push(block.start..block.end());
         Ok(block)

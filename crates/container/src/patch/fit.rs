@@ -12,7 +12,7 @@ use crate::{
 
 /// How many bytes a thing may take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Room {
+pub(super) enum SizeLimit {
     Any,
     Exactly(u64),
     /// More only at the price of moving it and its neighbours.
@@ -24,7 +24,7 @@ fn too_large(needed: u64, room: u64) -> Problem {
 }
 
 /// A fatbin of `entries`, some with new cubins, packed as lightly as fits.
-pub(super) fn fatbin(entries: &[(&Entry, Option<Blob>)], room: Room) -> Result<Vec<u8>> {
+pub(super) fn fatbin(entries: &[(&Entry, Option<Blob>)], room: SizeLimit) -> Result<Vec<u8>> {
     let build = |coding: Option<Coding>, effort| -> Result<Fatbin> {
         let entry = |(entry, cubin): &(&Entry, Option<Blob>)| match cubin {
             Some(cubin) => entry.with_packed(cubin, coding.unwrap_or(entry.coding()), effort),
@@ -35,8 +35,10 @@ pub(super) fn fatbin(entries: &[(&Entry, Option<Blob>)], room: Room) -> Result<V
         })
     };
     let mut fatbin = build(None, Effort::Usual)?;
-    let (Room::Exactly(len) | Room::AtLeast(len)) = room else { return fatbin.to_bytes() };
-    let can_move = room == Room::AtLeast(len);
+    let (SizeLimit::Exactly(len) | SizeLimit::AtLeast(len)) = room else {
+        return fatbin.to_bytes();
+    };
+    let can_move = room == SizeLimit::AtLeast(len);
     // Every driver reads LZ4. Only newer ones read zstd, so it comes last unless it was there.
     let has_zstd = entries.iter().any(|(entry, _)| entry.coding() == Coding::Zstd);
     if fatbin.len() > len && !has_zstd {
@@ -54,17 +56,17 @@ pub(super) fn fatbin(entries: &[(&Entry, Option<Blob>)], room: Room) -> Result<V
 }
 
 /// A cubin that is in no fatbin, stored as the `old` one was.
-pub(super) fn cubin(cubin: Blob, old: &Packed, room: Room) -> Result<Blob> {
+pub(super) fn cubin(cubin: Blob, old: &Packed, room: SizeLimit) -> Result<Blob> {
     // The program may hold the cubin's size, and a cubin does not mind zeros after it.
-    let size = old.size.filter(|_| room != Room::Any).unwrap_or(cubin.len());
+    let size = old.size.filter(|_| room != SizeLimit::Any).unwrap_or(cubin.len());
     let spare = size.checked_sub(cubin.len()).ok_or_else(|| too_large(cubin.len(), size))?;
     stream(&extend(&cubin, Blob::zeros(spare)?)?, old.coding, room)
 }
 
 /// `plain`, packed. Only zstd has a way to fill room that is left over.
-pub(super) fn stream(plain: &Blob, coding: Coding, room: Room) -> Result<Blob> {
+pub(super) fn stream(plain: &Blob, coding: Coding, room: SizeLimit) -> Result<Blob> {
     const SKIPPABLE_FRAME: u32 = 0x184d_2a50;
-    let Room::Exactly(room) = room else { return Ok(coding.pack(plain, Effort::Usual)?) };
+    let SizeLimit::Exactly(room) = room else { return Ok(coding.pack(plain, Effort::Usual)?) };
     let stored = coding.pack(plain, Effort::Utmost)?;
     match (room.checked_sub(stored.len()).and_then(|spare| u32::try_from(spare).ok()), coding) {
         (Some(0), _) => Ok(stored),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{
     PatchError, Patched, Removed,
     changes::{Changes, Fate, Serial},
-    fit::{self, Room},
+    fit::{self, SizeLimit},
     linked::Linked,
     refuse,
     splice::{Splice, splice},
@@ -16,7 +16,7 @@ use crate::{
     blob::Blob,
     coding::Packed,
     formats::{Format, tar},
-    node::{Listing, Node, Place},
+    node::{Listing, Node, Position},
     problem::Result,
 };
 
@@ -35,10 +35,10 @@ impl<'a> Rebuilder<'a> {
     }
 
     pub fn outermost(&mut self, node: Node) -> Outcome {
-        self.node(node, Room::Any)
+        self.node(node, SizeLimit::Any)
     }
 
-    fn node(&mut self, node: Node, room: Room) -> Outcome {
+    fn node(&mut self, node: Node, room: SizeLimit) -> Outcome {
         match node {
             Node::File(place, packed) => {
                 let Some(plain) = self.file(&place, &packed, room)? else { return Ok(None) };
@@ -52,7 +52,7 @@ impl<'a> Rebuilder<'a> {
     }
 
     /// The new contents of a file, unpacked.
-    fn file(&mut self, place: &Place, packed: &Packed, room: Room) -> Outcome {
+    fn file(&mut self, place: &Position, packed: &Packed, room: SizeLimit) -> Outcome {
         let location = &place.location;
         let listing = match place.list(packed, &Selection::All) {
             Ok(listing) => listing,
@@ -63,7 +63,7 @@ impl<'a> Rebuilder<'a> {
             Err(problem) => return Err(refuse(location, problem)),
         };
         // That it cannot be written back is a better reason to give than that something does not fit.
-        let room = if packed.coding.is_read_only() { Room::Any } else { room };
+        let room = if packed.coding.is_read_only() { SizeLimit::Any } else { room };
         let (mut draft, mut damage) = (Draft::new(&listing, room), None);
         for (child, range) in listing.children {
             let room = draft.room_for(&child, &range);
@@ -99,7 +99,7 @@ impl<'a> Rebuilder<'a> {
         fates
     }
 
-    fn lone_image(&mut self, image: Image, room: Room) -> Outcome {
+    fn lone_image(&mut self, image: Image, room: SizeLimit) -> Outcome {
         match self.judge(std::slice::from_ref(&image)).pop() {
             Some(Fate::Replaced(cubin)) => {
                 let stored = image.payload.and_then(|old| fit::cubin(cubin, &old, room));
@@ -110,7 +110,7 @@ impl<'a> Rebuilder<'a> {
         }
     }
 
-    fn fatbin(&mut self, place: &Place, fatbin: &Fatbin, room: Room) -> Outcome {
+    fn fatbin(&mut self, place: &Position, fatbin: &Fatbin, room: SizeLimit) -> Outcome {
         let fatbin = &place.unfold(fatbin);
         let images = place.entries(fatbin, &Selection::All);
         let fates = self.judge(&images);
@@ -151,7 +151,7 @@ fn still_holds(image: &Image, function: &str) -> PatchError {
 struct Draft {
     old: Blob,
     format: Format,
-    room: Room,
+    room: SizeLimit,
     linked: Option<Linked>,
     /// Where each thing that it holds starts.
     starts: Vec<u64>,
@@ -159,9 +159,9 @@ struct Draft {
 }
 
 impl Draft {
-    fn new(listing: &Listing, room: Room) -> Self {
+    fn new(listing: &Listing, room: SizeLimit) -> Self {
         let has_fatbins = listing.children.iter().any(|(node, _)| matches!(node, Node::Fatbin(..)));
-        let may_move = has_fatbins && room == Room::Any;
+        let may_move = has_fatbins && room == SizeLimit::Any;
         Self {
             old: listing.blob.clone(),
             format: listing.format,
@@ -172,15 +172,15 @@ impl Draft {
         }
     }
 
-    fn room_for(&self, child: &Node, range: &Range<u64>) -> Room {
+    fn room_for(&self, child: &Node, range: &Range<u64>) -> SizeLimit {
         let len = range.end - range.start;
         let can_move = self.linked.as_ref().is_some_and(|linked| linked.can_move(range));
-        if self.format != Format::Fixed || len == self.old.len() && self.room == Room::Any {
-            Room::Any
+        if self.format != Format::Fixed || len == self.old.len() && self.room == SizeLimit::Any {
+            SizeLimit::Any
         } else if can_move && matches!(child, Node::Fatbin(..)) {
-            Room::AtLeast(len)
+            SizeLimit::AtLeast(len)
         } else {
-            Room::Exactly(len)
+            SizeLimit::Exactly(len)
         }
     }
 
@@ -197,7 +197,7 @@ impl Draft {
             (Format::Fixed, Some(linked)) if has_grown => linked.rebuild(old, parts, &self.starts),
             (Format::Fixed, _) => splice(old, parts),
         }?;
-        if self.room != Room::Any && new.len() != old.len() {
+        if self.room != SizeLimit::Any && new.len() != old.len() {
             return unsupported("its size would change, and what holds it cannot follow");
         }
         Ok(new)

@@ -2,13 +2,13 @@
 
 use sass_common::ByteOffset;
 
-use super::{Place, Refusal, Relayout, STEP};
+use super::{Destination, Refusal, Relayout, STEP};
 use crate::Function;
 
 /// A checked [`Relayout::places`], for offsets as a file holds them: unchecked.
 #[derive(Debug)]
 pub(super) struct Moves<'a> {
-    places: &'a [Place],
+    places: &'a [Destination],
     old_len: u32,
     new_len: u32,
 }
@@ -37,7 +37,7 @@ impl<'a> Moves<'a> {
         }
     }
 
-    fn place(&self, offset: u32) -> Option<&Place> {
+    fn place(&self, offset: u32) -> Option<&Destination> {
         self.places.get(ByteOffset(offset).index())
     }
 

@@ -3,16 +3,16 @@
 use std::{fs, process::Command};
 
 use sass_common::ByteOffset;
-use sass_cubin::{Cubin, Editor, Function, Place, Refusal, Relayout};
+use sass_cubin::{Cubin, Destination, Editor, Function, Refusal, Relayout};
 use sass_testkit::{output_of, tool};
 
 use crate::support::*;
 
 /// The code and places of `function` with a NOP after each instruction. Branches are not fixed.
-fn spread(function: Function) -> (Vec<u8>, Vec<Place>) {
+fn spread(function: Function) -> (Vec<u8>, Vec<Destination>) {
     let words = function.code().chunks(16);
     let offsets = (0..words.len()).map(|index| ByteOffset::of_index(2 * index));
-    let places = offsets.map(|entry| Place { entry, instruction: Some(entry) }).collect();
+    let places = offsets.map(|entry| Destination { entry, instruction: Some(entry) }).collect();
     (words.flat_map(|word| [word, &NOP].concat()).collect(), places)
 }
 
@@ -213,7 +213,7 @@ fn erased_instructions_take_their_records_along() {
     let image = build(RELOCATABLE);
     let cubin = Cubin::parse(&image).unwrap();
     let function = named(&cubin, "calls_printf");
-    let erased = Place { entry: ByteOffset(0), instruction: None };
+    let erased = Destination { entry: ByteOffset(0), instruction: None };
     let (code, places) = ([NOP, EXIT].concat(), vec![erased; function.code().len() / 16]);
     let new_exits = &[ByteOffset(0x10)];
     let mut editor = Editor::new(&cubin);

@@ -9,7 +9,7 @@ use blake3::Hash;
 use sass_protocol::{Answer, Order};
 use sass_rewrite::Memory;
 
-use super::{Arena, Arenas, room::Room};
+use super::{Arena, Arenas, allocator::Allocator};
 use crate::{
     Watches, conversation::Conversation, examination::Placement, journal::Journal, load::Load,
     lock::lock,
@@ -62,7 +62,8 @@ impl<'a> Borrower<'a> {
     /// Takes the memory for code from the cache. Returns whether this process has it to give.
     pub fn reclaim(&self, Placement { ledger, parts, .. }: &Placement) -> bool {
         let take = |arena: &mut Arena| {
-            arena.sites.contains_key(&(self.key, parts.clone())) || arena.room.take_exactly(parts)
+            arena.sites.contains_key(&(self.key, parts.clone()))
+                || arena.allocator.take_exactly(parts)
         };
         self.ledger() == Some(*ledger) && self.with_arena(take) == Some(true)
     }
@@ -82,9 +83,10 @@ impl<'a> Borrower<'a> {
         match self.shim.ask(&Order::LendMemory).ok()? {
             Answer::Memory { token, address, size } => {
                 let kept = self.arenas.tool_bytes.unwrap_or(0);
-                let room = Room::new(address.checked_add(kept)?..address.checked_add(size)?);
+                let allocator =
+                    Allocator::new(address.checked_add(kept)?..address.checked_add(size)?);
                 let (counters, sites) = Default::default();
-                let arena = Arena { pid, address, size, room, counters, sites };
+                let arena = Arena { pid, address, size, allocator, counters, sites };
                 lock(&self.arenas.by_token).entry(token).or_insert(arena);
                 Some(token)
             }
@@ -103,15 +105,15 @@ impl Memory for Borrower<'_> {
     /// Counters are packed, since they are read in one piece. A cubin's sites start where its key
     /// says, so that those from the cache are mostly still free, whatever else has been loaded.
     fn reserve(&self, size: usize) -> Option<u64> {
-        let take = |Arena { room, .. }: &mut Arena| {
+        let take = |Arena { allocator, .. }: &mut Arena| {
             let mut parts = lock(&self.parts);
             let wish = match (self.arenas.tool_bytes, parts.last()) {
-                (None, _) => room.end(),
+                (None, _) => allocator.end(),
                 (_, Some(Some(latest))) => latest.end,
-                _ => room.place_for(u64::from_le_bytes(self.key.as_bytes().as_chunks().0[0])),
+                _ => allocator.place_for(u64::from_le_bytes(self.key.as_bytes().as_chunks().0[0])),
             };
             let size = size.max(1).checked_next_multiple_of(ALIGNMENT);
-            parts.push(size.and_then(|size| room.take(wish, size as u64)));
+            parts.push(size.and_then(|size| allocator.take(wish, size as u64)));
             Some(parts.last()?.as_ref()?.start)
         };
         self.with_arena(take)?

@@ -7,8 +7,8 @@ use sass_isa::{Instruction, Origin, Register, RegisterFile, semantics::Semantics
 use super::Editor;
 use crate::{
     Cause, Result,
-    form::Shape,
     mlir::{self, Key, Op, Parts, Value},
+    skeleton::Shape,
 };
 
 impl<'c> Editor<'c> {
@@ -72,7 +72,7 @@ impl<'c> Editor<'c> {
     /// Before sm_90 no text shows which descriptor a global access uses, so a new access takes
     /// that of the one that it stands before or replaces.
     fn inherit_unprinted(&self, mut new: Instruction, next: Op<'c>) -> Result<Instruction> {
-        let (table, old) = (self.function.table, self.form(next)?);
+        let (table, old) = (self.function.table, self.skeleton(next)?);
         if old.template.row != new.row || !old.semantics.is_some_and(|it| it.accesses_memory()) {
             return Ok(new);
         }

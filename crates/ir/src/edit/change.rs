@@ -103,8 +103,8 @@ impl<'c> Editor<'c> {
     /// An op that may be taken from its place.
     pub(super) fn plain_op(&self, id: OpId) -> Result<Op<'c>> {
         let op = self.op(id)?;
-        let form = self.form(op)?;
-        if form.semantics.is_none_or(|it| it.transfers_control()) {
+        let skeleton = self.skeleton(op)?;
+        if skeleton.semantics.is_none_or(|it| it.transfers_control()) {
             return Err(Cause::SteersControl { op: self.text(id)? }.into());
         }
         Ok(op)
@@ -115,7 +115,7 @@ impl<'c> Editor<'c> {
         let op = self.op(anchor)?;
         match (side, op.next_in_block()) {
             (Side::Before, _) => Ok(op),
-            (Side::After, Some(next)) if !self.form(op)?.is(Kind::Call) => Ok(next),
+            (Side::After, Some(next)) if !self.skeleton(op)?.is(Kind::Call) => Ok(next),
             _ => Err(Cause::EndsBlock { op: self.text(anchor)? }.into()),
         }
     }

@@ -47,8 +47,9 @@ impl Editor<'_> {
     pub fn keep_registers(&mut self, source: sass_cubin::Function) -> Option<u8> {
         let calls_out = *self.calls_out.get_or_init(|| {
             let ops = self.blocks.items.iter().flat_map(|&block| mlir::ops(block));
-            let mut forms = ops.filter_map(|op| self.form(op).ok());
-            forms.any(|form| form.is(Kind::Call) && form.template.has_modifier("ABS"))
+            let mut skeletons = ops.filter_map(|op| self.skeleton(op).ok());
+            skeletons
+                .any(|skeleton| skeleton.is(Kind::Call) && skeleton.template.has_modifier("ABS"))
         });
         let reserved = &mut self.function.probes.reserved;
         let pair = reservable_pair(source, *reserved, calls_out)?;

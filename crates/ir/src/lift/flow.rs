@@ -5,7 +5,7 @@ use std::ops::Range;
 use sass_analysis::{Block, Callee, Cfg, Ending, Function, Graph};
 use sass_isa::{Instruction, semantics};
 
-use crate::form::{Kind, is_conditional};
+use crate::skeleton::{Kind, is_conditional};
 
 pub struct Flow {
     pub nodes: Vec<Node>,
@@ -132,7 +132,7 @@ fn direct_target(
     let is_branch = Kind::Row(last.row).semantics()?.is(semantics::Kind::Branch);
     let term = last.terms.last().filter(|it| is_branch && it.joint == sass_isa::Joint::Comma)?;
     let sass_isa::Value::Target(target) = term.value else { return None };
-    let index = super::places::index_at(function, target)
+    let index = crate::labels::index_at(function, target)
         .filter(|_| function.link(block.last()).is_none())?;
     let target = cfg.block_of(sass_common::ByteOffset::of_index(index))?;
     (cfg.blocks()[target].instructions.start == index).then_some(target)

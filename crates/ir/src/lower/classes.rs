@@ -52,11 +52,11 @@ impl Classes {
 
     fn unite_within(&mut self, body: &Body, op: &Op) -> bool {
         let (operands, results) = (body.operands(op), body.results(op));
-        let mut rest = &operands[usize::from(op.form.has_guard_operand).min(operands.len())..];
-        let holes = op.form.holes.iter().filter_map(|&(_, width)| rest.split_off(..width));
+        let mut rest = &operands[usize::from(op.skeleton.has_guard_operand).min(operands.len())..];
+        let holes = op.skeleton.holes.iter().filter_map(|&(_, width)| rest.split_off(..width));
         let mut rest = results;
         let runs = op.runs.iter().filter_map(|run| rest.split_off(..usize::from(run.count)));
-        let kept = &operands[operands.len().saturating_sub(op.form.otherwise)..];
+        let kept = &operands[operands.len().saturating_sub(op.skeleton.otherwise)..];
         let neighbours = holes.chain(runs).flat_map(|values| values.windows(2));
         neighbours.into_iter().all(|pair| self.unite(pair[0], pair[1], 1))
             && kept.iter().zip(results).all(|(&old, &new)| self.unite(old, new, 0))

@@ -11,7 +11,7 @@ use super::classes::Classes;
 use crate::{
     Cause, Function, Result,
     body::{Body, Op, Value},
-    form::{Form, Kind, is_conditional, plain_term, prints_distance},
+    skeleton::{Kind, Skeleton, is_conditional, plain_term, prints_distance},
 };
 
 pub struct Translation<'c> {
@@ -26,9 +26,10 @@ impl<'c> Translation<'c> {
         let mut function = sass_codegen::Function::new(source.table, source.sm());
         let registers = Classes::new(body)?.registers(body, &mut function);
         let mut labels = FxHashMap::default();
-        for (index, op) in body.ops.iter().enumerate().filter(|(_, op)| op.form.kind == Kind::Label)
+        for (index, op) in
+            body.ops.iter().enumerate().filter(|(_, op)| op.skeleton.kind == Kind::Label)
         {
-            let name = op.form.label.unwrap_or_default();
+            let name = op.skeleton.label.unwrap_or_default();
             if labels.insert(name, function.add_label()).is_some() {
                 return Err(body.error(index, Cause::RepeatedLabel(name)));
             }
@@ -47,8 +48,8 @@ impl<'c> Translation<'c> {
     }
 }
 
-/// A form, with the file and the width of each destination.
-type TemplateKey = (*const Form, SmallVec<[(RegisterFile, u8); 4]>);
+/// A skeleton, with the file and the width of each destination.
+type TemplateKey = (*const Skeleton, SmallVec<[(RegisterFile, u8); 4]>);
 
 struct Translator<'a> {
     source: &'a Function<'a>,
@@ -61,18 +62,18 @@ struct Translator<'a> {
 impl Translator<'_> {
     fn op(&mut self, index: usize, block: usize) -> Result<sass_codegen::Op> {
         let (body, op) = (self.body, &self.body.ops[index]);
-        let label = op.form.label.map(|name| {
+        let label = op.skeleton.label.map(|name| {
             let undefined = || body.error(index, Cause::MissingLabel(name));
             self.labels.get(&name).copied().ok_or_else(undefined)
         });
-        let (kind, mut reference) = match (op.form.kind, label.transpose()?) {
+        let (kind, mut reference) = match (op.skeleton.kind, label.transpose()?) {
             (Kind::Label, Some(label)) => (sass_codegen::Kind::Label(label), None),
             (Kind::Row(_) | Kind::Exit, label) => {
-                let is_relative = prints_distance(&op.form.template);
+                let is_relative = prints_distance(&op.skeleton.template);
                 let reference = if is_relative { Reference::Distance } else { Reference::Label };
                 (sass_codegen::Kind::Instruction(self.template(op)?), label.map(reference))
             }
-            (Kind::Unknown, _) => (sass_codegen::Kind::Unknown(op.form.word.into()), None),
+            (Kind::Unknown, _) => (sass_codegen::Kind::Unknown(op.skeleton.word.into()), None),
             (Kind::LiveIn, _) if op.runs.iter().any(|run| run.first.is_none()) => {
                 return Err(body.error(index, Cause::UnnamedLiveIn));
             }
@@ -81,7 +82,7 @@ impl Translator<'_> {
                 (sass_codegen::Kind::End, None)
             }
         };
-        if op.form.jumps_to_successor() {
+        if op.skeleton.jumps_to_successor() {
             let target = body.graph.successors(block).first();
             let &target = target.ok_or_else(|| body.error(index, Cause::NoTarget))?;
             reference = Some(Reference::Block(BlockId::new(target)));
@@ -116,15 +117,15 @@ impl Translator<'_> {
 
     fn template(&mut self, op: &Op) -> Result<Rc<Template>> {
         let destinations = op.runs.iter().take_while(|run| !run.is_implicit);
-        let key = (Rc::as_ptr(&op.form), destinations.map(|it| (it.file, it.count)).collect());
+        let key = (Rc::as_ptr(&op.skeleton), destinations.map(|it| (it.file, it.count)).collect());
         if let Some(known) = self.templates.get(&key) {
             return Ok(known.clone());
         }
         let mut instruction = self.instruction(op);
-        if op.form.kind == Kind::Exit {
+        if op.skeleton.kind == Kind::Exit {
             let exit = sass_codegen::assemble(self.source.table, self.source.sm(), "EXIT");
             instruction.row = exit.map_err(Cause::Encode)?.row;
-        } else if op.form.jumps_to_successor() {
+        } else if op.skeleton.jumps_to_successor() {
             instruction.terms.push(plain_term(sass_isa::Value::Target(0)));
         }
         Ok(self.templates.entry(key).or_insert(Template::new(instruction)).clone())
@@ -140,7 +141,7 @@ impl Translator<'_> {
         };
         let (operands, results) = (self.body.operands(op), self.body.results(op));
         let mut instruction = Instruction::default();
-        op.form.fill(
+        op.skeleton.fill(
             &mut instruction,
             &op.runs,
             |it| register(results, it),
@@ -153,20 +154,20 @@ impl Translator<'_> {
     fn check_successors(&self, block: usize) -> Result<()> {
         let (body, last) = (self.body, self.body.last(block));
         let (op, successors) = (&body.ops[last], body.graph.successors(block));
-        let mut falls_through = op.form.kind == Kind::FallThrough;
-        if op.form.kind.mnemonic().is_some() {
+        let mut falls_through = op.skeleton.kind == Kind::FallThrough;
+        if op.skeleton.kind.mnemonic().is_some() {
             falls_through = is_conditional(&self.instruction(op)) && block + 1 < body.blocks.len();
-            let jumps = op.form.jumps_to_successor();
+            let jumps = op.skeleton.jumps_to_successor();
             let (expected, found) =
                 (usize::from(jumps) + usize::from(falls_through), successors.len());
-            let has_table = op.form.is(semantics::Kind::Branch) && !jumps;
+            let has_table = op.skeleton.is(semantics::Kind::Branch) && !jumps;
             if found < expected || (found > expected && !has_table) {
                 return Err(body.error(last, Cause::WrongSuccessors { expected, found }));
             }
         }
         let follows = |&next: &usize| {
             let between = body.ops.get(last + 1..body.blocks[next].ops.start);
-            between.is_some_and(|ops| !ops.iter().any(|it| it.form.kind.has_code()))
+            between.is_some_and(|ops| !ops.iter().any(|it| it.skeleton.kind.has_code()))
         };
         match falls_through && !successors.last().is_some_and(follows) {
             true => Err(body.error(last, Cause::FallsElsewhere)),
@@ -178,10 +179,10 @@ impl Translator<'_> {
 /// The values of `op`, by what names them.
 fn groups<'a>(body: &'a Body, op: &'a Op) -> impl Iterator<Item = (&'a [Value], Role, Origin)> {
     let (operands, mut results) = (body.operands(op), body.results(op));
-    let (mut read, kept) = operands.split_at(operands.len().saturating_sub(op.form.otherwise));
+    let (mut read, kept) = operands.split_at(operands.len().saturating_sub(op.skeleton.otherwise));
     let destinations = op.runs.iter().take_while(|run| !run.is_implicit).count();
-    let guard = op.form.has_guard_operand.then_some((Origin::Guard, 1));
-    let holes = op.form.holes.iter();
+    let guard = op.skeleton.has_guard_operand.then_some((Origin::Guard, 1));
+    let holes = op.skeleton.holes.iter();
     let holes = holes.map(move |&(term, width)| (Origin::Term((destinations + term) as u8), width));
     let sources = guard.into_iter().chain(holes).chain([(Origin::Implicit, usize::MAX)]);
     let reads = sources.filter_map(move |(origin, width)| {

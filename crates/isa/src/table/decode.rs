@@ -51,9 +51,9 @@ impl Table {
         // Only the first row of an opcode keeps every word that it admits.
         if row.index == self.by_opcode[word.opcode().index()][0] {
             let sieve = || {
-                let (gates, mnemonic) = (self.gates(row), row.mnemonic);
-                let forms = gates.iter().zip(reserved);
-                let sieve = Sieve::around(word, gates, mnemonic).without_reserved(word, forms);
+                let (filters, mnemonic) = (self.filters(row), row.mnemonic);
+                let forms = filters.iter().zip(reserved);
+                let sieve = Sieve::around(word, filters, mnemonic).without_reserved(word, forms);
                 sieve.unwrap_or_default().into()
             };
             sieves[usize::from(sieves[0].get().is_some())].get_or_init(sieve);
@@ -96,8 +96,8 @@ impl Table {
     #[inline(always)]
     pub(super) fn find(&self, word: Word) -> Option<(&Row, usize)> {
         for row in self.rows_of(word.opcode()) {
-            for (form, gate) in self.gates(row).iter().enumerate() {
-                if gate.admits(word) {
+            for (form, filter) in self.filters(row).iter().enumerate() {
+                if filter.admits(word) {
                     return Some((row, form));
                 }
             }

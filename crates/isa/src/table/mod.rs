@@ -2,8 +2,8 @@
 
 mod decode;
 mod encode;
+mod filter;
 mod form;
-mod gate;
 mod parse;
 mod print;
 mod reserved;
@@ -25,9 +25,9 @@ use sass_common::{ByteOffset, Sm, printable};
 
 pub use self::{encode::EncodeError, print::Texts};
 use self::{
+    filter::Filter,
     form::Form,
-    gate::Gate,
-    parse::{BadLine, Lists, ReservedLines, Tests, parse_forms, parse_gates, parse_reserved},
+    parse::{BadLine, Lists, ReservedLines, Tests, parse_filters, parse_forms, parse_reserved},
     reserved::Reserved,
     sieve::Sieve,
 };
@@ -70,7 +70,7 @@ pub struct Row {
     /// Where its forms stand in the table's text.
     span: Range<usize>,
     mnemonic: Option<MnemonicId>,
-    gates: OnceLock<Vec<Gate>>,
+    filters: OnceLock<Vec<Filter>>,
     reserved: OnceLock<Vec<Reserved>>,
     forms: OnceLock<Vec<Form>>,
 }
@@ -170,7 +170,7 @@ impl Table {
                 index: index as u16,
                 span,
                 mnemonic,
-                gates: OnceLock::new(),
+                filters: OnceLock::new(),
                 reserved: OnceLock::new(),
                 forms: OnceLock::new(),
             });
@@ -228,11 +228,11 @@ impl Table {
     }
 
     #[inline]
-    fn gates<'a>(&self, row: &'a Row) -> &'a [Gate] {
-        row.gates.get_or_init(|| {
+    fn filters<'a>(&self, row: &'a Row) -> &'a [Filter] {
+        row.filters.get_or_init(|| {
             let list = |name: &str| self.lists.get(&self.text, name);
             let mut known = self.tests.lock().unwrap_or_else(PoisonError::into_inner);
-            parse_gates(&self.text[row.span.clone()], row.id.opcode, &list, &mut known)
+            parse_filters(&self.text[row.span.clone()], row.id.opcode, &list, &mut known)
                 .expect("the whole row has parsed, here or in the tests")
         })
     }

@@ -5,8 +5,8 @@ use std::{ops::Range, sync::Arc};
 use rustc_hash::FxHashMap;
 
 use super::{
+    filter::{Filter, Pattern, Test},
     form::{Form, Lookup, Modifiers, Source, Spare, TermForm},
-    gate::{Gate, Pattern, Test},
     reserved::{Fields, Reserved},
 };
 use crate::{
@@ -77,17 +77,17 @@ pub(super) fn parse_forms<'a>(
 /// The tests that have been parsed, by their text.
 pub(super) type Tests = FxHashMap<Box<str>, Test>;
 
-/// The gate of each form that [`parse_forms`] gives.
-pub(super) fn parse_gates(
+/// The filter of each form that [`parse_forms`] gives.
+pub(super) fn parse_filters(
     text: &str,
     opcode: Opcode,
     list: FindList<'_>,
     known: &mut Tests,
-) -> Option<Vec<Gate>> {
-    let mut gates = Vec::new();
+) -> Option<Vec<Filter>> {
+    let mut filters = Vec::new();
     for line in lines(text) {
         if line.starts_with("form ") {
-            gates.push(Gate::open(opcode));
+            filters.push(Filter::open(opcode));
         }
         let mut words = Words { rest: line, list };
         let Some(key @ ("fixed" | "allow")) = words.next() else { continue };
@@ -95,10 +95,10 @@ pub(super) fn parse_gates(
             if !known.contains_key(word) {
                 known.insert(word.into(), words.test(key, word)?);
             }
-            gates.last_mut()?.add(&known[word]);
+            filters.last_mut()?.add(&known[word]);
         }
     }
-    Some(gates)
+    Some(filters)
 }
 
 /// The fields with a reserved value in each line that has been parsed, by its text.

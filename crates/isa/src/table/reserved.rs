@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
+    filter::{Pattern, pattern_of},
     form::Lookup,
-    gate::{Pattern, pattern_of},
 };
 use crate::Word;
 

@@ -2,17 +2,17 @@
 //!
 //! The forms of a row split its words by how they print: with or without `.X`, an offset or a
 //! predicate. Asking for the form would take a branch that no processor can predict, and a scan
-//! needs only the row. So neighbouring gates are joined again.
+//! needs only the row. So neighbouring filters are joined again.
 
 use super::{
-    gate::{Gate, Pattern, Schedules, allows},
+    filter::{Filter, Pattern, Schedules, allows},
     reserved::Reserved,
 };
 use crate::{Word, semantics::MnemonicId};
 
-/// Each join compares every pair of gates, so these bound its cost for any table. Words that they
+/// Each join compares every pair of filters, so these bound its cost for any table. Words that they
 /// keep out of a sieve are only found more slowly.
-const MOST_GATES: usize = 48;
+const MOST_FILTERS: usize = 48;
 const MOST_GAPS: usize = 8;
 const MOST_JOINS: usize = 128;
 
@@ -25,12 +25,16 @@ pub(super) struct Sieve {
 }
 
 impl Sieve {
-    /// A sieve that passes only what one of `gates` admits, and much of that which is like `word`.
-    pub fn around(word: Word, gates: &[Gate], mnemonic: Option<MnemonicId>) -> Self {
-        let sieves = join(gates).into_iter().filter_map(|gate| {
+    /// A sieve that passes only what one of `filters` admits, and much of that which is like `word`.
+    pub fn around(word: Word, filters: &[Filter], mnemonic: Option<MnemonicId>) -> Self {
+        let sieves = join(filters).into_iter().filter_map(|filter| {
             let avoid = |words: Pattern, gap: &Pattern| words.avoiding(*gap, word);
-            let words = gate.excluded.iter().try_fold(gate.fixed, avoid)?;
-            gate.fixed.matches(word).then_some(Self { words, schedules: gate.schedules, mnemonic })
+            let words = filter.excluded.iter().try_fold(filter.fixed, avoid)?;
+            filter.fixed.matches(word).then_some(Self {
+                words,
+                schedules: filter.schedules,
+                mnemonic,
+            })
         });
         sieves.min_by_key(|sieve| sieve.words.mask.count_ones()).unwrap_or_default()
     }
@@ -39,16 +43,16 @@ impl Sieve {
     pub fn without_reserved<'a>(
         self,
         word: Word,
-        forms: impl Iterator<Item = (&'a Gate, &'a Reserved)>,
+        forms: impl Iterator<Item = (&'a Filter, &'a Reserved)>,
     ) -> Option<Self> {
         let mut words = self.words;
-        for (gate, reserved) in forms {
-            if words.conflicts(gate.fixed) != 0 {
+        for (filter, reserved) in forms {
+            if words.conflicts(filter.fixed) != 0 {
                 continue;
             }
             for &gap in reserved.0.iter().flat_map(|fields| &fields.patterns) {
-                if words.conflicts(gap) | words.conflicts(gate.fixed) == 0 {
-                    words = words.avoiding(gap, word).or(words.avoiding(gate.fixed, word))?;
+                if words.conflicts(gap) | words.conflicts(filter.fixed) == 0 {
+                    words = words.avoiding(gap, word).or(words.avoiding(filter.fixed, word))?;
                 }
             }
         }
@@ -61,24 +65,26 @@ impl Sieve {
     }
 }
 
-/// Fewer and wider gates, which admit nothing that `gates` do not.
-fn join(gates: &[Gate]) -> Vec<Gate> {
-    let is_simple = |gate: &&Gate| gate.others.is_empty() && gate.excluded.len() <= MOST_GAPS;
-    let mut gates: Vec<_> = gates.iter().filter(is_simple).take(MOST_GATES).cloned().collect();
+/// Fewer and wider filters, which admit nothing that `filters` do not.
+fn join(filters: &[Filter]) -> Vec<Filter> {
+    let is_simple =
+        |filter: &&Filter| filter.others.is_empty() && filter.excluded.len() <= MOST_GAPS;
+    let mut filters: Vec<_> =
+        filters.iter().filter(is_simple).take(MOST_FILTERS).cloned().collect();
     for _ in 0..MOST_JOINS {
-        let Some(wider) = next_join(&gates) else { break };
-        gates.retain(|gate| !wider.holds_all(gate.fixed, gate.excluded.iter()));
-        gates.insert(0, wider);
+        let Some(wider) = next_join(&filters) else { break };
+        filters.retain(|filter| !wider.holds_all(filter.fixed, filter.excluded.iter()));
+        filters.insert(0, wider);
     }
-    gates
+    filters
 }
 
-fn next_join(gates: &[Gate]) -> Option<Gate> {
-    gates.iter().find_map(|gate| gates.iter().find_map(|other| gate.widened_into(other)))
+fn next_join(filters: &[Filter]) -> Option<Filter> {
+    filters.iter().find_map(|filter| filters.iter().find_map(|other| filter.widened_into(other)))
 }
 
-impl Gate {
-    /// This gate less one condition, where `other` admits all that fails only that condition.
+impl Filter {
+    /// This filter less one condition, where `other` admits all that fails only that condition.
     fn widened_into(&self, other: &Self) -> Option<Self> {
         let (fixed, excluded) = (self.fixed, &self.excluded[..]);
         let mut wider;
@@ -123,7 +129,7 @@ mod tests {
     use super::*;
     use crate::Opcode;
 
-    /// Gates here test only these bits, of which the first is one of the stall.
+    /// Filters here test only these bits, of which the first is one of the stall.
     const BITS: [u8; 6] = [105, 20, 21, 22, 72, 73];
 
     fn spread(number: u8) -> u128 {
@@ -134,8 +140,8 @@ mod tests {
         Pattern { mask: spread(mask), bits: spread(bits & mask) }
     }
 
-    fn gate(fixed: Pattern, excluded: &[Pattern]) -> Gate {
-        Gate { fixed, excluded: excluded.into(), ..Gate::open(Opcode::default()) }
+    fn filter(fixed: Pattern, excluded: &[Pattern]) -> Filter {
+        Filter { fixed, excluded: excluded.into(), ..Filter::open(Opcode::default()) }
     }
 
     fn words() -> impl Iterator<Item = Word> + Clone {
@@ -146,30 +152,33 @@ mod tests {
     fn forms_that_split_a_row_are_joined_again() {
         let (extended, no_offset) = (pattern(0b10_0000, 0b10_0000), pattern(0b1110, 0));
         let plain = pattern(0b10_0000, 0);
-        let gates =
-            [gate(plain.and(no_offset), &[]), gate(plain, &[no_offset]), gate(extended, &[])];
-        let sieve = Sieve::around(Word(0), &gates, None);
+        let filters =
+            [filter(plain.and(no_offset), &[]), filter(plain, &[no_offset]), filter(extended, &[])];
+        let sieve = Sieve::around(Word(0), &filters, None);
         assert!(words().all(|word| sieve.passes(word)));
     }
 
     #[test]
-    fn a_sieve_passes_no_word_that_the_gates_refuse() {
+    fn a_sieve_passes_no_word_that_the_filters_refuse() {
         let (mut rng, mut widened) = (fastrand::Rng::with_seed(0), 0);
         for _ in 0..3000 {
-            let random_gate = |rng: &mut fastrand::Rng| {
+            let random_filter = |rng: &mut fastrand::Rng| {
                 let mut some = || pattern(rng.u8(..) & rng.u8(..), rng.u8(..));
                 let (fixed, gaps) = (some(), [some(), some()]);
-                let mut gate = gate(fixed, &gaps[..rng.usize(..=2)]);
-                gate.schedules[0] = [0b11, 0b11, 0b01, 0b10][rng.usize(..4)];
-                gate
+                let mut filter = filter(fixed, &gaps[..rng.usize(..=2)]);
+                filter.schedules[0] = [0b11, 0b11, 0b01, 0b10][rng.usize(..4)];
+                filter
             };
-            let gates: Vec<_> = (0..rng.usize(1..7)).map(|_| random_gate(&mut rng)).collect();
-            let sieve = Sieve::around(Word(spread(rng.u8(..))), &gates, None);
+            let filters: Vec<_> = (0..rng.usize(1..7)).map(|_| random_filter(&mut rng)).collect();
+            let sieve = Sieve::around(Word(spread(rng.u8(..))), &filters, None);
             let passed = words().filter(|&word| sieve.passes(word));
-            assert!(passed.clone().all(|word| gates.iter().any(|it| it.admits(word))), "{gates:?}");
+            assert!(
+                passed.clone().all(|word| filters.iter().any(|it| it.admits(word))),
+                "{filters:?}"
+            );
             widened +=
-                usize::from(gates.iter().all(|it| !passed.clone().all(|word| it.admits(word))));
+                usize::from(filters.iter().all(|it| !passed.clone().all(|word| it.admits(word))));
         }
-        assert!(widened > 100, "only {widened} sieves span several gates");
+        assert!(widened > 100, "only {widened} sieves span several filters");
     }
 }

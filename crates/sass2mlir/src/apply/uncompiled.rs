@@ -39,10 +39,10 @@ fn words(ptx: &[u8]) -> HashSet<&str> {
 
 /// The uncompiled images of the input, by nested path.
 #[derive(Default)]
-pub struct Uncompiled(BTreeMap<String, Place>);
+pub struct Uncompiled(BTreeMap<String, Entry>);
 
 #[derive(Default)]
-struct Place {
+struct Entry {
     /// An archive may hold several members of one name.
     images: usize,
     doubt: Option<String>,

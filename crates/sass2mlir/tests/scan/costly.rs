@@ -2,7 +2,7 @@
 //! processor time. The caps are far above what is needed.
 
 use sass_common::{ByteOffset, Sm};
-use sass_cubin::{Cubin, Editor, Place, Relayout};
+use sass_cubin::{Cubin, Destination, Editor, Relayout};
 use sass_isa::{Catalog, Control, Word};
 
 use crate::{Desk, Run};
@@ -80,7 +80,7 @@ fn shaped(image: &[u8], shape: Shape, size: usize) -> Vec<u8> {
     let code: Vec<_> = (0..=size).map(word).flat_map(Word::to_bytes).collect();
     let cubin = Cubin::parse(image).unwrap();
     let (kernel, mut editor) = (cubin.function(0).unwrap(), Editor::new(&cubin));
-    let erased = Place { entry: ByteOffset(0), instruction: None };
+    let erased = Destination { entry: ByteOffset(0), instruction: None };
     let places = &vec![erased; kernel.code().len() / Word::BYTES];
     let new = Relayout { code: &code, places, registers: Some(248), ..Relayout::default() };
     editor.relayout(kernel, &new).unwrap();

@@ -4,7 +4,7 @@ use std::fs;
 
 use sass_analysis::Obstacle;
 use sass_common::ByteOffset;
-use sass_cubin::{AttributeKind, Cubin, Editor, Place, Relayout};
+use sass_cubin::{AttributeKind, Cubin, Destination, Editor, Relayout};
 use sass_isa::Catalog;
 use sass_signatures::{Level, Rules};
 
@@ -64,7 +64,8 @@ impl Switch {
         let (function, table) = (cubin.function(0).unwrap(), Catalog::builtin().table(cubin.sm()));
         let view = sass_load::function(function, table.unwrap());
         let offsets = (0..view.code.count()).map(ByteOffset::of_index);
-        let places: Vec<_> = offsets.map(|at| Place { entry: at, instruction: Some(at) }).collect();
+        let places: Vec<_> =
+            offsets.map(|at| Destination { entry: at, instruction: Some(at) }).collect();
         let new = Relayout { code: function.code(), places: &places, ..Relayout::default() };
         !view.jump_tables.is_empty() && Editor::new(&cubin).relayout(function, &new).is_ok()
     }

@@ -3,7 +3,7 @@
 use sass_isa::{Instruction, Origin, Register, RegisterFile, Value};
 use smallvec::SmallVec;
 
-use crate::{Location, op::Span};
+use crate::{Location, timed::Span};
 
 pub const STACK_POINTER: Register = Register::new(RegisterFile::General, 1);
 const WORD_BYTES: i32 = 4;

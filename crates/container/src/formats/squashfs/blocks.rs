@@ -114,7 +114,7 @@ impl Volume {
 
 /// A place in a table: the start of a block in the image, and an offset in what it unpacks to.
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub(super) struct TableOffset {
     pub block: u64,
     pub offset: u64,
 }
@@ -136,7 +136,7 @@ impl<'a> Metadata<'a> {
     }
 
     /// The `len` bytes at a place, which moves past them.
-    pub fn read(&mut self, at: &mut Place, len: u64) -> Result<Vec<u8>> {
+    pub fn read(&mut self, at: &mut TableOffset, len: u64) -> Result<Vec<u8>> {
         self.budget.take_bytes(len)?;
         let mut bytes = Vec::new();
         while (bytes.len() as u64) < len {
@@ -147,7 +147,7 @@ impl<'a> Metadata<'a> {
             bytes.extend(&rest[..taken]);
             at.offset += taken as u64;
             if taken == rest.len() {
-                *at = Place { block: *next, offset: 0 };
+                *at = TableOffset { block: *next, offset: 0 };
             }
         }
         Ok(bytes)

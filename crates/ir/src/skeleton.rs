@@ -1,7 +1,7 @@
 //! An instruction without its registers and control: what many ops have in common.
 //!
 //! A [`Shape`] is that view of an [`Instruction`]. It is written down as a [`Spelling`], which is
-//! what an op's attributes hold, and a spelling is read back as a [`Form`].
+//! what an op's attributes hold, and a spelling is read back as a [`Skeleton`].
 
 mod kind;
 mod run;
@@ -47,7 +47,7 @@ impl Spelling {
 /// A spelling, ready to be filled with registers.
 ///
 /// An op's operands are, in order: the guard, the holes, `with` and `otherwise`.
-pub struct Form {
+pub struct Skeleton {
     pub kind: Kind,
     /// What it does, as far as the mnemonic tells.
     pub semantics: Option<Semantics>,
@@ -66,10 +66,10 @@ pub struct Form {
     pub word: Word,
 }
 
-impl Form {
+impl Skeleton {
     pub fn read(spelling: &Spelling) -> Result<Self> {
         let kind = spelling.kind;
-        let mut form = Self {
+        let mut skeleton = Self {
             kind,
             semantics: kind.semantics(),
             template: Instruction::default(),
@@ -82,23 +82,23 @@ impl Form {
         };
         let takes = |what| Cause::WrongOperands { op: kind.op_name(), expected: what };
         match (kind, spelling.operands.lone_atom()) {
-            (Kind::Row(_) | Kind::Exit, _) => form.read_instruction(spelling)?,
+            (Kind::Row(_) | Kind::Exit, _) => skeleton.read_instruction(spelling)?,
             (Kind::Label, Some(Atom::Label(name))) if sass_dialect::is_label(&name) => {
-                form.label = Some(name);
+                skeleton.label = Some(name);
             }
             (Kind::Label, _) => Err(takes("one @name"))?,
-            (Kind::Unknown, Some(Atom::Word(word))) => form.word = word,
+            (Kind::Unknown, Some(Atom::Word(word))) => skeleton.word = word,
             (Kind::Unknown, Some(Atom::Literal(Value::Integer(bits @ 0..)))) => {
-                form.word = Word(bits as u128);
+                skeleton.word = Word(bits as u128);
             }
             (Kind::Unknown, Some(Atom::Literal(Value::Wide(bits)))) => {
-                form.word = Word(bits.into());
+                skeleton.word = Word(bits.into());
             }
             (Kind::Unknown, _) => Err(takes("a word in hexadecimal"))?,
             _ if spelling.operands == Operands::default() => {}
             _ => Err(takes("no operand"))?,
         }
-        Ok(form)
+        Ok(skeleton)
     }
 
     fn read_instruction(&mut self, spelling: &Spelling) -> Result<(), Cause> {

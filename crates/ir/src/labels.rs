@@ -8,7 +8,7 @@ use sass_analysis::{Block, Callee, Cfg, Ending, Function, Linked, RegisterSet};
 use sass_common::ByteOffset;
 use sass_isa::{Instruction, Register, RegisterFile, Value};
 
-use crate::form::prints_distance;
+use crate::skeleton::prints_distance;
 
 /// Where the calling convention puts a return address.
 const LINK_REGISTER: Register = Register::new(RegisterFile::General, 20);
@@ -18,7 +18,7 @@ const REACH: usize = 4096;
 const RIVALS: usize = 64;
 
 #[derive(Default)]
-pub struct Places {
+pub struct Labels {
     /// The place that the last term of an instruction names, by the instruction's offset.
     named: FxHashMap<ByteOffset, ByteOffset>,
     labelled: FxHashSet<ByteOffset>,
@@ -26,7 +26,7 @@ pub struct Places {
     pub obstacle: Option<(ByteOffset, &'static str)>,
 }
 
-impl Places {
+impl Labels {
     /// Whether an instruction, or an unknown word, could name a place.
     pub fn is_candidate(instruction: Option<&Instruction>) -> bool {
         instruction.is_none_or(|it| {
@@ -40,7 +40,7 @@ impl Places {
             function,
             cfg,
             candidates,
-            places: Self::default(),
+            labels: Self::default(),
             loads: None,
             hints: FxHashMap::default(),
         };
@@ -48,13 +48,13 @@ impl Places {
             Linked::Code { function, offset } if function == index => Some(offset),
             _ => None,
         });
-        finder.places.labelled.extend(linked.chain(function.subroutines.iter().map(|it| it.start)));
+        finder.labels.labelled.extend(linked.chain(function.subroutines.iter().map(|it| it.start)));
         let tables = function.jump_tables.iter().flat_map(|table| &table.targets);
-        finder.places.labelled.extend(tables);
-        finder.places.labelled.remove(&ByteOffset(0));
+        finder.labels.labelled.extend(tables);
+        finder.labels.labelled.remove(&ByteOffset(0));
         finder.find_targets();
         cfg.blocks().iter().for_each(|block| finder.find_return_address(block));
-        finder.places
+        finder.labels
     }
 
     pub fn is_labelled(&self, place: ByteOffset) -> bool {
@@ -82,7 +82,7 @@ struct Finder<'a> {
     function: &'a Function<'a>,
     cfg: &'a Cfg,
     candidates: &'a [usize],
-    places: Places,
+    labels: Labels,
     /// The loads of each constant that could be an offset, in order.
     loads: Option<FxHashMap<usize, Vec<Load>>>,
     /// The register that each subroutine, by its block, takes its return address in.
@@ -98,7 +98,7 @@ impl Finder<'_> {
         let mut scratch = Instruction::default();
         for &index in self.candidates {
             let Some(instruction) = self.function.code.instruction(index, &mut scratch) else {
-                self.places.obstruct(index, "an unknown word");
+                self.labels.obstruct(index, "an unknown word");
                 continue;
             };
             let offset = ByteOffset::of_index(index);
@@ -117,13 +117,13 @@ impl Finder<'_> {
                 // The start of the section never moves, and branches have successors.
                 Some(0) if !prints_distance(instruction) => {}
                 Some(_) if is_branch && self.jumps(offset) => {}
-                Some(place) => self.places.name(index, place),
-                None => self.places.obstruct(index, "a target outside the function"),
+                Some(place) => self.labels.name(index, place),
+                None => self.labels.obstruct(index, "a target outside the function"),
             }
         }
         let lost = self.cfg.blocks().iter().find(|block| block.ending == Ending::Lost);
         if let Some(block) = lost.filter(|block| self.function.link(block.last()).is_none()) {
-            self.places.obstruct(block.last().index(), "a branch whose targets are not listed");
+            self.labels.obstruct(block.last().index(), "a branch whose targets are not listed");
         }
     }
 
@@ -138,7 +138,7 @@ impl Finder<'_> {
         // A relocation or an LEPC with a target has named it already.
         let is_named = |at: usize| {
             let (at, back) = (ByteOffset::of_index(at), ByteOffset::of_index(back));
-            self.places.named_at(at) == Some(back)
+            self.labels.named_at(at) == Some(back)
                 || matches!(self.function.link(at), Some(Linked::Code { offset, .. }) if offset == back)
         };
         let is_external = matches!(callee, Callee::Linked | Callee::Pointer);
@@ -152,13 +152,13 @@ impl Finder<'_> {
             }
             (Callee::Block(entry), _) => self.link_register(entry).into_iter().collect(),
             // The address is absolute, so only a relocation can have given it.
-            _ if is_external && self.places.is_labelled(ByteOffset::of_index(back)) => return,
+            _ if is_external && self.labels.is_labelled(ByteOffset::of_index(back)) => return,
             _ => [LINK_REGISTER].into_iter().collect(),
         };
         if back < self.function.code.count() {
             self.name_load(block, back, hint);
         } else {
-            self.places.obstruct(call, "a call with nothing after it");
+            self.labels.obstruct(call, "a call with nothing after it");
         }
     }
 
@@ -201,10 +201,10 @@ impl Finder<'_> {
         let near: Vec<_> = loads.filter(|(index, _)| block.instructions.contains(index)).collect();
         match (hinted, near.as_slice()) {
             (Some((index, _)), _) if block.instructions.contains(&index) => {
-                self.places.name(index, place)
+                self.labels.name(index, place)
             }
-            (None, &[(index, _)]) | (Some((index, _)), []) => self.places.name(index, place),
-            _ => self.places.obstruct(call, "a call whose return address cannot be told"),
+            (None, &[(index, _)]) | (Some((index, _)), []) => self.labels.name(index, place),
+            _ => self.labels.obstruct(call, "a call whose return address cannot be told"),
         }
     }
 

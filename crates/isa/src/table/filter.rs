@@ -109,15 +109,15 @@ pub(super) fn pattern_of(selector: &Selector, index: usize) -> (Pattern, bool) {
 
 /// What the words of one form have in common.
 #[derive(Clone, Debug)]
-pub(super) struct Gate {
+pub(super) struct Filter {
     pub fixed: Pattern,
     pub excluded: Vec<Pattern>,
     pub schedules: Schedules,
     pub others: Vec<Arc<Lookup<bool>>>,
 }
 
-impl Gate {
-    /// The gate that every word with `opcode` passes.
+impl Filter {
+    /// The filter that every word with `opcode` passes.
     pub fn open(opcode: Opcode) -> Self {
         let fixed = Pattern { mask: Opcode::MASK, bits: opcode.word().0 };
         Self { fixed, excluded: Vec::new(), schedules: [u32::MAX; _], others: Vec::new() }

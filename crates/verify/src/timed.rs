@@ -98,7 +98,7 @@ impl Queue {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Op {
+pub(crate) struct Timed {
     pub mnemonic: Symbol,
     pub unit: Unit,
     pub queue: Queue,
@@ -117,7 +117,7 @@ pub(crate) struct Op {
     pub drains: Option<(u8, u8)>,
 }
 
-impl Op {
+impl Timed {
     pub fn new(instruction: &Instruction) -> Option<Self> {
         let semantics = Semantics::of(instruction)?;
         let (mut reads, mut writes) = (Spans::default(), Spans::default());
@@ -239,7 +239,7 @@ fn drains(instruction: &Instruction, wait_mask: &mut u8) -> Option<(u8, u8)> {
 
 /// The instructions of a function, with the edges along which timing carries over.
 pub(crate) struct Listing {
-    pub ops: Vec<Op>,
+    pub ops: Vec<Timed>,
     pub cfg: Cfg,
     /// The edges of the blocks, where a call leads into its subroutine and not past it.
     pub graph: Graph,
@@ -256,7 +256,7 @@ impl Listing {
         let mut scratch = Instruction::default();
         let op = |index| {
             let instruction = function.code.instruction(index, &mut scratch);
-            instruction.inspect(|it| visit(index, it)).and_then(Op::new).ok_or(index)
+            instruction.inspect(|it| visit(index, it)).and_then(Timed::new).ok_or(index)
         };
         let ops = (0..function.code.count()).map(op).collect::<Result<_, _>>()?;
         let cfg = Cfg::new(function);
@@ -277,7 +277,7 @@ impl Listing {
     /// A guard that is false for each thread that goes from one block to the other.
     pub fn ruled_out(&self, from: usize, to: usize) -> Option<Guard> {
         let block = &self.cfg.blocks()[from];
-        let Op { guard, has_condition, .. } = self.ops[block.instructions.end - 1];
+        let Timed { guard, has_condition, .. } = self.ops[block.instructions.end - 1];
         match (block.ending, to == from + 1) {
             _ if guard.is_always() => None,
             (Ending::Jump(_), false) => Some(Guard { negated: !guard.negated, ..guard }),

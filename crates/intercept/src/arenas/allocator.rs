@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-pub struct Room {
+pub struct Allocator {
     all: Range<u64>,
     /// The end of each part, by its start.
     taken: BTreeMap<u64, u64>,
 }
 
-impl Room {
+impl Allocator {
     pub fn new(all: Range<u64>) -> Self {
         Self { all, taken: BTreeMap::new() }
     }
@@ -61,15 +61,16 @@ mod tests {
 
     #[test]
     fn no_byte_is_given_out_twice() {
-        let mut room = Room::new(100..200);
-        assert_eq!(room.take(150, 20), Some(150..170));
-        assert_eq!(room.take(140, 20), Some(170..190));
-        assert_eq!(room.take(180, 20), Some(100..120));
-        assert_eq!(room.take(100, 31), None);
+        let mut allocator = Allocator::new(100..200);
+        assert_eq!(allocator.take(150, 20), Some(150..170));
+        assert_eq!(allocator.take(140, 20), Some(170..190));
+        assert_eq!(allocator.take(180, 20), Some(100..120));
+        assert_eq!(allocator.take(100, 31), None);
         assert!(
-            !room.take_exactly(&[120..130, 149..151]) && !room.take_exactly(&[120..130, 195..201])
+            !allocator.take_exactly(&[120..130, 149..151])
+                && !allocator.take_exactly(&[120..130, 195..201])
         );
-        assert!(room.take_exactly(&[120..130, 190..200]));
-        assert_eq!((room.take(100, 20), room.end()), (Some(130..150), 200));
+        assert!(allocator.take_exactly(&[120..130, 190..200]));
+        assert_eq!((allocator.take(100, 20), allocator.end()), (Some(130..150), 200));
     }
 }
