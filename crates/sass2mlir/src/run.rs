@@ -12,7 +12,7 @@ use sass_emulator::{Device, Fault, Host, Launch, Module, Statistics};
 
 use self::{argument::Output, kernel::Candidates};
 pub use self::{
-    argument::{Argument, Start},
+    argument::{Argument, Memory, Number, Start},
     array::Shape,
 };
 use crate::{
@@ -51,6 +51,10 @@ pub enum Error {
     /// Why a file cannot be a buffer.
     #[error("{0}")]
     Buffer(String),
+    #[error("this number does not fit a parameter of {}", counted(*size, "byte"))]
+    Misfit { size: usize },
+    #[error("a number in a structure needs a type, such as a 32-bit integer")]
+    UnsizedField,
     #[error("two buffers would be saved there")]
     SameOutput,
     #[error("a buffer is gone")]
@@ -81,7 +85,7 @@ pub enum Ending {
 }
 
 impl Outcome {
-    /// Writes each buffer that has a file to be saved as.
+    /// Writes each buffer that has a file to be saved as, or that came from [`Memory`].
     pub fn save(&self) -> Result<()> {
         self.outputs.iter().try_for_each(|output| output.save(&self.device))
     }
@@ -108,7 +112,8 @@ pub fn run(
 
     let (mut device, mut launch, outputs);
     (device, launch) = (Device::default(), options.launch.clone());
-    (launch.arguments, outputs) = argument::bind(&options.arguments, &mut device, session)?;
+    (launch.arguments, outputs) =
+        argument::bind(&options.arguments, &function.parameters(), &mut device, session)?;
     let module = Module::load(&cubin, session.catalog.table(cubin.sm())?, &mut device);
     let kernel = format!("{} ({})", printable(&demangle(function.name())), cubin.sm());
     let ending = match module.and_then(|it| it.launch(function, &launch, &mut device, host)) {

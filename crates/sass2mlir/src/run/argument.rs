@@ -3,9 +3,11 @@
 use std::{
     path::{Path, PathBuf},
     str::FromStr,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use sass_common::{ensure_replaceable, printable, write_atomically};
+use sass_cubin::Parameter;
 use sass_emulator::Device;
 
 use super::{
@@ -20,10 +22,39 @@ use crate::{Result, Session, error::At};
 pub enum Argument {
     /// A value.
     Bytes { bytes: Vec<u8>, alignment: usize },
+    /// A number that takes the size of its parameter. A cubin does not tell the type.
+    Number(Number),
+    /// The address of a buffer that the caller holds. The same one may be passed several times.
+    Memory(Memory),
     /// The address of a new buffer.
     Buffer { start: Start, saved_as: Option<PathBuf> },
     /// Fields, each aligned as in C.
     Structure(Vec<Argument>),
+}
+
+/// A number of no particular size.
+#[derive(Clone, Copy, Debug)]
+pub enum Number {
+    /// Signed or unsigned, as it fits.
+    Integer(i128),
+    /// Of single or double precision.
+    Float(f64),
+}
+
+/// A buffer in the caller's memory. Saving a launch's outcome puts its new contents here.
+#[derive(Clone, Debug)]
+pub struct Memory(Arc<Mutex<Vec<u8>>>);
+
+impl Memory {
+    /// One that starts out with `bytes`.
+    pub fn new(bytes: Vec<u8>) -> Self {
+        Self(Arc::new(bytes.into()))
+    }
+
+    /// Its contents.
+    pub fn bytes(&self) -> MutexGuard<'_, Vec<u8>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// What a buffer starts out with.
@@ -37,9 +68,13 @@ pub enum Start {
 
 /// A buffer that is saved after the launch.
 pub struct Output {
-    path: PathBuf,
     address: u64,
-    npy_header: Vec<u8>,
+    destination: Destination,
+}
+
+enum Destination {
+    File { path: PathBuf, npy_header: Vec<u8> },
+    Memory(Memory),
 }
 
 impl FromStr for Argument {
@@ -95,21 +130,45 @@ pub fn that_fit(size: usize) -> String {
 /// Puts the buffers in `device`. Returns the bytes of each argument, and what to save afterwards.
 pub fn bind(
     arguments: &[Argument],
+    parameters: &[Parameter],
     device: &mut Device,
     session: &Session,
 ) -> Result<(Vec<Vec<u8>>, Vec<Output>)> {
     let (mut bound, mut outputs) = (Vec::new(), Vec::<Output>::new());
     for (nth, argument) in arguments.iter().enumerate() {
-        bound.push(argument.bind(nth + 1, device, &mut outputs, session)?.0);
+        bound.push(match argument {
+            // With no parameter for it, the launch will say that there are too many arguments.
+            Argument::Number(number) => {
+                parameters.get(nth).map_or(Ok(Vec::new()), |parameter| {
+                    number.bytes(parameter.size as usize).at(format!("argument {}", nth + 1))
+                })?
+            }
+            _ => argument.bind(nth + 1, device, &mut outputs, session)?.0,
+        });
     }
-    for (nth, Output { path, .. }) in outputs.iter().enumerate() {
+    let paths = Vec::from_iter(outputs.iter().filter_map(Output::path));
+    for (nth, path) in paths.iter().enumerate() {
         ensure_replaceable(path).at(named(path))?;
-        let is_repeated = outputs[..nth].iter().any(|earlier| earlier.path == *path);
-        if is_repeated && !sass_common::is_stream(path) {
+        if paths[..nth].contains(path) && !sass_common::is_stream(path) {
             return Err(Error::SameOutput).at(named(path));
         }
     }
     Ok((bound, outputs))
+}
+
+impl Number {
+    fn bytes(self, size: usize) -> Result<Vec<u8>, Error> {
+        let bytes = match (self, size) {
+            (Self::Integer(number), 1 | 2 | 4 | 8) => {
+                let fit = |scalar: Scalar| scalar.bytes(&number.to_string());
+                fit(Scalar::Signed(size)).or_else(|| fit(Scalar::Unsigned(size)))
+            }
+            (Self::Float(number), 4) => Some((number as f32).to_le_bytes().into()),
+            (Self::Float(number), 8) => Some(number.to_le_bytes().into()),
+            _ => None,
+        };
+        bytes.ok_or(Error::Misfit { size })
+    }
 }
 
 impl Argument {
@@ -123,6 +182,17 @@ impl Argument {
     ) -> Result<(Vec<u8>, usize)> {
         match self {
             Self::Bytes { bytes, alignment } => Ok((bytes.clone(), *alignment)),
+            Self::Number(_) => Err(Error::UnsizedField).at(format!("argument {number}")),
+            Self::Memory(memory) => {
+                let known = outputs.iter().find(|output| output.is_for(memory));
+                let address = known.map(|output| output.address).unwrap_or_else(|| {
+                    let address = device.allocate(format!("argument {number}"), &memory.bytes());
+                    outputs
+                        .push(Output { address, destination: Destination::Memory(memory.clone()) });
+                    address
+                });
+                Ok((address.to_le_bytes().into(), size_of::<u64>()))
+            }
             Self::Buffer { start, saved_as } => {
                 let name = |path: Option<&PathBuf>| match path {
                     Some(path) => format!("argument {number} ({})", named(path)),
@@ -139,7 +209,8 @@ impl Argument {
                         (device.allocate(name(Some(path)), &bytes), header)
                     }
                 };
-                outputs.extend(saved_as.clone().map(|path| Output { path, address, npy_header }));
+                let file = saved_as.clone().map(|path| Destination::File { path, npy_header });
+                outputs.extend(file.map(|destination| Output { address, destination }));
                 Ok((address.to_le_bytes().into(), size_of::<u64>()))
             }
             Self::Structure(fields) => {
@@ -160,10 +231,27 @@ impl Argument {
 impl Output {
     pub fn save(&self, device: &Device) -> Result<()> {
         let mut bytes = device.contents(self.address).ok_or(Error::BufferGone)?;
-        if array::is_npy(&self.path) {
-            bytes.splice(..0, self.npy_header.iter().copied());
+        match &self.destination {
+            Destination::Memory(memory) => *memory.bytes() = bytes,
+            Destination::File { path, npy_header } => {
+                if array::is_npy(path) {
+                    bytes.splice(..0, npy_header.iter().copied());
+                }
+                write_atomically(path, &bytes).at(named(path))?;
+            }
         }
-        write_atomically(&self.path, &bytes).at(named(&self.path))
+        Ok(())
+    }
+
+    fn path(&self) -> Option<&Path> {
+        match &self.destination {
+            Destination::File { path, .. } => Some(path),
+            Destination::Memory(_) => None,
+        }
+    }
+
+    fn is_for(&self, memory: &Memory) -> bool {
+        matches!(&self.destination, Destination::Memory(own) if Arc::ptr_eq(&own.0, &memory.0))
     }
 }
 
