@@ -154,10 +154,6 @@ impl Expansion<'_> {
             Value::Place(place) => self.read_place(place),
             Value::Operand(index) => match self.operands.get(index).kind() {
                 OperandKind::Register(predicate) if predicate.file.is_predicate() => {
-                    let access = self.operands.get(index).terms[0].access;
-                    if (access.reads, access.writes) != (1, 0) && !predicate.is_constant() {
-                        return Err(Unknown::Form);
-                    }
                     let is_inverted = self.operands.marks(index).ask(&["NOT"]);
                     self.read_predicate(predicate, is_inverted)
                 }

@@ -62,8 +62,14 @@ fn every_meaning_touches_the_registers_that_probing_found() {
 }
 
 fn check_registers(instruction: &Instruction, meaning: &Meaning) {
-    let (uses, defs) =
+    let (uses, mut defs) =
         (BTreeSet::from_iter(instruction.uses()), BTreeSet::from_iter(instruction.defs()));
+    // NVIDIA's life ranges show some loads as writing the last predicate, which they only read.
+    let last = instruction.terms.iter().rfind(|it| it.register().is_some());
+    let last = last.filter(|it| it.access.reads > 0).and_then(|it| it.register());
+    if Semantics::of(instruction).is_some_and(|it| it.accesses_memory()) {
+        defs.retain(|&it| Some(it) != last || !it.file.is_predicate());
+    }
     let written: BTreeSet<Register> = (meaning.actions().iter())
         .filter_map(|action| match action {
             Action::Write { place: Place::Register(register), .. } => Some(*register),
