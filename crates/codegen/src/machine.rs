@@ -66,6 +66,7 @@ struct Group {
     unless_carry: bool,
     may_be_fixed: bool,
     has_no_results: bool,
+    merges: bool,
 }
 
 #[derive(Deserialize)]
@@ -85,6 +86,8 @@ pub struct Timing {
     /// Whether some architectures need no scoreboard for it, though others do.
     pub may_be_fixed: bool,
     pub has_no_results: bool,
+    /// Whether it reads and writes back the predicates that it does not change.
+    pub merges: bool,
 }
 
 impl Machine {
@@ -103,6 +106,7 @@ impl Machine {
             is_usual_with_carry: group.is_some_and(|it| it.unless_carry),
             may_be_fixed: class == LatencyClass::Slow || group.is_some_and(|it| it.may_be_fixed),
             has_no_results: group.is_some_and(|it| it.has_no_results),
+            merges: group.is_some_and(|it| it.merges),
         }
     }
 

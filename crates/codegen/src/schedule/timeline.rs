@@ -21,8 +21,11 @@ pub struct Issue {
 }
 
 impl Issue {
-    pub fn of(op: &Op, effects: Effects) -> Self {
+    pub fn of(op: &Op, mut effects: Effects) -> Self {
         let class = op.latency_class(&effects);
+        if op.timing().merges {
+            effects.add(&Effects { reads: *PREDICATES, writes: *PREDICATES });
+        }
         let is_queued = op.semantics().is_some_and(|it| {
             it.variable_latency && class != LatencyClass::Slow && !it.is(semantics::Kind::Tensor)
         });

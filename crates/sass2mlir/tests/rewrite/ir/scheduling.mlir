@@ -71,3 +71,15 @@ sass.func @across_a_loop for "sm_90" {
   sass.exit {stall=5}
   // => EXIT | stall=5
 }
+// -----
+// R2P writes back the predicates outside its mask, so it waits for each that is on its way.
+sass.func @merges_predicates for "sm_90" {
+  %x = sass.live_in : () -> (!sass.reg) {R2}
+  // => NOP | stall=15 yield
+  %p = sass.R2P_0x804 PR, %x, 0x2 : (!sass.reg) -> (!sass.pred) {with P1}
+  // => R2P PR, R2, 0x2 | stall=15 yield
+  %q = sass.R2P_0x804 PR, %x, 0x1 : (!sass.reg) -> (!sass.pred) {with P0 stall=15 yield}
+  // => R2P PR, R2, 0x1 | stall=15 yield
+  sass.exit {stall=5}
+  // => EXIT | stall=5
+}
