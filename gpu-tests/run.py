@@ -343,7 +343,16 @@ def check_meaning() -> str:
     return "\n    ".join(lines)
 
 
+def check_decompile() -> str:
+    """Kernels for sm_90 and sm_80, decompiled and built again. It needs nvcc."""
+    done = run(sys.executable, "decompiled.py", codes=(0, 1))
+    figures = "\n    ".join(done.printed)
+    require("all hold" in done.printed, f"{figures}\n{done.stderr}")
+    return figures
+
+
 TIMED_CHECKS = {
+    "decompile": check_decompile,
     "neutralize": check_neutralize,
     "patched-copy": check_patched_copy,
     "overhead": check_overhead,

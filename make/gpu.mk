@@ -90,7 +90,8 @@ $(GPU_BUNDLE)/%.cubin: kernels/%.ptx | $(GPU_BUNDLE)
 $(GPU_BUNDLE)/%.cubin: kernels/%.cu | $(GPU_BUNDLE)
 	$(GPU_NVCC) -arch=sm_$(GPU_SM) -cubin $< -o $@
 
-# Each record of results, with the cubin that should give them.
+# Each record of results, with the cubin that should give them, and one for `decompile` to move.
 $(GPU_BUNDLE)/%.json: kernels/programs/%.json kernels/programs/%.cu | $(GPU_BUNDLE)
 	$(GPU_NVCC) -w -arch=sm_$(GPU_SM) -cubin kernels/programs/$*.cu -o $(@:.json=.cubin)
+	$(GPU_NVCC) -w -arch=sm_80 -cubin kernels/programs/$*.cu -o $(@:.json=.sm_80.cubin)
 	cp $< $@

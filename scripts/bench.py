@@ -133,11 +133,15 @@ def within_memory(what: str, cost: Cost) -> Row:
     return Row(what, cost, f"(under {GIB} MiB){refusal}", cost.mebibytes < GIB)
 
 
-def bench_cubin(scratch: Path) -> Iterator[Row]:
-    """One core, on a cubin of cuBLAS, against cuobjdump."""
+def cublas_cubin(scratch: Path) -> Path:
     name = "libcublas.so.635.sm_90.cubin"
     subprocess.run(["cuobjdump", "-xelf", name, CUBLAS], cwd=scratch, capture_output=True)
-    cubin = scratch / name
+    return scratch / name
+
+
+def bench_cubin(scratch: Path) -> Iterator[Row]:
+    """One core, on a cubin of cuBLAS, against cuobjdump."""
+    cubin = cublas_cubin(scratch)
     yield Row("plain read", measure("cat", cubin))
     yield Row("cuobjdump -sass", peer := measure("cuobjdump", "-sass", cubin, runs=1))
     for verb, floor in {"disasm": 100, "scan": 300, "crosscheck": 4, "harvest": 2.5}.items():
@@ -197,15 +201,28 @@ def bench_startup(scratch: Path) -> Iterator[Row]:
     yield Row("scan", cost, f"{cost.seconds * 1000:.1f} ms (under 20)", cost.seconds < 0.020)
 
 
-def bench_scaling(scratch: Path) -> Iterator[Row]:
-    """Ten times the input, as more functions and as one longer function."""
+def scaling(scratch: Path, *verbs: str) -> Iterator[Row]:
     shapes = {"more": [(100, 10), (1000, 10)], "longer": [(1, 300), (1, 3000)]}
     for name, sizes in shapes.items():
         small, large = (compile_ptx(scratch / f"{k}x{n}.cubin", k, n) for k, n in sizes)
-        for verb in ("scan", "disasm", "crosscheck", "harvest"):
+        for verb in verbs:
             base, cost = ours(verb, small), ours(verb, large)
             ratio = cost.seconds / base.seconds
             yield Row(f"{verb}, {name}", cost, f"{ratio:.1f}x (at most 12)", ratio <= 12)
+
+
+def bench_scaling(scratch: Path) -> Iterator[Row]:
+    """Ten times the input, as more functions and as one longer function."""
+    yield from scaling(scratch, "scan", "disasm", "crosscheck", "harvest")
+
+
+def bench_decompile(scratch: Path) -> Iterator[Row]:
+    """One core, on a cubin of cuBLAS against cuobjdump, and on ten times the input."""
+    cubin = cublas_cubin(scratch)
+    yield Row("cuobjdump -sass", peer := measure("cuobjdump", "-sass", cubin, runs=1))
+    yield against("decompile", ours("decompile", cubin), peer, 1)
+    yield against("decompile to MLIR", ours("decompile", cubin, "--format=mlir"), peer, 1)
+    yield from scaling(scratch, "decompile")
 
 
 def bench_memory(scratch: Path) -> Iterator[Row]:
@@ -287,6 +304,7 @@ PARTS: dict[str, Callable[[Path], Iterator[Row]]] = {
     "cores": bench_cores,
     "scaling": bench_scaling,
     "run": bench_run,
+    "decompile": bench_decompile,
     "wheels": bench_wheels,
     "diff": bench_diff,
     "memory": bench_memory,

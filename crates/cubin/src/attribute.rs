@@ -29,6 +29,7 @@ impl AttributeKind {
     pub(crate) const MAXREG_COUNT: Self = Self(0x1b);
     pub(crate) const EXIT_INSTR_OFFSETS: Self = Self(0x1c);
     pub(crate) const COOP_GROUP_INSTR_OFFSETS: Self = Self(0x28);
+    pub(crate) const COOP_GROUP_MASK_REGIDS: Self = Self(0x29);
     pub(crate) const REGCOUNT: Self = Self(0x2f);
     pub(crate) const INDIRECT_BRANCH_TARGETS: Self = Self(0x34);
     pub(crate) const CTA_PER_CLUSTER: Self = Self(0x3d);

@@ -206,6 +206,17 @@ impl Function<'_> {
         }
     }
 
+    /// The instructions that the source asked for with a mask of lanes, such as a shuffle or the `NOP`
+    /// that is left of a `__syncwarp`. Each comes with whether a register holds that mask.
+    pub fn warp_operations(self) -> impl Iterator<Item = (ByteOffset, bool)> {
+        let words = move |kind| {
+            self.attributes().filter(move |it| it.kind == kind).flat_map(|it| it.words())
+        };
+        let masks = words(AttributeKind::COOP_GROUP_MASK_REGIDS).map(|it| it != u32::MAX);
+        let offsets = words(AttributeKind::COOP_GROUP_INSTR_OFFSETS).map(ByteOffset);
+        offsets.zip(masks.chain(std::iter::repeat(true)))
+    }
+
     /// A kernel's parameters, in order.
     pub fn parameters(self) -> Vec<Parameter> {
         let base = self.attribute(AttributeKind::PARAM_CBANK).and_then(|it| number(it.value, 4, 2));

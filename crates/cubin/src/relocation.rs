@@ -14,7 +14,7 @@ pub struct RelocationKind(pub u32);
 
 impl RelocationKind {
     /// The size in bytes of a plain address in data, if that is what this kind fills in.
-    pub(crate) fn data_width(self) -> Option<usize> {
+    pub fn data_width(self) -> Option<usize> {
         match self.0 {
             1 | 3 => Some(4),
             2 | 4 => Some(8),
@@ -48,6 +48,11 @@ impl RelocationKind {
         })
     }
 
+    /// Whether it fills an instruction with the upper word of an address.
+    pub fn is_upper_half(self) -> bool {
+        matches!(self.0, 57 | 63 | 113)
+    }
+
     /// Whether it takes a generic address, also of a variable that is not in global memory.
     pub fn is_generic(self) -> bool {
         matches!(self.0, 3 | 4)
@@ -71,7 +76,7 @@ impl RelocationKind {
             2 | 4 | 35 | 102 => return Some((u64::MAX.into(), address)),
             // A loader leaves a YIELD as it is.
             Self::YIELD_OPCODE | 69 => return Some((0, 0)),
-            57 | 63 | 113 => address >> 32,
+            _ if self.is_upper_half() => address >> 32,
             58 | 65 | 75 | 114 => address / 4,
             64 => in_bank(address / 4, 14),
             66 => in_bank(address, 16),
@@ -140,7 +145,7 @@ impl Relocation {
     }
 
     /// The addend, wherever it is kept. `data` is the section that is filled in.
-    pub(crate) fn addend_in(&self, data: &[u8]) -> i64 {
+    pub fn addend_in(&self, data: &[u8]) -> i64 {
         let in_place = || number(data, self.offset as usize, self.kind.data_width()?);
         self.addend.unwrap_or_else(|| in_place().unwrap_or(0) as i64)
     }

@@ -284,6 +284,7 @@ impl<'a> Translator<'_, 'a> {
             Node::Shuffle { value, lane } => {
                 Operation::Shuffle { value: self.word(value), lane: self.word(lane), to }
             }
+            Node::Idiom(_) => unreachable!("`Meaning::of` spells out every idiom"),
             Node::Peers(value) => Operation::Peers { value: self.word(value), to },
             Node::Reduce(how, value) => Operation::Reduce { how, value: self.word(value), to },
             Node::Product(product, ref matrices) => {

@@ -100,6 +100,7 @@ impl Builder {
         }
         for (index, (node, _)) in nodes.iter_mut().enumerate().rev() {
             is_needed[index] |= matches!(node, Node::Load(access) if !matches!(access.memory, AddressSpace::Constant(_)));
+            is_needed[index] |= matches!(node, Node::Idiom(call) if call.has_effect);
             if is_needed[index] {
                 node.inputs_mut().into_iter().for_each(|input| is_needed[input.index()] = true);
             }

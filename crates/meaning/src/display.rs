@@ -58,6 +58,7 @@ impl Meaning {
             Node::Peers(value) => self.call("peers", &[*value]),
             Node::Reduce(how, value) => format!("reduce({}, {})", how.name(), self.text(*value)),
             Node::Product(_, matrices) => self.call("product", &matrices.concat()),
+            Node::Idiom(call) => self.call(call.idiom.name(), &call.inputs),
         }
     }
 

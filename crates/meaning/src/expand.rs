@@ -4,6 +4,7 @@
 //! nobody thought of makes an instruction unknown, and is never taken for the plain operation.
 
 mod builtins;
+mod idioms;
 mod memory;
 mod operands;
 
@@ -43,12 +44,21 @@ fn mistake<T>(text: impl Into<String>) -> Result<T> {
 impl Meaning {
     /// What `instruction` does. It must be as the decoder gives it, with its registers' widths.
     pub fn of(instruction: &Instruction) -> Result<Self> {
+        Self::expand(instruction, false)
+    }
+
+    /// As [`of`](Self::of), with one [`Node::Idiom`] for each operation that the table names.
+    pub fn with_idioms(instruction: &Instruction) -> Result<Self> {
+        Self::expand(instruction, true)
+    }
+
+    fn expand(instruction: &Instruction, keeps_idioms: bool) -> Result<Self> {
         if instruction.has_reserved_value() {
             return Err(Unknown::Form);
         }
         let mut unknown = Unknown::Mnemonic;
         for entry in TABLE.entries(instruction.mnemonic()) {
-            match Expansion::new(instruction).run(entry)? {
+            match Expansion::new(instruction, keeps_idioms).run(entry)? {
                 Some(meaning) => return Ok(meaning),
                 None => unknown = Unknown::Form,
             }
@@ -84,10 +94,11 @@ struct Expansion<'a> {
     frame: usize,
     /// The conditions around the current expression that only a thread can decide.
     condition: NodeId,
+    keeps_idioms: bool,
 }
 
 impl<'a> Expansion<'a> {
-    fn new(instruction: &'a Instruction) -> Self {
+    fn new(instruction: &'a Instruction, keeps_idioms: bool) -> Self {
         let mut builder = Builder::default();
         Self {
             instruction,
@@ -97,6 +108,7 @@ impl<'a> Expansion<'a> {
             builder,
             variables: Vec::new(),
             frame: 0,
+            keeps_idioms,
         }
     }
 
@@ -136,12 +148,12 @@ impl<'a> Expansion<'a> {
                 self.call(name, arguments)?
             }
             Expression::Choice(arms) => self.choose(arms)?,
-            Expression::Block(statements) => {
-                let outer = self.variables.len();
-                let last = statements.iter().try_fold(Value::Nothing, |_, it| self.evaluate(it))?;
-                self.variables.truncate(outer);
-                last
-            }
+            Expression::Block(statements) => match &statements[..] {
+                [Expression::Call("idiom", arguments), body @ ..] if self.keeps_idioms => {
+                    self.idiom(arguments, body)?
+                }
+                [Expression::Call("idiom", _), body @ ..] | body => self.block(body)?,
+            },
             Expression::Let(name, value) => {
                 let value = self.evaluate(value)?;
                 self.variables.push((name, value));
@@ -154,6 +166,13 @@ impl<'a> Expansion<'a> {
             }
             Expression::For(name, parts) => self.repeat(name, parts)?,
         })
+    }
+
+    fn block(&mut self, statements: &[Expression]) -> Result<Value> {
+        let outer = self.variables.len();
+        let last = statements.iter().try_fold(Value::Nothing, |_, it| self.evaluate(it))?;
+        self.variables.truncate(outer);
+        Ok(last)
     }
 
     fn look_up(&mut self, name: &'static str) -> Value {

@@ -8,7 +8,7 @@ use sass_isa::{
 };
 use smallvec::SmallVec;
 
-use crate::{MatrixProduct, Primitive};
+use crate::{IdiomUse, MatrixProduct, Primitive};
 
 /// What one instruction does in each thread that runs it.
 ///
@@ -97,6 +97,8 @@ pub enum Node {
     Reduce(Reduction, NodeId),
     /// `A × B + C`, from the words of each that the warp holds. Only a [`Node::Part`] uses it.
     Product(MatrixProduct, [Vec<NodeId>; 3]),
+    /// An operation that is not spelled out. Only [`Meaning::with_idioms`] gives one.
+    Idiom(Box<IdiomUse>),
 }
 
 /// Where a thread keeps a value between instructions.
@@ -317,6 +319,11 @@ impl Node {
             | Self::Reduce(_, input) => vec![input],
             Self::Shuffle { value, lane } => vec![value, lane],
             Self::Product(_, matrices) => matrices.iter_mut().flatten().collect(),
+            Self::Idiom(call) => {
+                let accesses = call.accesses.iter_mut();
+                let of_accesses = accesses.flat_map(|it| [&mut it.address, &mut it.when]);
+                call.inputs.iter_mut().chain(of_accesses).collect()
+            }
         }
     }
 }

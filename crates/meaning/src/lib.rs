@@ -34,6 +34,7 @@ mod display;
 mod expand;
 pub mod float;
 mod graph;
+mod idiom;
 mod matrix;
 mod primitive;
 mod summary;
@@ -45,6 +46,7 @@ pub use graph::{
     Access, Action, AddressSpace, Gathering, Meaning, Node, NodeId, Place, Reduction, Special,
     State, Width,
 };
+pub use idiom::{Idiom, IdiomUse};
 pub use matrix::{Element, MatrixProduct};
 pub use primitive::{Approximation, Primitive, Signedness};
 pub use summary::{Fact, Sum, Term};
@@ -53,13 +55,16 @@ pub use summary::{Fact, Sum, Term};
 pub const LANES: usize = 32;
 
 /// An enum whose variants the table calls by name.
-trait Named: Copy + PartialEq + 'static {
+pub trait Named: Copy + PartialEq + 'static {
+    /// Each variant with its name.
     const ALL: &'static [(&'static str, Self)];
 
+    /// The variant with this name.
     fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().find(|(known, _)| *known == name).map(|&(_, variant)| variant)
     }
 
+    /// Its name.
     fn name(self) -> &'static str {
         Self::ALL.iter().find(|(_, variant)| *variant == self).map_or("", |(name, _)| name)
     }

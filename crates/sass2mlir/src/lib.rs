@@ -19,6 +19,7 @@ pub mod apply;
 pub mod assemble;
 mod columns;
 pub mod crosscheck;
+pub mod decompile;
 pub mod diff;
 pub mod disasm;
 mod error;

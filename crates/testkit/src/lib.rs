@@ -64,3 +64,12 @@ pub fn nvcc_text(name: &str, text: &str, flags: &[&str]) -> PathBuf {
 pub fn cubin(name: &str, sm: &str, flags: &[&str]) -> PathBuf {
     nvcc(&format!("kernels/{name}"), &[&["-cubin", "-arch", sm], flags].concat())
 }
+
+/// Compiles `kernels/programs/<name>.cu` to a cubin.
+pub fn program(name: &str, flags: &[&str]) -> PathBuf {
+    let folder = repository("kernels/programs");
+    let read = |name: &str| fs::read_to_string(folder.join(name)).expect("the program exists");
+    let text =
+        read(&format!("{name}.cu")).replace("#include \"program.cuh\"", &read("program.cuh"));
+    nvcc_text("program.cu", &text, &[&["-cubin", "-w"], flags].concat())
+}

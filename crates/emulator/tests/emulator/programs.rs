@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fs};
 
 use sass_cubin::Cubin;
-use sass_testkit::{nvcc_text, repository};
+use sass_testkit::repository;
 use sha3::{
     Shake128,
     digest::{ExtendableOutput, Update},
@@ -12,10 +12,7 @@ use sha3::{
 use crate::{launch, run};
 
 pub fn build(program: &str, flags: &[&str]) -> Vec<u8> {
-    let read = |name: &str| fs::read_to_string(repository("kernels/programs").join(name)).unwrap();
-    let text =
-        read(&format!("{program}.cu")).replace("#include \"program.cuh\"", &read("program.cuh"));
-    fs::read(nvcc_text("program.cu", &text, &[&["-cubin", "-w"], flags].concat())).unwrap()
+    fs::read(sass_testkit::program(program, flags)).unwrap()
 }
 
 fn are_near(ours: &[u8], theirs: &[u8]) -> bool {

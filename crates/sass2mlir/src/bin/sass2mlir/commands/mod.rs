@@ -4,6 +4,7 @@ mod apply;
 mod assemble;
 mod check;
 mod crosscheck;
+mod decompile;
 mod diff;
 mod disasm;
 mod doctor;
@@ -31,6 +32,8 @@ pub enum Command {
     Diff(diff::Args),
     /// List the instructions of each function
     Disasm(disasm::Args),
+    /// Print kernels as CUDA C++ or upstream MLIR that builds again
+    Decompile(decompile::Args),
     /// Write out the cubins and other images that a file holds
     Extract(extract::Args),
     /// Lift each function to a .mlir file
@@ -72,6 +75,7 @@ impl Command {
             Self::Inspect(args) => inspect::run(args, session),
             Self::Diff(args) => diff::run(args, session),
             Self::Disasm(args) => disasm::run(args, session),
+            Self::Decompile(args) => decompile::run(args, session),
             Self::Extract(args) => extract::run(args, session),
             Self::Harvest(args) => harvest::run(args, session),
             Self::Assemble(args) => assemble::run(args, session),
