@@ -1,6 +1,7 @@
 """Builds the wheel for pip. maturin packs either a module or a command, so this adds the command."""
 
 import argparse
+import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,9 +10,11 @@ import maturin  # type: ignore[import-not-found]
 from prefix import NAME, PROGRAM, ROOT, build_files
 
 Settings = Mapping[str, object] | None
-# maturin packs the folder of this name, and pip spreads it over the prefix.
-DATA = ROOT / f"{NAME}.data"
+# maturin packs the folder that is named after the native module, and pip spreads it over the prefix.
+DATA = ROOT / f"{NAME}._native.data"
 
+# maturin would warn that it is not the backend.
+os.environ["MATURIN_NO_MISSING_BUILD_BACKEND_WARNING"] = "1"
 build_sdist = maturin.build_sdist
 prepare_metadata_for_build_wheel = maturin.prepare_metadata_for_build_wheel
 
