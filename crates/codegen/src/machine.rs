@@ -66,6 +66,7 @@ struct Group {
     unless_carry: bool,
     may_be_fixed: bool,
     has_no_results: bool,
+    accumulates: bool,
     merges: bool,
 }
 
@@ -86,6 +87,8 @@ pub struct Timing {
     /// Whether some architectures need no scoreboard for it, though others do.
     pub may_be_fixed: bool,
     pub has_no_results: bool,
+    /// Whether it may read the predicate that it writes.
+    pub accumulates: bool,
     /// Whether it reads and writes back the predicates that it does not change.
     pub merges: bool,
 }
@@ -106,6 +109,7 @@ impl Machine {
             is_usual_with_carry: group.is_some_and(|it| it.unless_carry),
             may_be_fixed: class == LatencyClass::Slow || group.is_some_and(|it| it.may_be_fixed),
             has_no_results: group.is_some_and(|it| it.has_no_results),
+            accumulates: group.is_some_and(|it| it.accumulates),
             merges: group.is_some_and(|it| it.merges),
         }
     }

@@ -286,6 +286,9 @@ impl Op {
                 Role::Read | Role::Keep => effects.reads.extend(operand.registers()),
             }
         }
+        if self.timing().accumulates {
+            effects.reads = effects.reads | (effects.writes & *PREDICATES);
+        }
         effects
     }
 

@@ -84,10 +84,12 @@ fn check_registers(instruction: &Instruction, meaning: &Meaning) {
         written == defs || calls || has_set && written.is_subset(&defs),
         "{instruction}: {meaning}"
     );
+    // The life ranges also miss that `R2UR.OR` reads its predicate. The back end is told so.
+    let may_read_results = has_set || instruction.mnemonic() == "R2UR";
     for (_, node, _) in meaning.nodes() {
         if let Node::Read(Place::Register(register)) = node {
             assert!(
-                uses.contains(register) || has_set && defs.contains(register),
+                uses.contains(register) || may_read_results && defs.contains(register),
                 "{instruction}: {meaning}"
             );
         }

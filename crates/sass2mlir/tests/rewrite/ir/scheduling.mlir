@@ -83,3 +83,16 @@ sass.func @merges_predicates for "sm_90" {
   sass.exit {stall=5}
   // => EXIT | stall=5
 }
+// -----
+// R2UR.OR adds to its predicate, so a new one between the two may not take P0.
+sass.func @accumulates_a_predicate for "sm_90" {
+  %x = sass.live_in : () -> (!sass.reg) {R2}
+  %a:2 = sass.R2UR_0x2ca %x : (!sass.reg) -> (!sass.pred, !sass.ureg) {P0, UR4 stall=15 yield}
+  // => R2UR P0, UR4, R2 | ...
+  %p = sass.ISETP_0x20c.NE.AND %x, RZ, PT : (!sass.reg) -> (!sass.pred) {P?, PT}
+  // => ISETP.NE.AND P1, PT, R2, RZ, PT | ...
+  %b:2 = sass.R2UR_0x2ca.OR %x : (!sass.reg) -> (!sass.pred, !sass.ureg) {P0, UR5 stall=15 yield}
+  // => R2UR.OR P0, UR5, R2 | ...
+  sass.exit {stall=5}
+  // => EXIT | stall=5
+}
