@@ -2,15 +2,23 @@
 
 # A target that shares an encoding must follow the one whose table it joins.
 TARGETS := 75 80 86 87 88 89 90 100 103 110 101 120 121 107
+# CUDA 13 has dropped these, so they take `NVDISASM_12=PATH` to the disassembler of CUDA 12.9.
+VOLTA := --sm sm_70 --sm sm_72 --nvdisasm $(or $(NVDISASM_12),nvdisasm)
 CORPUS := .tools/corpus .tools/corpus-cu12 .tools/corpus-cu11
 
-.PHONY: tables usual-bits differential corpus corpus-meaning corpus-files
+.PHONY: tables tables-volta differential-volta usual-bits differential corpus corpus-meaning corpus-files
 
 tables: build
 	sass2mlir probe $(addprefix --sm sm_,$(TARGETS))
 
 differential: build
-	sass2mlir probe --check 1000000 $(patsubst opcode-tables/%.table,--sm %,$(wildcard opcode-tables/*.table))
+	sass2mlir probe --check 1000000 $(patsubst opcode-tables/%.table,--sm %,$(filter-out %_70.table %_72.table,$(wildcard opcode-tables/*.table)))
+
+tables-volta: build
+	sass2mlir probe $(VOLTA)
+
+differential-volta: build
+	sass2mlir probe --check 1000000 $(VOLTA)
 
 corpus: corpus-files
 	cargo run --release --locked -p sass-probe --example corpus -- $(CORPUS)

@@ -58,6 +58,12 @@ impl Sm {
         KNOWN.contains(&self.number)
     }
 
+    /// Whether it is older than sm_75, the oldest that CUDA 13 compiles for. We have measured nothing
+    /// of such a target's timing or arithmetic, so its code is at most read and scanned.
+    pub const fn is_before_turing(self) -> bool {
+        self.number < 75
+    }
+
     /// Whether it is the GPU of a Tegra chip, whose cubins run on no other.
     pub fn is_tegra(self) -> bool {
         TEGRA.contains(&self.number)

@@ -86,6 +86,11 @@ impl<'a> Decompiler<'a> {
         if kernel.kind() != FunctionKind::Kernel {
             return Err(Refusal::NoKernel);
         }
+        if kernel.cubin().sm().is_before_turing() {
+            return Err(Refusal::Function(
+                "we do not know what code for a target before sm_75 computes",
+            ));
+        }
         if kernel.code().len() < ByteOffset::STEP as usize {
             return Err(Refusal::Function("it has no code"));
         }

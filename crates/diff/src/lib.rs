@@ -71,7 +71,9 @@ pub fn compare(old: &Version<'_>, new: &Version<'_>, sm: Sm) -> Result<(), Cause
     let mut hazards = [old, new].into_iter().flat_map(|it| sass_verify::check(&it.function, sm));
     match hazards.next().map(|hazard| hazard.cause) {
         None => Ok(()),
-        Some(sass_verify::Cause::NotUnderstood) => Err(Cause::NotUnderstood),
+        Some(sass_verify::Cause::NotUnderstood | sass_verify::Cause::NoLatencies(_)) => {
+            Err(Cause::NotUnderstood)
+        }
         Some(_) => Err(Cause::Hazard),
     }
 }

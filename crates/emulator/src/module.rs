@@ -88,6 +88,12 @@ impl<'a> Module<'a> {
         device: &mut Device,
         existing: impl Fn(&str) -> Option<u64>,
     ) -> Result<Self, Error> {
+        if cubin.sm().is_before_turing() {
+            let sm = cubin.sm();
+            return Err(Error::Unsupported(format!(
+                "we do not know what {sm} code computes; build it for sm_75 or later"
+            )));
+        }
         let mut module = Self {
             cubin,
             table,

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use sass_common::Sm;
 use sass_isa::{Table, Word};
 
-use crate::{Error, Line, Nvdisasm, random};
+use crate::{Error, Line, Nvdisasm, nvdisasm::with_quiet_nans, random};
 
 const LARGEST_BATCH: usize = 200_000;
 
@@ -81,10 +81,14 @@ pub(crate) fn disagreement(table: &Table, word: Word, line: Option<&Line>) -> Op
     let offset = line.map(|line| line.offset).unwrap_or_default();
     let theirs = line.map(|line| &*line.text);
     let mut printed = String::new();
+    let is_from_cuda_12 = table.targets().iter().all(|sm| sm.is_before_turing());
+    let agrees = |ours: &str| {
+        Some(ours) == theirs || is_from_cuda_12 && Some(&*with_quiet_nans(ours)) == theirs
+    };
     let ours = match table.decode(word, offset) {
         None => theirs.map(|_| "unknown".to_owned())?,
-        Some(instruction) if Some(&*instruction.to_string()) != theirs => instruction.to_string(),
-        Some(_) if !table.print(word, offset, &mut printed) || Some(&*printed) != theirs => printed,
+        Some(instruction) if !agrees(&instruction.to_string()) => instruction.to_string(),
+        Some(_) if !table.print(word, offset, &mut printed) || !agrees(&printed) => printed,
         Some(instruction) => match table.encode(&instruction, offset) {
             Ok(encoded) if encoded == word => return None,
             Ok(encoded) => format!("encodes as {encoded}"),

@@ -43,7 +43,7 @@ fn is_worse(new: Cause, old: Cause) -> bool {
     match (new, old) {
         (Cause::TooClose { cycles: new, .. }, Cause::TooClose { cycles: old, .. }) => new < old,
         (Cause::NoWait(_), old) => !matches!(old, Cause::NoWait(_)),
-        (Cause::Overwritten(_), _) => true,
+        (Cause::Overwritten(_) | Cause::NoLatencies(_), _) => true,
         _ => false,
     }
 }

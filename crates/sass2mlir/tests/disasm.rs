@@ -202,11 +202,11 @@ fn an_unknown_word_is_listed_and_makes_the_result_incomplete() {
 
 #[test]
 fn what_cannot_be_listed_is_an_error_that_names_the_file() {
-    let older = changed(&shapes(), |image| image[0x31] = 70);
+    let older = changed(&shapes(), |image| image[0x31] = 61);
     let damaged = changed(&shapes(), |image| image[0x2c] = 1);
     let other = changed(&shapes(), |image| image.fill(b'x'));
     for (path, flags, cause) in [
-        (older.path(), &[][..], "sm_70"),
+        (older.path(), &[][..], "sm_61"),
         (damaged.path(), &[], "truncated"),
         (other.path(), &[], "not a cubin"),
         (&shapes(), &["--fn", "absent*"], "no function matches --fn absent*"),

@@ -69,8 +69,8 @@ impl Scanner<'_> {
         reports.reduce(ImageReport::merged).expect("each doubt has a target")
     }
 
-    /// What drivers may compile a module for, oldest first. A module for one GPU or family
-    /// compiles only under its letter.
+    /// What drivers may compile a module for, oldest first, but for those that a recent ptxas refuses.
+    /// A module for one GPU or family compiles only under its letter.
     fn compilation_targets(&self, target: Sm, named: &[Sm]) -> Vec<Sm> {
         let mut gpus = if named.is_empty() { self.catalog().targets() } else { named.into() };
         gpus.retain(|&gpu| Selection::Gpu(gpu).admits_target(ImageKind::Ptx, target));
@@ -78,6 +78,7 @@ impl Scanner<'_> {
             gpus.retain(|gpu| gpu.number != target.number);
             gpus.insert(0, target);
         }
+        gpus.sort_by_key(|gpu| gpu.is_before_turing());
         gpus.into_iter().map(|gpu| gpu.with(target.variant)).collect()
     }
 }

@@ -81,13 +81,16 @@ fn each_statement_raises_its_own_doubts() {
 #[test]
 fn ptxas_emits_nothing_that_the_screen_rules_out() {
     let (rules, mut wrong, mut seen) = (traced(), BTreeSet::new(), BTreeSet::new());
-    for number in [75, 80, 90, 100, 120] {
+    for number in [70, 75, 80, 90, 100, 120] {
         let sm = format!("sm_{number}");
         let cases: Vec<_> = statements().filter(|(oldest, ..)| *oldest <= number).collect();
         let kernels = cases.iter().enumerate().map(|(at, it)| kernel(&format!("k{at}"), &it.2));
         let text = module(&sm, &kernels.collect::<String>());
-        let bytes = fs::read(sass_testkit::nvcc_text("k.ptx", &text, &["-cubin", "-arch", &sm]));
-        let bytes = bytes.unwrap();
+        let bytes = match number {
+            70 => sass_testkit::volta_cubin_of_ptx(&text, &sm),
+            _ => fs::read(sass_testkit::nvcc_text("k.ptx", &text, &["-cubin", "-arch", &sm]))
+                .unwrap(),
+        };
         let cubin = Cubin::parse(&bytes).unwrap();
         let table = Catalog::builtin().table(cubin.sm()).unwrap();
         for finding in rules.scan(&sass_load::program(&cubin, table)).findings {

@@ -73,3 +73,21 @@ pub fn program(name: &str, flags: &[&str]) -> PathBuf {
         read(&format!("{name}.cu")).replace("#include \"program.cuh\"", &read("program.cuh"));
     nvcc_text("program.cu", &text, &[&["-cubin", "-w"], flags].concat())
 }
+
+/// Compiles `ptx`, which is for sm_75, to a cubin for `sm_70` or `sm_72`. That takes the ptxas of CUDA 12.
+pub fn volta_cubin_of_ptx(ptx: &str, sm: &str) -> Vec<u8> {
+    let is_heading = |line: &&str| line.starts_with(".version") || line.starts_with(".target");
+    let body = Vec::from_iter(ptx.lines().filter(|line| !is_heading(line))).join("\n");
+    let folder = tempfile::tempdir().expect("there is a temporary folder");
+    let [source, product] = ["k.ptx", "k.cubin"].map(|name| folder.path().join(name));
+    fs::write(&source, format!(".version 8.8\n.target {sm}\n{body}")).expect("it is writable");
+    let mut ptxas = Command::new(repository(".tools/cuda-12/nvidia/cuda_nvcc/bin/ptxas"));
+    output_of(ptxas.args(["-arch", sm]).arg(source).arg("-o").arg(&product));
+    fs::read(product).expect("ptxas has written it")
+}
+
+/// Compiles `kernels/<name>` for `sm_70` or `sm_72`.
+pub fn volta_cubin(name: &str, sm: &str) -> Vec<u8> {
+    let ptx = nvcc(&format!("kernels/{name}"), &["-ptx", "-arch=sm_75"]);
+    volta_cubin_of_ptx(&fs::read_to_string(ptx).expect("nvcc has written it"), sm)
+}

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use sass_common::ByteOffset;
+use sass_common::{ByteOffset, Sm};
 use sass_isa::{Register, Scoreboard};
 
 /// Two instructions of which the second may run before the first has done its part, or may read
@@ -39,6 +39,8 @@ pub enum Cause {
     Overwritten(Location),
     /// The instruction is unknown, or the control flow too intricate, so nothing was checked.
     NotUnderstood,
+    /// No latencies are known for this target, so nothing was checked.
+    NoLatencies(Sm),
 }
 
 /// Where a value is kept.
@@ -110,6 +112,9 @@ impl fmt::Display for Hazard {
                 write!(f, "{later} needs {name}, which {earlier} has overwritten")
             }
             Cause::NotUnderstood => write!(f, "the code at {later} is not understood"),
+            Cause::NoLatencies(sm) => {
+                write!(f, "no latencies are known for {sm}, so no edit of its code can be checked")
+            }
         }
     }
 }

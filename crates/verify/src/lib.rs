@@ -22,7 +22,7 @@ mod values;
 pub use hazard::{Cause, Dependency, Hazard, Location};
 pub use latencies::Latencies;
 pub use mine::Miner;
-use sass_analysis::Function;
+use sass_analysis::{Block, Ending, Function};
 use sass_common::{ByteOffset, Sm};
 
 use sass_isa::Origin;
@@ -59,6 +59,14 @@ fn not_understood(index: usize) -> Vec<Hazard> {
 }
 
 fn check_timing(listing: &Listing, sm: Sm) -> Vec<Hazard> {
+    if sm.is_before_turing() {
+        // A lone `EXIT`, as in a neutralized kernel, waits for nothing on any target.
+        let is_lone = |it: &Block| {
+            it.instructions.len() == 1 && it.ending == Ending::Exit && !it.is_conditional
+        };
+        let needs_timing = !listing.cfg.blocks().first().is_none_or(is_lone);
+        return Vec::from_iter(needs_timing.then(|| Hazard::new(0, 0, Cause::NoLatencies(sm))));
+    }
     let latencies = Latencies::of(sm);
     let mut hazards = scoreboards::check(listing, latencies);
     distances::each(

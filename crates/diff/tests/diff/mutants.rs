@@ -9,15 +9,12 @@ use sass_cubin::Cubin;
 use sass_diff::{Module, compare};
 use sass_emulator::{Device, Launch};
 use sass_isa::{Catalog, Control, Instruction, Register, Table, Value, Word};
-use sass_testkit::{nvcc_text, repository};
 
 /// For each kernel, unless `MUTANTS` says otherwise.
 const MUTANTS: usize = 12;
 
 fn everyday(sm: &str) -> Vec<u8> {
-    let read = |name: &str| fs::read_to_string(repository("kernels/programs").join(name)).unwrap();
-    let text = read("everyday.cu").replace("#include \"program.cuh\"", &read("program.cuh"));
-    fs::read(nvcc_text("program.cu", &text, &["-cubin", "-w", &format!("-arch={sm}")])).unwrap()
+    fs::read(sass_testkit::program("everyday", &[&format!("-arch={sm}")])).unwrap()
 }
 
 fn run(cubin: &Cubin, table: &Table, index: usize) -> Option<Vec<u8>> {

@@ -6,12 +6,12 @@ use sass_isa::{Catalog, Control, Instruction, Opcode, Table, Vector, Word, seman
 use crate::all_tables;
 
 #[test]
-fn every_target_from_turing_on_has_a_table() {
+fn every_target_from_volta_on_has_a_table() {
     let numbers: Vec<_> = Catalog::builtin().targets().iter().map(|sm| sm.number).collect();
-    assert_eq!(numbers, [75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 107, 110, 120, 121]);
+    assert_eq!(numbers, [70, 72, 75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 107, 110, 120, 121]);
     assert!(Catalog::builtin().table(Sm::new(100).with(Variant::Family)).is_ok());
     let refusal = |number| Catalog::builtin().table(Sm::new(number)).unwrap_err().to_string();
-    assert_eq!(refusal(70), "sm_70 is not supported: it is older than sm_75");
+    assert_eq!(refusal(61), "sm_61 is not supported: it is older than sm_70");
     assert_eq!(refusal(130), "sm_130 is not supported: there is no opcode table for it");
 }
 

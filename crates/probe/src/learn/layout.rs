@@ -8,6 +8,7 @@ use sass_isa::{
 };
 
 use super::samples::{Kind, Sample, Samples, Shape};
+use crate::nvdisasm::with_quiet_nans;
 
 /// A value on at most this many bits that is no sum of their weights is learnt as a list.
 const WIDEST_LIST: u32 = 9;
@@ -32,7 +33,7 @@ impl Layout {
         let shows = |(field, term): (&Option<Field>, &sass_isa::Term)| {
             field
                 .as_ref()
-                .is_none_or(|field| as_printed(field.read(word, sample.offset())) == term.value)
+                .is_none_or(|field| prints_as(field.read(word, sample.offset()), term.value))
         };
         let guarded_alike =
             guard == instruction.guard || guard.is_always() && instruction.guard.is_always();
@@ -63,6 +64,16 @@ impl Layout {
             flips = Flips::around(samples, plainer).await?;
         }
         Some((flips.layout(), flips.base.word))
+    }
+}
+
+fn prints_as(value: Value, text: Value) -> bool {
+    match (as_printed(value), text) {
+        (value, text) if value == text => true,
+        (Value::Float(float), Value::Float(_)) if float.to_f64().is_nan() => {
+            with_quiet_nans(&float.to_string()) == text.to_string()
+        }
+        _ => false,
     }
 }
 

@@ -183,6 +183,11 @@ fn illegal_index(complaint: &str) -> Option<usize> {
     Some(ByteOffset(u32::from_str_radix(address.trim(), 16).ok()?).index())
 }
 
+/// `text` as nvdisasm 12 has it, which prints every NaN as a quiet one.
+pub(crate) fn with_quiet_nans(text: &str) -> String {
+    text.replace("SNAN", "QNAN")
+}
+
 /// Reads `/*0010*/  TEXT ;`.
 fn parse_line(line: &str) -> Option<Line> {
     let (offset, rest) = line.trim_start().strip_prefix("/*")?.split_once("*/")?;

@@ -66,7 +66,7 @@ impl Dress {
     /// CUDA 12.9 is the last that knows the targets before sm_75, and writes ELF ABI 7 for them.
     fn of(sm: Sm) -> Self {
         match u32::from(sm.number) {
-            old @ ..75 => Self {
+            old if sm.is_before_turing() => Self {
                 abi: [0x33, 7],
                 version: 129,
                 flags: old << 16 | 0x500 | old,

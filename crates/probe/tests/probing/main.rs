@@ -17,7 +17,8 @@ fn table(number: u16) -> &'static Table {
 #[test]
 fn every_target_agrees_with_nvdisasm_on_random_words() {
     let nvdisasm = nvdisasm();
-    for sm in Catalog::builtin().targets() {
+    // The older ones need the disassembler of CUDA 12, and `make differential-volta` tests those.
+    for sm in Catalog::builtin().targets().into_iter().filter(|sm| !sm.is_before_turing()) {
         let comparison = compare(&nvdisasm, sm, table(sm.number), 5000, 1).unwrap();
         assert_eq!(comparison.disagreements, [], "{sm}");
         assert!(comparison.legal >= 5000 && comparison.rejected > 0, "{sm}");

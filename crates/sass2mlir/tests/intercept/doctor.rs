@@ -11,11 +11,11 @@ fn doctor(rig: Rig, format: &str) -> (String, Option<i32>) {
 
 #[test]
 fn it_names_the_driver_and_says_which_gpus_are_supported() {
-    let (text, code) = doctor(Rig::new().with("STAND_IN_GPUS", "90,70"), "text");
+    let (text, code) = doctor(Rig::new().with("STAND_IN_GPUS", "90,61"), "text");
     let driver = part("libcuda.so.1").canonicalize().unwrap();
     assert!(text.starts_with(&format!("driver: {}, for CUDA 13.0\n", driver.display())), "{text}");
     assert!(text.contains("GPU 0: Stand-in 0, sm_90, supported"), "{text}");
-    assert!(text.contains("GPU 1: Stand-in 1, sm_70, not supported"), "{text}");
+    assert!(text.contains("GPU 1: Stand-in 1, sm_61, not supported"), "{text}");
     assert_eq!(code, Some(3));
 }
 

@@ -10,6 +10,7 @@ mod record;
 mod selections;
 mod toolkit;
 mod verdicts;
+mod volta;
 mod wheel;
 
 use std::{

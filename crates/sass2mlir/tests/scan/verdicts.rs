@@ -27,10 +27,10 @@ fn a_cubin_that_was_not_understood_is_never_clean() {
         sass_cubin::Cubin::parse(&clean).unwrap().function(0).unwrap().section().file_range();
     let (mut unknown, mut old) = (clean.clone(), clean.clone());
     unknown[code.start..code.start + 16].fill(0xff);
-    old[0x31] = 70;
+    old[0x31] = 61;
     for (bytes, expected) in [
         (&unknown[..], "cubin sm_90 it holds an unknown word"),
-        (&old, "cubin sm_70 sm_70 is not supported"),
+        (&old, "cubin sm_61 sm_61 is not supported"),
         (&clean[..1000], "cubin sm_90 truncated cubin"),
     ] {
         desk.write("odd", bytes);

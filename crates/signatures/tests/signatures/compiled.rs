@@ -10,7 +10,10 @@ use crate::all_builtin_rules;
 
 /// The names of the functions in `kernels/<file>`, and what the rules find in them.
 fn scan(rules: &Rules, file: &str, sm: &str, flags: &[&str]) -> (Vec<String>, Vec<Finding>) {
-    let bytes = fs::read(sass_testkit::cubin(file, sm, flags)).unwrap();
+    let bytes = match sm {
+        "sm_70" | "sm_72" => sass_testkit::volta_cubin(file, sm),
+        _ => fs::read(sass_testkit::cubin(file, sm, flags)).unwrap(),
+    };
     let cubin = Cubin::parse(&bytes).unwrap();
     let verdict =
         rules.scan(&sass_load::program(&cubin, Catalog::builtin().table(cubin.sm()).unwrap()));
@@ -42,7 +45,7 @@ fn assert_examples_hold(file: &str, sm: &str, flags: &[&str]) {
 
 #[test]
 fn channel_examples_hold_on_each_generation() {
-    for sm in ["sm_75", "sm_80", "sm_90", "sm_100", "sm_120"] {
+    for sm in ["sm_70", "sm_75", "sm_80", "sm_90", "sm_100", "sm_120"] {
         assert_examples_hold("idioms.cu", sm, &[]);
         assert_examples_hold("disguises.cu", sm, &[]);
     }
@@ -59,7 +62,7 @@ fn channel_examples_hold_however_they_are_built() {
 
 #[test]
 fn memory_model_examples_hold_on_each_generation() {
-    for sm in ["sm_75", "sm_90", "sm_120"] {
+    for sm in ["sm_72", "sm_75", "sm_90", "sm_120"] {
         assert_examples_hold("races.cu", sm, &[]);
     }
     assert_examples_hold("memory_model.cu", "sm_90", &[]);

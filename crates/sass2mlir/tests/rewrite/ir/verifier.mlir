@@ -81,7 +81,7 @@ sass.func @from_the_future version 2 for "sm_90" { // error: use a newer sass2ml
   sass.novelty
 }
 // -----
-sass.func @too_old for "sm_70" { // error: sm_70 is not supported...
+sass.func @too_old for "sm_61" { // error: sm_61 is not supported...
   sass.exit {stall=5}
 }
 // -----
