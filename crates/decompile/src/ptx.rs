@@ -7,7 +7,10 @@ use sass_isa::Symbol;
 use sass_meaning::{Primitive, Width};
 use serde::Deserialize;
 
-use crate::{ir::Space, value::Outcomes};
+use crate::{
+    ir::Space,
+    value::{Outcomes, Value, Values},
+};
 
 /// A PTX instruction in which `=` marks a result and `$` an input, each with a letter for its
 /// [`Slot`], as in `add.rz.f32 =f, $f, $f`. Results come first.
@@ -41,6 +44,7 @@ pub struct Intrinsic {
     pub cuda: Option<String>,
     pub mlir: Option<String>,
     most: Option<u64>,
+    divides: bool,
 }
 
 static INTRINSICS: LazyLock<FxHashMap<String, Intrinsic>> = LazyLock::new(|| {
@@ -212,6 +216,14 @@ impl Ptx {
 
     pub fn intrinsic(self) -> Option<&'static Intrinsic> {
         INTRINSICS.get(self.text()).or_else(|| INTRINSICS.get(self.name()))
+    }
+
+    /// As [`intrinsic`](Self::intrinsic). A division is left to PTX unless its divisor is a number,
+    /// since compilers take one by zero never to happen.
+    pub fn intrinsic_for(self, values: &Values, inputs: &[Value]) -> Option<&'static Intrinsic> {
+        let is_safe =
+            || values.as_number(inputs[1]).is_some_and(|it| it != 0 && it != u32::MAX.into());
+        self.intrinsic().filter(|it| !it.divides || is_safe())
     }
 
     /// For an atomic, the entry of its operation and type, and its scope.

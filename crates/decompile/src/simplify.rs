@@ -1,5 +1,6 @@
 //! Builds each value in its simplest form. Every rule holds for all inputs, to the bit.
 
+mod division;
 mod floats;
 mod longs;
 
@@ -103,7 +104,14 @@ impl Values {
             None if let Some(b) = self.negated(b) => self.apply(Subtract, &[a, b]),
             None if let Some(a) = self.negated(a) => self.apply(Subtract, &[b, a]),
             None if a == b => self.with(ShiftLeft, a, 1),
-            None => return self.two_carries(a, b).or_else(|| self.two_carries(b, a)),
+            None if self.width(a) != Width::Word => return None,
+            None => {
+                return [(a, b), (b, a)].into_iter().find_map(|(a, b)| {
+                    self.two_carries(a, b)
+                        .or_else(|| self.signed_quotient_by_number(a, b))
+                        .or_else(|| self.remainder([a, b]))
+                });
+            }
         })
     }
 
@@ -121,6 +129,14 @@ impl Values {
     }
 
     fn product(&mut self, a: Value, b: Value) -> Option<Value> {
+        // A minus moves to the top, where a sum takes it as a difference.
+        if let Some((a, b)) =
+            self.negated(a).map(|it| (it, b)).or_else(|| self.negated(b).map(|it| (a, it)))
+            && self.as_number(b).is_none()
+        {
+            let product = self.apply(Multiply, &[a, b]);
+            return Some(self.with(Multiply, product, u64::MAX));
+        }
         let (number, width) = (self.as_number(b)?, self.width(a));
         Some(match self.as_multiple(a) {
             _ if number == 0 => b,
@@ -191,6 +207,13 @@ impl Values {
                     && let Some([low, high]) = self.inputs_of(Or, a) =>
             {
                 (self.bounds(low).bits >> by == 0).then(|| self.with(ShiftRight, high, by))?
+            }
+            (by, _)
+                if primitive == ShiftRight
+                    && width == Width::Word
+                    && let Some(quotient) = self.quotient_by_number(a, by) =>
+            {
+                quotient
             }
             (by, _) if primitive == ShiftRight => {
                 let (inner, _) = self.with_number(ShiftLeft, a).filter(|it| it.1 == by)?;
@@ -280,6 +303,7 @@ impl Values {
             (_, Some(a), _) => self.select(holds, a, b),
             (_, _, Some(b)) => self.select(holds, a, b),
             _ if self.width(a) == Width::Bit => return self.choice_of_truth(a, b, holds),
+            _ if let Some(division) = self.division(a, b, holds) => division,
             _ if self.spells_nan_of_approximation(a, b, holds) => a,
             _ => return self.extreme(a, b, holds).or_else(|| self.carry(a, b, holds)),
         })

@@ -261,7 +261,15 @@ impl Values {
         let (bits, most) = match node.op {
             Op::Number(number) => (number, Some(number)),
             Op::Parameter(field) => (u64::MAX >> (64 - 8 * field.bytes), None),
-            Op::Ptx(ptx) => (ones, ptx.most()),
+            Op::Ptx(ptx) => {
+                let divisor =
+                    node.inputs.get(1).and_then(|&it| self.as_number(it)).filter(|&it| it > 0);
+                match (divisor, ptx.name()) {
+                    (Some(divisor), "div.u32") => (ones, Some(of(0).most / divisor)),
+                    (Some(divisor), "rem.u32") => (ones, Some(divisor - 1)),
+                    _ => (ones, ptx.most()),
+                }
+            }
             Op::Extreme { is_least: true, is_signed: false } => {
                 (of(0).bits | of(1).bits, Some(of(0).most.min(of(1).most)))
             }

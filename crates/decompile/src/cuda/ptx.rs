@@ -30,7 +30,9 @@ impl Printer<'_> {
             return special;
         }
         let slots = ptx.inputs().zip(inputs);
-        if let Some(template) = ptx.intrinsic().and_then(|it| it.cuda.as_deref()) {
+        if let Some(template) =
+            ptx.intrinsic_for(self.values, inputs).and_then(|it| it.cuda.as_deref())
+        {
             let mut inputs =
                 Vec::from_iter(slots.map(|(slot, &it)| self.scalar(it, slot.scalar())));
             return match (template.strip_suffix("$0"), template.split(' ').nth(1)) {

@@ -7,7 +7,7 @@ use sass_meaning::{
 
 use super::{Operand, POINTER, Printer, list, pointer_to, shared_name, type_name};
 use crate::{
-    ptx::{Ptx, Scalar, Slot, fill},
+    ptx::{Intrinsic, Ptx, Scalar, Slot, fill},
     source::quoted,
     types::Type,
     value::{Field, Object, Op, Value},
@@ -210,7 +210,8 @@ impl Printer<'_> {
         // LLVM 22 takes an upper word with a `mov`, across which ptxas 13.0 regroups products.
         if primitive == High && self.values[input].op == Op::Integer(Multiply) {
             let inputs = vec![self.typed(input, "i64"), self.constant(32, "i32")];
-            let shifted = self.instruction(Ptx::shift(ShiftRight, Width::Long), inputs, false);
+            let shifted =
+                self.instruction(Ptx::shift(ShiftRight, Width::Long), None, inputs, false);
             return self.converted(shifted[0].clone(), "i32");
         }
         let mut input = self.typed(input, integer(self.values.width(input)));
@@ -243,8 +244,9 @@ impl Printer<'_> {
     }
 
     fn computed(&mut self, ptx: Ptx, inputs: &[Value]) -> Operand {
-        let inputs = self.inputs_of(ptx, inputs);
-        self.instruction(ptx, inputs, false).remove(0)
+        let (intrinsic, inputs) =
+            (ptx.intrinsic_for(self.values, inputs), self.inputs_of(ptx, inputs));
+        self.instruction(ptx, intrinsic, inputs, false).remove(0)
     }
 
     pub(super) fn inputs_of(&mut self, ptx: Ptx, inputs: &[Value]) -> Vec<Operand> {
@@ -258,11 +260,12 @@ impl Printer<'_> {
     pub(super) fn instruction(
         &mut self,
         ptx: Ptx,
+        intrinsic: Option<&Intrinsic>,
         inputs: Vec<Operand>,
         is_ordered: bool,
     ) -> Vec<Operand> {
         let results = Vec::from_iter(ptx.results().map(|it| type_name(it.scalar())));
-        if let Some(template) = ptx.intrinsic().and_then(|it| it.mlir.as_deref()) {
+        if let Some(template) = intrinsic.and_then(|it| it.mlir.as_deref()) {
             let text = match results[..] {
                 [kind] if !template.contains(' ') => {
                     format!("{template} {} : {kind}", list(inputs.iter().map(|it| &it.name)))

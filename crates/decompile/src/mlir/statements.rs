@@ -87,7 +87,9 @@ impl Printer<'_> {
                     &gives,
                 )
             }
-            &Effect::Ptx(ptx) | &Effect::Query(ptx) => self.instruction(ptx, inputs, true),
+            &Effect::Ptx(ptx) | &Effect::Query(ptx) => {
+                self.instruction(ptx, ptx.intrinsic(), inputs, true)
+            }
             &Effect::Load(access) => self.load(access, inputs.remove(0), &statement.results),
             &Effect::Store(access) => {
                 self.store(access, inputs.remove(0), inputs);

@@ -17,8 +17,8 @@ const MOST_STEPS: usize = 24;
 type Term = (Value, bool);
 
 #[derive(Default)]
-struct Sum {
-    terms: SmallVec<[Term; 6]>,
+pub(super) struct Sum {
+    pub terms: SmallVec<[Term; 6]>,
     number: u64,
 }
 
@@ -282,7 +282,7 @@ impl Values {
     }
 
     /// The terms of `value`. A complement is taken as a difference.
-    fn sum_of(&mut self, value: Value) -> Sum {
+    pub(super) fn sum_of(&mut self, value: Value) -> Sum {
         let (mut sum, mut steps) = (Sum::default(), 0..MOST_STEPS);
         let mut pending: SmallVec<[Term; 6]> = [(value, true)].into_iter().collect();
         while let Some((term, is_added)) = pending.pop() {
@@ -311,7 +311,7 @@ impl Values {
     }
 
     /// Takes the difference apart, latest value first, until all its terms have cancelled.
-    fn have_same_low_word(&self, a: Value, b: Value) -> bool {
+    pub(super) fn have_same_low_word(&self, a: Value, b: Value) -> bool {
         type Terms = SmallVec<[(Atom, u32); 8]>;
         fn add(terms: &mut Terms, atom: Atom, times: u32) {
             let old = terms.iter().position(|it| it.0 == atom).map_or(0, |nth| terms.remove(nth).1);
