@@ -18,6 +18,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 LEAST_SHARE = 0.9
+# A compiler that takes more processor time is taken never to finish.
+SECONDS_PER_KERNEL = 30
 KERNEL = re.compile(r'^extern "C" __global__ void (?:__\w+__\([^)]*\) )*(\w+)\(', re.MULTILINE)
 REFUSAL = re.compile(r" is refused: (.*)")
 INSTRUCTION = re.compile(r"^0x[0-9a-f]+(?: (?:@\S+ )?(\w+)[^:]*)?: ")
@@ -52,8 +54,10 @@ def build(cubin: Path, kernels: list[str]) -> str:
     source = cubin.with_suffix(".cu")
     run("sass2mlir", "-j1", "decompile", cubin, *(f"--fn={it}" for it in kernels), "-o", source)
     flags = ("-w", "-cubin", "-arch=sm_90", "-o", source.with_suffix(".out"))
-    done = run("nvcc", source, *flags, codes=tuple(range(-64, 256)))
-    return f"{cubin.name}: {(done.stderr + done.stdout)[:600]}" if done.returncode else ""
+    limit = f"--cpu={SECONDS_PER_KERNEL * (1 + len(kernels))}"
+    done = run("prlimit", limit, "nvcc", source, *flags, codes=tuple(range(-64, 256)))
+    said = (done.stderr + done.stdout)[:600]
+    return f"{cubin.name}, of {' '.join(kernels)}: {said}" if done.returncode else ""
 
 
 def main() -> int:

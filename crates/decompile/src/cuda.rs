@@ -5,6 +5,7 @@
 
 mod address;
 mod coalesce;
+mod control;
 mod expression;
 mod helpers;
 mod lines;
@@ -84,14 +85,19 @@ pub(crate) fn print(
     for id in callees.iter().copied().chain([0]) {
         let (routine, values) = (&kernel.routines[id], &kernel.values);
         let schedule = Schedule::new(routine, values);
-        let structure = structure(routine, &schedule)?;
+        let leaders = coalesce::coalesce(routine, values, &schedule, &types);
+        let lengths = routine.blocks.iter().zip(&schedule.items).map(|(block, items)| {
+            items.len()
+                + block
+                    .ending
+                    .edges()
+                    .iter()
+                    .flat_map(|it| coalesce::copies(routine, it, &leaders))
+                    .count()
+        });
+        let structure = structure(routine, &schedule, &Vec::from_iter(lengths))?;
         let (lines, homes, views) =
             (Lines::new(structure.has_gotos), FxHashMap::default(), BTreeSet::new());
-        let leaders = if structure.has_gotos {
-            FxHashMap::default()
-        } else {
-            coalesce::coalesce(routine, values, &schedule, &types)
-        };
         let mut printer = Printer {
             launch,
             kernel,

@@ -42,6 +42,8 @@ pub struct Block {
     pub parameters: Vec<Value>,
     pub statements: Vec<Statement>,
     pub ending: Ending,
+    /// The instruction that it ends with.
+    pub origin: Option<Place>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -95,6 +95,12 @@ impl Scalar {
         if width == Width::Long { Self::F64 } else { Self::F32 }
     }
 
+    /// Its name in PTX, and its letter in a [`Ptx`].
+    pub fn in_ptx(self) -> (&'static str, char) {
+        let name = ["pred", "u8", "u16", "u32", "s32", "f32", "u64", "s64", "f64"][self as usize];
+        (name, char::from(b"prhrsflqd"[self as usize]))
+    }
+
     /// The type of the word that it lies in.
     pub fn promoted(self) -> Self {
         if matches!(self, Self::U8 | Self::U16) { Self::U32 } else { self }
@@ -163,6 +169,12 @@ impl Ptx {
         Self::new(&format!("setp.{name}{}.{operands}", if flushes { ".ftz" } else { "" }))
     }
 
+    /// An instruction whose two inputs and result have one type.
+    pub fn binary(name: &str, scalar: Scalar) -> Self {
+        let (kind, letter) = scalar.in_ptx();
+        Self::new(&format!("{name}.{kind} ={letter}, ${letter}, ${letter}"))
+    }
+
     /// A shift that, unlike that of C or MLIR, may be by the width or more.
     pub fn shift(primitive: Primitive, width: Width) -> Self {
         let (name, letters) = match primitive {
@@ -176,8 +188,7 @@ impl Ptx {
 
     /// A load or a store of so many values in shared memory, which keeps its order with others.
     pub fn volatile_vector(scalar: Scalar, count: usize, is_store: bool) -> Self {
-        let letter = char::from(b"...rsflqd"[scalar as usize]);
-        let kind = format!("{scalar:?}").replace('I', "s").to_lowercase();
+        let (kind, letter) = scalar.in_ptx();
         let how = format!("volatile.shared.v{count}.{kind}");
         Self::new(&match is_store {
             true => format!("st.{how} [$S], {}", list(&format!("${letter}"), count)),

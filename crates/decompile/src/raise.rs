@@ -207,7 +207,8 @@ impl<'a> Raiser<'a> {
     }
 
     fn end(&mut self, ending: Ending) {
-        self.routine.blocks[self.block].ending = ending;
+        let block = &mut self.routine.blocks[self.block];
+        (block.ending, block.origin) = (ending, Some(self.values.origin));
     }
 
     fn jump(&mut self, number: usize) {
@@ -218,7 +219,12 @@ impl<'a> Raiser<'a> {
     /// Goes to a block of the code where `condition` holds, and else on in a new block.
     fn branch(&mut self, condition: Value, number: usize) {
         self.state.forget(Slot::ACTIVE, self.values);
+        // The compiler often guards the last instructions before a branch with its condition.
+        let (whole, opposite) = (self.state.clone(), self.values.not(condition));
+        self.state.assume(condition, self.values);
         let edges = [self.edge(0, number), Edge::to(self.routine.add(Block::default()))];
+        self.state = whole;
+        self.state.assume(opposite, self.values);
         let next = edges[1].to;
         self.end(Ending::Branch(condition, edges));
         self.block = next;

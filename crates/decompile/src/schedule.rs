@@ -9,6 +9,7 @@ use sass_meaning::{Primitive::*, Width};
 
 use crate::{
     ir::{Access, BlockId, Effect, Routine, Space, Statement},
+    simplify::WIDEST_SCALE,
     value::{Op, Value, Values},
 };
 
@@ -16,12 +17,12 @@ use crate::{
 const LARGEST_EXPRESSION: u32 = 9;
 /// How deep an expression may be that is repeated wherever it is used.
 const DEEPEST_REPEATED: u32 = 6;
-/// The widest element is scaled to by a shift of so many bits.
-const WIDEST_SCALE: u64 = 4;
 
 pub struct Schedule<'a> {
     pub dominators: Dominators,
     pub loops: Loops,
+    /// Whether each loop has one entry.
+    pub is_reducible: bool,
     /// What each block does, in order.
     pub items: Vec<Vec<Item<'a>>>,
     plans: FxHashMap<Value, Plan<'a>>,
@@ -59,8 +60,16 @@ impl<'a> Schedule<'a> {
     pub fn new(routine: &'a Routine, values: &Values) -> Self {
         let graph = routine.graph();
         let (dominators, loops) = (Dominators::new(&graph, 0), Loops::new(&graph, [0]));
-        let mut schedule =
-            Self { dominators, loops, items: Vec::new(), plans: FxHashMap::default() };
+        // Blocks are in reverse postorder, so an edge to one that is no later closes a cycle.
+        let is_reducible =
+            graph.edges().all(|(from, to)| from < to || dominators.dominates(to, from));
+        let mut schedule = Self {
+            dominators,
+            loops,
+            is_reducible,
+            items: Vec::new(),
+            plans: FxHashMap::default(),
+        };
         let order = values.reached_from(routine.uses());
         schedule.plans.extend(order.iter().map(|&it| (it, Plan::default())));
         schedule.note_definitions(routine);

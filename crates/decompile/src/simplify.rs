@@ -16,6 +16,8 @@ use crate::{
 
 /// How far [`Values::bit_of`] looks. A register has room for 32 predicates.
 const DEEPEST_BIT: u32 = 24;
+/// An index is scaled to the widest element by a shift of so many bits.
+pub const WIDEST_SCALE: u64 = 4;
 
 impl Values {
     /// A node of any kind but a variable.
@@ -36,6 +38,9 @@ impl Values {
             return self.number(primitive.evaluate(width, [a, b, c]), result);
         }
         let simpler = match (primitive, inputs) {
+            (Low | High | Pair, _) if inputs.iter().all(|&it| self[it].op == Op::Undefined) => {
+                Some(self.node(Op::Undefined, result, &[]))
+            }
             // A number goes second, so that each rule is needed once.
             (Add | Multiply | And | Or | Xor | Equal, &[a, b]) if numbers[0].is_some() => {
                 Some(self.apply(primitive, &[b, a]))
@@ -169,6 +174,13 @@ impl Values {
             (Or, Some(mask)) if bits & !mask == 0 => b,
             (_, Some(mask)) if let Some((inner, first)) = self.with_number(primitive, a) => {
                 self.with(primitive, inner, primitive.evaluate(width, [first, mask, 0]))
+            }
+            // The scale of an index goes on top, where an address shows it.
+            (And, Some(mask))
+                if let Some((index, by @ ..=WIDEST_SCALE)) = self.with_number(ShiftLeft, a) =>
+            {
+                let index = self.with(And, index, mask >> by);
+                self.with(ShiftLeft, index, by)
             }
             (And, Some(mask)) if let Some(parts) = self.inputs_of::<2>(Or, a) => {
                 let unused = parts.iter().position(|&it| self.bounds(it).bits & mask == 0)?;

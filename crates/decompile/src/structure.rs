@@ -11,7 +11,6 @@ use crate::{
     Refusal,
     ir::{BlockId, Ending, Routine},
     schedule::Schedule,
-    value::Value,
 };
 
 /// Printing recurses so deep, and so does a compiler.
@@ -43,8 +42,8 @@ pub enum Target {
 
 #[derive(Debug)]
 pub enum Condition {
-    /// Whether the value is this one.
-    Value(Value, bool),
+    /// Whether the condition that this block ends with is true, or else false.
+    Branch(BlockId, bool),
     Flag(Target),
     NoFlag(Vec<Target>),
 }
@@ -63,20 +62,23 @@ struct Nester<'a> {
     followers: Vec<[Vec<BlockId>; 2]>,
 }
 
-pub fn structure(routine: &Routine, schedule: &Schedule<'_>) -> Result<Structure, Refusal> {
+/// `lines` says how many lines each block has.
+pub fn structure(
+    routine: &Routine,
+    schedule: &Schedule<'_>,
+    lines: &[usize],
+) -> Result<Structure, Refusal> {
     let nester = Nester::new(routine, schedule);
     let nodes = nester.sequence(0, false, 0)?;
     let has_gotos = !nester.is_reducible;
-    Ok(Structure { nodes: jumps::remove(nodes, routine, schedule, has_gotos), has_gotos })
+    Ok(Structure { nodes: jumps::remove(nodes, routine, lines, has_gotos), has_gotos })
 }
 
 impl<'a> Nester<'a> {
-    /// Blocks are in reverse postorder, so an edge to one that is no later closes a cycle.
     fn new(routine: &'a Routine, schedule: &Schedule<'_>) -> Self {
         let (graph, count, dominators) =
             (routine.graph(), routine.blocks.len(), &schedule.dominators);
-        let is_reducible =
-            graph.edges().all(|(from, to)| from < to || dominators.dominates(to, from));
+        let is_reducible = schedule.is_reducible;
         let (mut arrivals, mut is_header) = (vec![0; count], vec![false; count]);
         for (from, to) in graph.edges() {
             match to <= from && is_reducible {
@@ -159,12 +161,12 @@ impl<'a> Nester<'a> {
                     Some(jump) => nodes.push(jump),
                     None => pending.push(edge.to),
                 },
-                Ending::Branch(condition, edges) => {
+                Ending::Branch(_, edges) => {
                     let arm = |nth: usize| match self.jump(block, edges[nth].to) {
                         Some(jump) => Ok(vec![jump]),
                         None => self.sequence(edges[nth].to, false, depth + 1),
                     };
-                    nodes.push(Node::If(Condition::Value(*condition, true), arm(0)?, arm(1)?));
+                    nodes.push(Node::If(Condition::Branch(block, true), arm(0)?, arm(1)?));
                 }
                 _ => nodes.push(Node::End(block)),
             }

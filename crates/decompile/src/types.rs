@@ -193,7 +193,8 @@ impl Inference<'_> {
 
     fn unite(&mut self, to: Value, from: Value) {
         let from = self.bases[from.index()].unwrap_or(from);
-        if self.is_open(to) && self.is_open(from) {
+        let is_step = matches!(self.values[from].op, Op::Integer(Add | Subtract));
+        if self.is_open(to) && (self.is_open(from) || is_step) {
             let (to, from) = (self.class(to), self.class(from));
             self.classes[to.max(from).index()] = to.min(from);
         }

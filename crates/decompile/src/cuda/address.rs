@@ -40,12 +40,6 @@ impl Element {
     }
 }
 
-impl Offset {
-    fn is_multiple_of(&self, bytes: u32) -> bool {
-        self.terms.iter().map(|it| it.1).chain([self.number]).all(|it| it % i64::from(bytes) == 0)
-    }
-}
-
 pub fn view_name(space: Space, view: View) -> String {
     let array = if space == Space::Shared { "smem" } else { "frame" };
     match view {
@@ -130,6 +124,44 @@ impl Printer<'_> {
         self.note(term);
     }
 
+    /// The word without a sign that `term` is, if it is one.
+    fn unsigned_word(&self, term: Value) -> Option<Value> {
+        let extended = self.inline(term).and_then(|it| self.values.extended(it)).filter(|it| !it.1);
+        if self.values.width(term) == Width::Word { Some(term) } else { extended.map(|it| it.0) }
+    }
+
+    /// Whether `offset` is a whole number of elements of so many bytes.
+    fn is_whole(&self, offset: &Offset, bytes: u32) -> bool {
+        let is_aligned = |term| {
+            self.unsigned_word(term)
+                .is_some_and(|it| self.values.bounds(it).bits.is_multiple_of(bytes.into()))
+        };
+        let divides = |it: i64| it % i64::from(bytes) == 0;
+        divides(offset.number)
+            && offset.terms.iter().all(|&(term, factor)| divides(factor) || is_aligned(term))
+    }
+
+    /// `term`, and its factor in elements. Where the factor has no such size in it, the term has.
+    fn scaled(&mut self, (term, factor): (Value, i64), bytes: i64) -> (Expression, i64) {
+        let Some(word) = self.unsigned_word(term).filter(|_| factor % bytes != 0) else {
+            return (self.operand(term), factor / bytes);
+        };
+        let index = match self.inline(word).and_then(|it| self.values.as_multiple(it)) {
+            Some((index, by))
+                if by == bytes.cast_unsigned()
+                    && self.values.bounds(index).most <= u64::from(u32::MAX) / by =>
+            {
+                self.scalar(index, Scalar::U32)
+            }
+            _ => self.scalar(word, Scalar::U32).join(
+                "/",
+                Expression::number(bytes.cast_unsigned(), Scalar::U32),
+                Scalar::U32,
+            ),
+        };
+        (index, factor)
+    }
+
     /// `offset` in elements of so many bytes, unless it is zero.
     fn index(&mut self, offset: &Offset, bytes: u32, width: Width) -> Option<Expression> {
         let (bytes, unsigned) = (i64::from(bytes), Scalar::unsigned(width));
@@ -141,16 +173,16 @@ impl Printer<'_> {
             && let Some((word, _)) = self.inline(term).and_then(|it| self.values.extended(it))
             && [factor, number].iter().all(|it| it.unsigned_abs() < 1 << 30)
         {
-            let is_small = factor == bytes && number > 0 && self.values.bounds(word).most < 1 << 30;
+            let (mut index, factor) = self.scaled((term, factor), bytes);
+            let is_small = factor == 1 && number > 0 && self.values.bounds(word).most < 1 << 30;
             let long = |it: i64| {
                 Expression::literal(
                     it.cast_unsigned(),
                     if is_small { Scalar::I32 } else { Scalar::I64 },
                 )
             };
-            let mut index = self.operand(term);
-            if factor != bytes {
-                index = index.join("*", long(factor / bytes), Scalar::I64);
+            if factor != 1 {
+                index = index.join("*", long(factor), Scalar::I64);
             }
             return Some(if number == 0 {
                 index
@@ -160,7 +192,7 @@ impl Printer<'_> {
         }
         let mut sum = None::<Expression>;
         for &(term, factor) in &offset.terms {
-            let (mut term, factor) = (self.operand(term), factor / bytes);
+            let (mut term, factor) = self.scaled((term, factor), bytes);
             if factor.unsigned_abs() != 1 {
                 term = term.wrapping("*", magnitude(factor), width);
             }
@@ -194,7 +226,7 @@ impl Printer<'_> {
         let kind @ Type::Pointer { element, .. } = self.types.of(value) else { return None };
         let (base, offset) = self.split(value, true);
         let base = self.typed(base, kind).within(Binding::Unary);
-        if !offset.is_multiple_of(element.bytes()) {
+        if !self.is_whole(&offset, element.bytes()) {
             let moved = self.moved_bytes(format!("(char *){base}"), &offset, Width::Long);
             return Some(Expression {
                 text: format!("({}){moved}", super::syntax::type_name(kind)),
@@ -220,7 +252,7 @@ impl Printer<'_> {
         is_exact: bool,
     ) -> Expression {
         let (base, offset) = self.split(address, false);
-        let (is_indexed, width) = (offset.is_multiple_of(element.bytes), space.width());
+        let (is_indexed, width) = (self.is_whole(&offset, element.bytes), space.width());
         let qualifier = if is_exact { "" } else { qualifier(space) };
         let (name, mut scalar) =
             (format!("{qualifier}{}", element.name), element.scalar.unwrap_or(Scalar::U32));
@@ -248,15 +280,13 @@ impl Printer<'_> {
                         scalar = if fits { own } else { scalar };
                         (base.within(if fits { Binding::Primary } else { Binding::Unary }), fits)
                     }
-                    (_, Space::Generic | Space::Constant) => {
+                    // nvcc 13.0 may never finish where a loop moves a pointer from `__cvta_global_to_generic`.
+                    _ if width == Width::Long => {
                         (base.into_integer().within(Binding::Unary), false)
                     }
                     _ => {
                         let helper =
-                            [(Space::Shared, helpers::SHARED), (Space::Local, helpers::LOCAL)]
-                                .into_iter()
-                                .find(|it| it.0 == space);
-                        let helper = helper.map_or(helpers::GLOBAL, |it| it.1);
+                            if space == Space::Shared { helpers::SHARED } else { helpers::LOCAL };
                         self.helpers.need(helper);
                         (
                             format!(

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use crate::{
-    ir::{Ending, Routine},
+    ir::{Edge, Ending, Routine},
     schedule::{Item, Schedule, operands},
     types::Types,
     value::{Value, Values},
@@ -36,6 +36,9 @@ pub fn coalesce(
     schedule: &Schedule<'_>,
     types: &Types,
 ) -> FxHashMap<Value, Value> {
+    if !schedule.is_reducible {
+        return FxHashMap::default();
+    }
     let (ranges, copies, blocks) = Default::default();
     let mut survey = Survey { values, schedule, ranges, copies, blocks, position: 0 };
     survey.walk(routine);
@@ -90,6 +93,17 @@ pub fn coalesce(
         }
     }
     leaders
+}
+
+/// The parameters that `edge` must assign, each with its argument.
+pub fn copies<'a>(
+    routine: &'a Routine,
+    edge: &'a Edge,
+    leaders: &'a FxHashMap<Value, Value>,
+) -> impl Iterator<Item = (Value, Value)> + 'a {
+    let leader = |it: Value| leaders.get(&it).copied().unwrap_or(it);
+    let pairs = routine.blocks[edge.to].parameters.iter().zip(&edge.arguments);
+    pairs.map(|(&to, &from)| (to, from)).filter(move |&(to, from)| leader(to) != leader(from))
 }
 
 fn overlaps(life: &Life, (first, last): (usize, usize)) -> bool {

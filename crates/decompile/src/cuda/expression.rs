@@ -8,7 +8,7 @@ use sass_meaning::{
 use super::{
     Printer, View, helpers,
     lines::Name,
-    syntax::{Binding, Expression, scalar_name, type_name},
+    syntax::{Binding, Expression, type_name},
 };
 use crate::{
     ir::{Space, Statement},
@@ -83,7 +83,7 @@ impl Printer<'_> {
         }
     }
 
-    pub(super) fn assignable(&mut self, expression: Expression, kind: Type) -> Expression {
+    pub(super) fn assignable(&self, expression: Expression, kind: Type) -> Expression {
         match (expression.kind, kind) {
             (_, Type::Scalar(scalar)) if !scalar.is_float() => expression.into_integer(),
             (Type::Pointer { element, .. }, Type::Pointer { element: same, is_const: true })
@@ -95,23 +95,12 @@ impl Printer<'_> {
         }
     }
 
-    fn converted(&mut self, expression: Expression, kind: Type) -> Expression {
+    fn converted(&self, expression: Expression, kind: Type) -> Expression {
         match (expression.kind, kind) {
             (_, Type::Scalar(scalar)) => expression.into_scalar(scalar),
             _ if expression.kind == kind => expression,
-            (Type::Pointer { .. }, _) => Expression {
-                kind,
-                ..expression.prefixed(&format!("({})", type_name(kind)), Scalar::U64)
-            },
-            (_, Type::Pointer { element, .. }) => {
-                self.helpers.need(helpers::GLOBAL);
-                Expression {
-                    kind,
-                    ..expression
-                        .into_integer()
-                        .passed_to(&format!("global<{}>", scalar_name(element)), Scalar::U64)
-                }
-            }
+            (Type::Pointer { .. }, _) => expression.cast_to(kind),
+            _ => expression.into_integer().cast_to(kind),
         }
     }
 
@@ -169,11 +158,7 @@ impl Printer<'_> {
                 } else {
                     Scalar::unsigned(node.width)
                 };
-                let [a, b] = [a, b].map(|it| self.scalar(it, scalar));
-                Expression::primary(
-                    format!("{}({a}, {b})", if is_least { "min" } else { "max" }),
-                    scalar,
-                )
+                self.extreme(if is_least { "min" } else { "max" }, scalar, [a, b])
             }
             (Op::Integer(Add | Subtract), _) if let Some(pointer) = self.moved_pointer(value) => {
                 pointer
@@ -184,6 +169,18 @@ impl Printer<'_> {
             (Op::Integer(primitive), &[a, b]) => self.binary(primitive, a, b),
             _ => unreachable!("no node has other inputs"),
         }
+    }
+
+    /// nvcc 13.0 may never finish on those that count a loop's turns, which nest or take complements.
+    fn extreme(&mut self, name: &str, scalar: Scalar, inputs: [Value; 2]) -> Expression {
+        let nests = inputs.iter().any(|&it| matches!(self.values[it].op, Op::Extreme { .. }));
+        if nests && self.bits(inputs[1]).is_none()
+            || inputs.iter().any(|&it| self.values.inverted(it).is_some())
+        {
+            return self.instruction(Ptx::binary(name, scalar), &inputs, false);
+        }
+        let [a, b] = inputs.map(|it| self.scalar(it, scalar));
+        Expression::primary(format!("{name}({a}, {b})"), scalar)
     }
 
     fn parameter(&mut self, field: Field, kind: Type) -> Expression {
@@ -433,7 +430,10 @@ impl Printer<'_> {
             Or => "|",
             _ => "^",
         };
-        let (left, right) = (self.operand(a), self.operand(b));
+        let (left, mut right) = (self.operand(a), self.operand(b));
+        if let Some(mask @ 10..=0x1_0000) = number.filter(|_| matches!(primitive, And | Or | Xor)) {
+            right.text = format!("{mask:#x}");
+        }
         left.wrapping(operator, right, width)
     }
 

@@ -28,10 +28,6 @@ pub const FIELD: Helper = Helper {
     text: "template <class T, class S> __device__ __forceinline__ T field(const S &from, int offset) {\n  \
            T value;\n  memcpy(&value, from.bytes + offset, sizeof value);\n  return value;\n}\n",
 };
-pub const GLOBAL: Helper = Helper {
-    name: "global",
-    text: "template <class T> __device__ __forceinline__ T *global(u64 address) { return (T *)__cvta_global_to_generic(address); }\n",
-};
 pub const SHARED: Helper = Helper {
     name: "shared",
     text: "template <class T> __device__ __forceinline__ T *shared(unsigned address) { return (T *)__cvta_shared_to_generic(address); }\n",

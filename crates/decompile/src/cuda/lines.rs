@@ -44,6 +44,8 @@ pub struct Lines {
     lines: Vec<Line>,
     scopes: Vec<Scope>,
     scope: usize,
+    /// The line of a pragma that waits for its statement.
+    start: Option<usize>,
     /// C++ lets no `goto` pass a declaration.
     declares_first: bool,
     /// Those of the next line.
@@ -58,6 +60,7 @@ impl Lines {
             lines: Vec::new(),
             scopes,
             scope: 0,
+            start: None,
             declares_first,
             mentions: Mentions::default(),
         }
@@ -92,8 +95,15 @@ impl Lines {
         self.push(text, None, self.lines.len());
     }
 
+    /// It belongs to the statement that opens next, so no declaration may come between them.
+    pub fn pragma(&mut self, text: &str) {
+        self.start = Some(self.lines.len());
+        self.line(format!("#pragma {text}"));
+    }
+
     pub fn open(&mut self, head: &str) {
-        self.enter(format!("{head} {{"), self.lines.len());
+        let start = self.start.take().unwrap_or(self.lines.len());
+        self.enter(format!("{head} {{"), start);
     }
 
     /// Closes a scope, and opens another of the same statement.
@@ -103,9 +113,11 @@ impl Lines {
         self.enter(format!("}} {head} {{"), start);
     }
 
-    pub fn close(&mut self) {
-        self.scope = self.scopes[self.scope].parent;
-        self.line("}".into());
+    /// `tail` follows the brace.
+    pub fn close(&mut self, tail: &str) {
+        let Scope { parent, start, .. } = self.scopes[self.scope];
+        self.scope = parent;
+        self.push(format!("}}{tail}"), None, start);
     }
 
     fn enter(&mut self, text: String, start: usize) {

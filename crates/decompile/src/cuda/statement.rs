@@ -1,10 +1,11 @@
-//! Prints statements, and the loops and ifs around them.
+//! Prints what a block does.
 
 use std::mem::take;
 
 use super::{
     Printer,
     address::Element,
+    coalesce,
     helpers::{self, Helper},
     lines::{Mentions, Name},
     syntax::{Binding, Expression, vector_name},
@@ -14,104 +15,12 @@ use crate::{
     ptx::{Ptx, Scalar, fill},
     schedule::Item,
     source::quoted,
-    structure::{Condition, Node, Target},
     types::Type,
     value::Value,
 };
 
 impl Printer<'_> {
-    pub(super) fn nodes(&mut self, nodes: &[Node]) {
-        for node in nodes {
-            match node {
-                &Node::Block(block) => self.block(block),
-                Node::If(condition, then, otherwise) => {
-                    self.conditional(condition, then, otherwise)
-                }
-                Node::Loop(_, body) => {
-                    self.lines.open("while (true)");
-                    self.nodes(body);
-                    self.lines.close();
-                }
-                Node::Label(block) => self.lines.line(format!("block{block}:;")),
-                &Node::Flag(target, is_set) => {
-                    let flag = self.flag(target);
-                    self.lines.assign(flag, &is_set.to_string());
-                }
-                jump => {
-                    let text = self.jump(jump).unwrap_or_default();
-                    self.lines.line(text);
-                }
-            }
-        }
-    }
-
-    fn flag(&mut self, target: Target) -> Name {
-        *self.flags.entry(target).or_insert_with(|| self.lines.variable("skip", "bool".into()))
-    }
-
-    fn jump(&mut self, node: &Node) -> Option<String> {
-        Some(match *node {
-            Node::Break => "break;".into(),
-            Node::Continue => "continue;".into(),
-            Node::Goto(Target::Label(block) | Target::Turn(block)) => format!("goto block{block};"),
-            Node::End(block) => match &self.routine.blocks[block].ending {
-                Ending::Return(results) if !results.is_empty() => {
-                    let results = results.iter().zip(self.types.of_results(self.routine));
-                    match &Vec::from_iter(results.map(|(&it, kind)| self.typed(it, kind).text))[..]
-                    {
-                        [only] => format!("return {only};"),
-                        several => format!("return {{{}}};", several.join(", ")),
-                    }
-                }
-                Ending::Exit if !self.routine.is_kernel => {
-                    self.helpers.need(helpers::EXIT);
-                    "exit_thread();".into()
-                }
-                Ending::Trap => "__trap();".into(),
-                _ => "return;".into(),
-            },
-            _ => return None,
-        })
-    }
-
-    fn test(&mut self, condition: &Condition) -> String {
-        match condition {
-            &Condition::Value(value, holds) => self.condition(value, holds).text,
-            &Condition::Flag(target) => {
-                let flag = self.flag(target);
-                self.lines.mention(flag).into()
-            }
-            Condition::NoFlag(targets) => {
-                let tests =
-                    targets.iter().map(|&it| format!("!{}", self.test(&Condition::Flag(it))));
-                Vec::from_iter(tests).join(" && ")
-            }
-        }
-    }
-
-    fn conditional(&mut self, condition: &Condition, then: &[Node], mut otherwise: &[Node]) {
-        let head = format!("if ({})", self.test(condition));
-        if let ([only], []) = (then, otherwise)
-            && let Some(jump) = self.jump(only)
-        {
-            return self.lines.line(format!("{head} {jump}"));
-        }
-        self.lines.open(&head);
-        self.nodes(then);
-        while let [Node::If(condition, then, rest)] = otherwise {
-            let head = format!("else if ({})", self.test(condition));
-            self.lines.reopen(&head);
-            self.nodes(then);
-            otherwise = rest;
-        }
-        if !otherwise.is_empty() {
-            self.lines.reopen("else");
-            self.nodes(otherwise);
-        }
-        self.lines.close();
-    }
-
-    fn block(&mut self, block: BlockId) {
+    pub(super) fn block(&mut self, block: BlockId) {
         for &item in &self.schedule.items[block] {
             match item {
                 Item::Value(value) => {
@@ -135,19 +44,16 @@ impl Printer<'_> {
     /// Assigns all parameters as if at once: none changes while another's argument still needs it.
     fn pass(&mut self, edge: &Edge) {
         let mut copies = Vec::<(Name, Type, String, Mentions)>::new();
-        for (&parameter, &argument) in
-            self.routine.blocks[edge.to].parameters.iter().zip(&edge.arguments)
+        for (parameter, argument) in
+            Vec::from_iter(coalesce::copies(self.routine, edge, &self.leaders))
         {
-            let leader = |it: Value| self.leaders.get(&it).copied().unwrap_or(it);
-            if leader(parameter) != leader(argument) {
-                let (name, kind) = (self.variable(parameter), self.types.of(parameter));
-                copies.push((
-                    name,
-                    kind,
-                    self.assigned(argument, kind).text,
-                    take(&mut self.lines.mentions),
-                ));
-            }
+            let (name, kind) = (self.variable(parameter), self.types.of(parameter));
+            copies.push((
+                name,
+                kind,
+                self.assigned(argument, kind).text,
+                take(&mut self.lines.mentions),
+            ));
         }
         while !copies.is_empty() {
             let is_free =

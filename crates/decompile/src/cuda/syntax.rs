@@ -64,8 +64,7 @@ pub fn declared(kind: &str, name: &str) -> String {
 
 /// In decimal where it looks like a count, and in hex where it looks like bits.
 pub fn digits(number: u64) -> String {
-    let is_count = number <= 1 << 16 && !(number >= 0xff && (number + 1).is_power_of_two())
-        || number.is_multiple_of(1000);
+    let is_count = number <= 1 << 16 || number.is_multiple_of(1000);
     if is_count { number.to_string() } else { format!("{number:#x}") }
 }
 
@@ -130,6 +129,10 @@ impl Expression {
         } else {
             self.prefixed(&format!("({})", scalar_name(scalar)), scalar)
         }
+    }
+
+    pub fn cast_to(self, kind: Type) -> Self {
+        Self { kind, ..self.prefixed(&format!("({})", type_name(kind)), kind.scalar()) }
     }
 
     pub fn passed_to(self, function: &str, scalar: Scalar) -> Self {

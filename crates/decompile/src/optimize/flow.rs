@@ -41,7 +41,7 @@ pub fn tidy(routine: &mut Routine, values: &mut Values) {
         {
             let next = std::mem::take(&mut routine.blocks[to]);
             routine.blocks[id].statements.extend(next.statements);
-            routine.blocks[id].ending = next.ending;
+            (routine.blocks[id].ending, routine.blocks[id].origin) = (next.ending, next.origin);
         }
     }
     renumber(routine);
@@ -96,6 +96,7 @@ fn join_conditions(
             [more[1 - inner].clone(), shared.clone()],
         );
         arrivals[shared.to] -= 1;
+        routine.blocks[id].origin = routine.blocks[next].origin;
         (routine.blocks[id].ending, routine.blocks[next]) =
             (decided(ending, values), Block::default());
         return true;

@@ -109,6 +109,11 @@ impl State {
         Self(Slot::all().map(|slot| if slot.width() == Width::Bit { bit } else { word }).collect())
     }
 
+    /// Keeps of each choice on `condition` what is chosen where that holds.
+    pub fn assume(&mut self, condition: Value, values: &Values) {
+        self.0.iter_mut().for_each(|value| *value = values.given(condition, *value));
+    }
+
     pub fn forget(&mut self, slot: Slot, values: &mut Values) {
         self[slot] = values.node(Op::Undefined, slot.width(), &[]);
     }

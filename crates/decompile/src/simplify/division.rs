@@ -3,7 +3,7 @@
 use sass_meaning::{Primitive::*, Width};
 
 use crate::{
-    ptx::Ptx,
+    ptx::{Ptx, Scalar},
     value::{Op, Value, Values},
 };
 
@@ -19,11 +19,8 @@ struct Division {
 
 impl Values {
     fn divide(&mut self, Division { is_remainder, is_signed, inputs }: Division) -> Value {
-        let operands = if is_signed { "s32 =s, $s, $s" } else { "u32 =r, $r, $r" };
-        self.compute(
-            Ptx::new(&format!("{}.{operands}", if is_remainder { "rem" } else { "div" })),
-            &inputs,
-        )
+        let scalar = if is_signed { Scalar::I32 } else { Scalar::U32 };
+        self.compute(Ptx::binary(if is_remainder { "rem" } else { "div" }, scalar), &inputs)
     }
 
     fn as_division(&self, value: Value) -> Option<Division> {
@@ -91,7 +88,7 @@ impl Values {
         (added.is_none_or(is_shifted_dividend) && [upper, dividend].contains(&negative))
             .then_some(())?;
         let factor = u32::try_from(factor.wrapping_add(u64::from(added.is_some()) << 32)).ok()?;
-        let divisor = exact_divisor(factor.into(), 1 << (32 + by), i32::MAX as u64 + 1)?;
+        let divisor = exact_divisor(factor.into(), 1 << (32 + by), i32::MAX as u64)?;
         let inputs = [dividend, self.word(i32::try_from(divisor).ok()?.cast_unsigned())];
         (!factor.is_power_of_two())
             .then(|| self.divide(Division { is_remainder: false, is_signed: true, inputs }))
@@ -118,8 +115,7 @@ impl Values {
             // PTX's division by zero gives all ones, and needs no test for it.
             _ => {
                 let divisor = self.as_division(b)?.inputs[1];
-                let is_ones =
-                    self.inverted(a) == Some(divisor) || self.as_number(a) == Some(u32::MAX.into());
+                let is_ones = self.not(divisor) == a || self.as_number(a) == Some(u32::MAX.into());
                 (is_ones && self.with(Equal, divisor, 0) == holds).then_some(b)
             }
         }

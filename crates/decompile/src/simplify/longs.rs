@@ -136,6 +136,7 @@ impl Values {
         }
         let rules = [
             Self::paired_fields,
+            Self::paired_sign,
             Self::paired_choices,
             Self::paired_shifts,
             Self::paired_logic,
@@ -152,6 +153,17 @@ impl Values {
         let is_next = self[high].op == Op::Parameter(Field { offset: field.offset + 4, ..field });
         let whole = Op::Parameter(Field { bytes: 8, ..field });
         (is_next && field.offset.is_multiple_of(8)).then(|| self.node(whole, Width::Long, &[]))
+    }
+
+    /// The compiler takes the sign from one side of an `|`, where it knows that the other has none.
+    fn paired_sign(&mut self, low: Value, high: Value) -> Option<Value> {
+        let (signed, _) = self.with_number(ShiftRightSigned, high).filter(|it| it.1 == 31)?;
+        let parts = self.inputs_of::<2>(Or, low)?;
+        let other = parts[1 - parts.iter().position(|&it| it == signed)?];
+        (self.bounds(other).bits >> 31 == 0).then(|| {
+            let sign = self.with(ShiftRightSigned, low, 31);
+            self.apply(Pair, &[low, sign])
+        })
     }
 
     fn paired_choices(&mut self, low: Value, high: Value) -> Option<Value> {

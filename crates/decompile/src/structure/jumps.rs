@@ -6,10 +6,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 
 use super::{Condition, Node, Target};
-use crate::{
-    ir::{BlockId, Ending, Routine},
-    schedule::Schedule,
-};
+use crate::ir::{BlockId, Ending, Routine};
 
 /// The kernel's last `if` is kept around a body of at most so many lines, and else returns early.
 const SHORT_BODY: usize = 12;
@@ -35,7 +32,7 @@ struct Flags {
 
 struct Remover<'a> {
     routine: &'a Routine,
-    schedule: &'a Schedule<'a>,
+    lines: &'a [usize],
     keeps_gotos: bool,
     /// The header of the innermost loop around each label.
     loops: FxHashMap<Target, Option<BlockId>>,
@@ -44,10 +41,10 @@ struct Remover<'a> {
 pub fn remove(
     nodes: Vec<Node>,
     routine: &Routine,
-    schedule: &Schedule<'_>,
+    lines: &[usize],
     keeps_gotos: bool,
 ) -> Vec<Node> {
-    let mut remover = Remover { routine, schedule, keeps_gotos, loops: FxHashMap::default() };
+    let mut remover = Remover { routine, lines, keeps_gotos, loops: FxHashMap::default() };
     let mut nodes = remover.sequence(nodes, Context::default(), &mut Flags::default());
     remover.drop_last_exit(&mut nodes);
     nodes
@@ -98,7 +95,7 @@ impl Remover<'_> {
 
     fn node(&mut self, node: Node, context: Context, flags: &mut Flags, result: &mut Vec<Node>) {
         match node {
-            Node::Block(_) if self.lines(&node) == 0 => {}
+            Node::Block(block) if self.lines[block] == 0 => {}
             Node::Goto(target) if Some(target) == context.next => {}
             Node::Goto(target) if !self.keeps_gotos => {
                 if let Some(direct) = direct(target, context) {
@@ -108,9 +105,9 @@ impl Remover<'_> {
                 result.push(Node::Flag(target, true));
                 result.extend(self.towards(target, context, flags));
             }
-            Node::If(Condition::Value(value, _), then, otherwise) => {
+            Node::If(Condition::Branch(block, _), then, otherwise) => {
                 let arms = [then, otherwise].map(|arm| self.sequence(arm, context, flags));
-                self.choice(|holds| Condition::Value(value, holds), arms, result);
+                self.choice(|holds| Condition::Branch(block, holds), arms, result);
             }
             Node::Loop(header, body) => {
                 let (turn, mut inner) = (Target::Turn(header), Flags::default());
@@ -163,19 +160,12 @@ impl Remover<'_> {
         }
     }
 
-    /// How many lines a node has, apart from those of the nodes in it.
-    fn lines(&self, node: &Node) -> usize {
-        let &Node::Block(block) = node else { return 1 };
-        let arguments =
-            self.routine.blocks[block].ending.edges().iter().map(|it| it.arguments.len());
-        self.schedule.items[block].len() + arguments.sum::<usize>()
-    }
-
     /// How many lines `nodes` have, or one more than a short body has if they nest.
     fn short_length(&self, nodes: &[Node]) -> usize {
         let lines = nodes.iter().take(SHORT_BODY + 1).map(|node| match node {
             Node::If(..) | Node::Loop(..) => SHORT_BODY + 1,
-            other => self.lines(other),
+            &Node::Block(block) => self.lines[block],
+            _ => 1,
         });
         lines.sum::<usize>().min(SHORT_BODY + 1)
     }
@@ -187,9 +177,9 @@ impl Remover<'_> {
             return;
         }
         let Some(at) = nodes.iter().rposition(|it| !matches!(it, Node::Block(_))) else { return };
-        if let Node::If(Condition::Value(value, holds), then, otherwise) = &nodes[at]
+        if let Node::If(Condition::Branch(block, holds), then, otherwise) = &nodes[at]
             && let (condition, [only], []) =
-                (Condition::Value(*value, !holds), &then[..], &otherwise[..])
+                (Condition::Branch(*block, !holds), &then[..], &otherwise[..])
             && is_exit(only)
             && self.short_length(&nodes[at + 1..]) <= SHORT_BODY
         {

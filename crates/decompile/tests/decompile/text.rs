@@ -63,13 +63,8 @@ fn lanes_meet_as_the_source_said() {
 
 #[test]
 fn accesses_keep_their_order_and_scope() {
-    let pieces = [
-        "while (",
-        "(volatile unsigned *)arg1",
-        "__threadfence();",
-        "atomicAdd_block(",
-        "arg0[99]",
-    ];
+    let pieces =
+        ["do {", "(volatile unsigned *)arg1", "__threadfence();", "atomicAdd_block(", "arg0[99]"];
     assert_in_order(&source_of("hands_over", false).text, &pieces);
 }
 
