@@ -235,20 +235,21 @@ impl<'a> Raiser<'a> {
         let ending = self.section.cfg.blocks()[number].ending;
         let next = self.outline.graph.successors(number).iter().find(|&&it| it == number + 1);
         let next = next.copied().ok_or("the code runs past its end");
-        let Some(transfer) = transfer.filter(|_| ending != CodeEnding::FallThrough) else {
-            return Ok(self.jump(next?));
+        let is_taken = |it: &Transfer| self.values.as_number(it.when) != Some(0);
+        let transfer = transfer.filter(is_taken).filter(|_| ending != CodeEnding::FallThrough);
+        let Some(transfer) = transfer else {
+            self.jump(next?);
+            return Ok(());
         };
         if let CodeEnding::Call(callee) = ending {
             self.call(callee, transfer).unwrap_or_else(|why| self.refuse(why, &[], &[]));
-            return next.map(|next| self.jump(next)).or(Ok(()));
+            // A call that is the last instruction never returns.
+            next.into_iter().for_each(|next| self.jump(next));
+            return Ok(());
         }
-        match self.values.as_number(transfer.when) {
-            Some(0) => return Ok(self.jump(next?)),
-            Some(_) => {}
-            None => {
-                let skips = self.values.not(transfer.when);
-                self.branch(skips, next?);
-            }
+        if self.values.as_number(transfer.when).is_none() {
+            let skips = self.values.not(transfer.when);
+            self.branch(skips, next?);
         }
         match ending {
             CodeEnding::Jump(target) => self.jump(target),

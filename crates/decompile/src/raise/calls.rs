@@ -60,7 +60,8 @@ impl Raiser<'_> {
         self.state.forget(Slot::ACTIVE, self.values);
         let number = self.section.cfg.block_of(offset);
         if let Some(&id) = number.and_then(|it| self.outline.callees.get(&it)) {
-            return Ok(self.call_routine(id, transfer.when));
+            self.call_routine(id, transfer.when);
+            return Ok(());
         }
         let name = match (callee, self.section.function.link(offset), transfer.to) {
             (Callee::Linked, Some(Linked::External(name)), _) => name,
@@ -72,7 +73,8 @@ impl Raiser<'_> {
             _ => return Err("it calls through a pointer".into()),
         };
         let import = IMPORTS.iter().find(|it| it.name == name);
-        Ok(self.call_import(import.ok_or("it calls a function of another module")?, transfer.when))
+        self.call_import(import.ok_or("it calls a function of another module")?, transfer.when);
+        Ok(())
     }
 
     fn call_routine(&mut self, id: RoutineId, when: Value) {
@@ -114,6 +116,7 @@ impl Raiser<'_> {
             return Err("it returns with another stack pointer".into());
         }
         let results = self.outline.results().map(|slot| self.state[slot]).collect();
-        Ok(self.end(Ending::Return(results)))
+        self.end(Ending::Return(results));
+        Ok(())
     }
 }

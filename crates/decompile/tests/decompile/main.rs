@@ -102,6 +102,29 @@ fn awkward_kernels_keep_their_results() {
     assert_same_results(&original, &build("rebuilt.cu", &text, 120), &refused);
 }
 
+#[test]
+fn damaged_code_is_printed_or_refused() {
+    let (original, mut random) =
+        (fs::read(program("everyday", &["-arch=sm_90"])).unwrap(), fastrand::Rng::with_seed(15));
+    let sections = Vec::from_iter(
+        Cubin::parse(&original).unwrap().functions().map(|it| it.section().file_range()),
+    );
+    let mut outcomes = [0, 0];
+    for turn in 0..200 {
+        let (mut image, index) = (original.clone(), random.usize(..sections.len()));
+        for _ in 0..3 {
+            image[random.usize(sections[index].clone())] ^= 1 << random.u8(..8);
+        }
+        let cubin = Cubin::parse(&image).unwrap();
+        let style = Style { language: [Language::Cuda, Language::Mlir][turn % 2], offsets: true };
+        let decompiler =
+            Decompiler::new(&cubin, Catalog::builtin().table(cubin.sm()).unwrap(), style);
+        let source = decompiler.decompile(cubin.function(index).unwrap());
+        outcomes[usize::from(source.is_ok_and(|it| it.refusals.is_empty()))] += 1;
+    }
+    assert!(outcomes.iter().all(|&count| count > 20), "{outcomes:?}");
+}
+
 /// The command is that of `docs/decompiling.md`.
 #[test]
 fn stock_mlir_lowers_to_ptx_with_the_same_results() {
