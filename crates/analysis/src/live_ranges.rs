@@ -1,15 +1,17 @@
 //! The registers that are in use at each instruction, for people to read.
 
-use sass_isa::{Guard, Instruction};
+use sass_isa::{Guard, Instruction, RegisterFile};
 use smallvec::SmallVec;
 
-use crate::{Callee, Cfg, Ending, Function, Graph, Liveness, RegisterSet, Transfer};
+use crate::{
+    Callee, Cfg, Ending, Function, Graph, Liveness, RegisterSet, Transfer, registers::STACK_POINTER,
+};
 
 /// The registers in use at each instruction of a section: those that it touches, and those that hold a
 /// value which the section may still read.
 ///
-/// It is an estimate, and no ground for rewriting code, as [`Liveness::new`] is. Other sections and
-/// unknown words are taken to read nothing.
+/// It is an estimate, and no ground for rewriting code, as [`Liveness::new`] is. Another section is taken to
+/// read the stack pointer and what the block that leads there leaves unread, and an unknown word nothing.
 #[derive(Clone, Debug)]
 pub struct LiveRanges(Vec<RegisterSet>);
 
@@ -30,7 +32,15 @@ impl LiveRanges {
                 Touched { guard: it.guard, reads: it.uses().collect(), writes: it.defs().collect() }
             })
         };
-        let code: Vec<_> = (0..function.code.count()).map(touched).collect();
+        let mut code: Vec<_> = (0..function.code.count()).map(touched).collect();
+        for block in cfg.blocks() {
+            let returns_elsewhere = block.ending == Ending::Return && !function.is_kernel;
+            if returns_elsewhere
+                || matches!(block.ending, Ending::Call(Callee::Linked | Callee::Pointer))
+            {
+                hand_over(&mut code[block.instructions.clone()]);
+            }
+        }
         let blocks = Vec::from_iter(cfg.blocks().iter().map(|it| &code[it.instructions.clone()]));
         let mut transfers: Vec<_> = blocks.iter().map(|block| transfer(block)).collect();
         let mut writes: Vec<_> = blocks.iter().map(|block| written_by(block)).collect();
@@ -92,6 +102,16 @@ fn graphs(cfg: &Cfg) -> [Graph; 2] {
     }
     returns.extend(&calls);
     [calls, returns].map(|edges| Graph::new(returned + 1, &edges))
+}
+
+/// Makes the last instruction of `block` read what must be meant for the code that it leads to.
+fn hand_over(block: &mut [Touched]) {
+    let unread =
+        block.iter().fold(RegisterSet::default(), |unread, it| (unread - it.reads) | it.writes);
+    let general = unread.iter().filter(|it| it.file == RegisterFile::General);
+    if let Some(last) = block.last_mut() {
+        last.reads.extend(general.chain([STACK_POINTER]));
+    }
 }
 
 fn written_by(block: &[Touched]) -> RegisterSet {

@@ -4,6 +4,8 @@ use std::{fmt, ops};
 
 use sass_isa::{Register, RegisterFile};
 
+pub(crate) const STACK_POINTER: Register = Register::new(RegisterFile::General, 1);
+
 /// Where each file starts among the bits of a set, and where the last one ends.
 const STARTS: [usize; 5] = [0, 255, 262, 517, 524];
 

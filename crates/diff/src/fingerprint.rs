@@ -3,8 +3,9 @@
 use std::{hash::BuildHasher, sync::LazyLock};
 
 use rustc_hash::FxBuildHasher;
+use sass_analysis::Code;
 use sass_isa::{
-    Table,
+    Instruction, Table, Value,
     semantics::{MnemonicId, Mnemonics},
 };
 
@@ -66,4 +67,22 @@ pub(crate) fn outline(table: &Table, code: &[u8]) -> Option<u64> {
         }
     }
     Some(outline ^ stretch)
+}
+
+/// As [`outline`], for each stretch on its own and with its modifiers and numbers. It decodes only as far
+/// as it is read, so it tells most changes for a small part of the cost of a proof.
+pub(crate) fn stretches<'a>(code: &'a dyn Code) -> impl Iterator<Item = u64> + 'a {
+    let (mut stretch, mut scratch, fillers) = (0_u64, Instruction::default(), &*FILLERS);
+    code.mnemonics().into_iter().enumerate().filter_map(move |(index, mnemonic)| {
+        let mnemonic = mnemonic.filter(|&it| !fillers.contains(it))?;
+        let instruction = code.instruction(index, &mut scratch)?;
+        let stated = instruction
+            .terms
+            .iter()
+            .filter(|it| !matches!(it.value, Value::Register(_) | Value::Target(_)));
+        let operation = FxBuildHasher.hash_one((instruction.row, &instruction.modifiers));
+        let hash = stated.fold(operation, |hash, term| FxBuildHasher.hash_one((hash, term.value)));
+        stretch = stretch.wrapping_add(hash.wrapping_pow(3));
+        mnemonic.any_form().transfers_control().then(|| std::mem::take(&mut stretch))
+    })
 }

@@ -66,6 +66,9 @@ impl fmt::Display for Cause {
 
 /// Succeeds if `old` and `new` differ at most in their registers, order and control bits.
 pub fn compare(old: &Version<'_>, new: &Version<'_>, sm: Sm) -> Result<(), Cause> {
+    if fingerprint::stretches(&*old.function.code).ne(fingerprint::stretches(&*new.function.code)) {
+        return Err(Cause::Code);
+    }
     equivalence::prove([old, new])?;
     // The proof takes each result to be ready when it is used, which only the control bits ensure.
     let mut hazards = [old, new].into_iter().flat_map(|it| sass_verify::check(&it.function, sm));

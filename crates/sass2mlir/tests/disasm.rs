@@ -133,6 +133,9 @@ fn live_registers_are_counted_and_named() {
     assert!(store.ends_with("// live   3: R2-R3 R5 UR4-UR5"), "{listing}");
     let function = functions(&shapes(), &["--fn", "rotates", "--live"]).remove(0);
     assert_eq!(function["instructions"][0]["live"], json!(["R1"]));
+    let listing = disasm(&shapes(), &["--fn", "calls_printf", "--live"]);
+    let call = listing.lines().find(|line| line.contains("CALL")).unwrap();
+    assert!(call.contains(": R1 R4-R") && call.contains(" R20-R21"), "{listing}");
 }
 
 #[test]

@@ -163,7 +163,7 @@ impl<'a> Builder<'a> {
     pub fn phi(&mut self, block: usize, variable: Variable) -> ValueId {
         let register = (variable < REGISTERS).then(|| registers::register(variable));
         let op = match block {
-            0 if register == Some(super::translate::STACK_POINTER) => Operator::StackPointer,
+            0 if register == Some(crate::registers::STACK_POINTER) => Operator::StackPointer,
             0 => Operator::Entry,
             _ => Operator::Phi,
         };

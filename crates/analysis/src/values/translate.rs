@@ -15,9 +15,10 @@ use super::{
     computation::{Argument, Computation, Copied, Formula, Traits},
     operands::{Inputs, Words},
 };
-use crate::{Node, registers};
-
-pub(super) const STACK_POINTER: Register = Register::new(RegisterFile::General, 1);
+use crate::{
+    Node,
+    registers::{self, STACK_POINTER},
+};
 
 /// The registers in which the calling convention passes arguments, and that a callee may change.
 const ARGUMENTS: std::ops::Range<u8> = 4..16;

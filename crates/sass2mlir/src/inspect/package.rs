@@ -21,6 +21,9 @@ use crate::Status;
 
 const VERSION: u32 = 1;
 
+/// For each distinct function, its size and the name of each copy.
+type Copies = HashMap<(Sm, Digest), (u64, Vec<Arc<str>>)>;
+
 #[derive(Default)]
 pub struct Package {
     launch: Launch,
@@ -31,8 +34,7 @@ pub struct Package {
     toolkits: BTreeMap<Option<Toolkit>, usize>,
     /// The number of functions of each name, and their size.
     names: HashMap<Arc<str>, (usize, u64)>,
-    /// The size of each distinct function, and the name of each copy.
-    copies: HashMap<(Sm, Digest), (u64, Vec<Arc<str>>)>,
+    copies: Copies,
     functions: Vec<Function>,
 }
 
@@ -135,7 +137,7 @@ fn families(names: HashMap<Arc<str>, (usize, u64)>) -> Vec<Family> {
     families
 }
 
-fn duplicates(copies: HashMap<(Sm, Digest), (u64, Vec<Arc<str>>)>) -> Vec<Duplicate> {
+fn duplicates(copies: Copies) -> Vec<Duplicate> {
     let repeated = copies.into_iter().filter(|(_, (_, names))| names.len() > 1);
     let mut duplicates = Vec::from_iter(repeated.map(|((sm, _), (bytes, names))| Duplicate {
         sm,
