@@ -1,10 +1,11 @@
-"""Reads, scans, compares, rewrites and runs NVIDIA GPU machine code (SASS), with no GPU.
+"""Reads, scans, compares, decompiles, rewrites and runs NVIDIA GPU machine code (SASS), with no GPU.
 
 Each call takes paths or bytes, and releases the GIL while it works.
 """
 
 from . import _native
 from .comparison import Diff, diff
+from .decompilation import decompile
 from .errors import (
     ConfigError,
     Error,
@@ -40,6 +41,7 @@ __all__ = [
     "Scan",
     "UnsupportedError",
     "apply",
+    "decompile",
     "diff",
     "functions",
     "inspect",

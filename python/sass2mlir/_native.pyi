@@ -27,6 +27,9 @@ def inspect(
 def diff(
     old: Request, new: Request, functions: list[str], block: int | None, dynamic_shared: int
 ) -> tuple[str, str, bool]: ...
+def decompile(
+    request: Request, functions: list[str], format: str, partial: bool, offsets: bool
+) -> tuple[str, list[str], int]: ...
 def apply(files: Files, criteria: Criteria, max_unpacked: int | None, jobs: int | None) -> str: ...
 def run(
     request: Request, function: str | None, sizes: Sizes, arguments: list[object]

@@ -1,9 +1,10 @@
-"""`apply`, and `inspect` and `diff` on what it writes."""
+"""`apply`, `inspect`, `diff` and `decompile`."""
 
 import unittest
 
+import numpy as np
 import sass2mlir
-from support import ROOT, SCRATCH, infer
+from support import ROOT, SCRATCH, compiled, infer
 
 
 class Applying(unittest.TestCase):
@@ -46,3 +47,22 @@ class Comparing(unittest.TestCase):
         changes = {it.function: it.change for it in diff.functions if it.listing}
         self.assertEqual(changes, {"infer_kernel": "changed", "scramble": "rescheduled"})
         self.assertEqual((diff.identical, diff.summary.same), (False, 4))
+
+
+class Decompiling(unittest.TestCase):
+    def test_the_text_builds_to_a_kernel_that_computes_the_same(self):
+        (SCRATCH / "again.cu").write_text(sass2mlir.decompile(infer().read_bytes(), "scramble"))
+        x = np.arange(4, dtype=np.uint32)
+        sass2mlir.run(compiled(SCRATCH / "again.cu"), block=4, args=[x])
+        self.assertEqual(list(x ^ 0x1234ABCD), [0, 1, 2, 3])
+        self.assertIn("gpu.module", sass2mlir.decompile(infer(), "scramble", format="mlir"))
+
+    def test_a_refused_kernel_is_never_left_out_in_silence(self):
+        cubin = infer().read_bytes()
+        words = next(sass2mlir.functions(cubin, "scramble")).instructions
+        [xor] = [int(word.encoding, 16) for word in words if "0x1234abcd" in word.text]
+        damaged = cubin.replace(xor.to_bytes(16, "little"), b"\xff" * 16)
+        with self.assertRaisesRegex(sass2mlir.UnsupportedError, "scramble is refused"):
+            sass2mlir.decompile(damaged, "scramble")
+        with self.assertWarnsRegex(sass2mlir.IncompleteWarning, "scramble is refused"):
+            self.assertIn("softmax", sass2mlir.decompile(damaged, "s*"))

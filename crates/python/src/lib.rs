@@ -7,6 +7,7 @@
 mod apply;
 mod call;
 mod compare;
+mod decompile;
 mod errors;
 mod listing;
 mod request;
@@ -19,6 +20,7 @@ mod _native {
     use crate::{
         apply::apply,
         compare::{diff, inspect},
+        decompile::decompile,
         listing::Listing,
         run::{Memory, run},
         scan::Scan,

@@ -60,15 +60,15 @@ impl Listing {
 
     /// The next piece, or `None` at the end.
     fn read(&self, py: Python) -> PyResult<Option<Vec<u8>>> {
-        let next = py.detach(|| {
+        let (piece, ended) = py.detach(|| {
             let mut producer = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-            producer.pieces.recv().map_err(|_| producer.thread.take().map(JoinHandle::join))
+            let piece = producer.pieces.recv().ok();
+            let ended = producer.thread.take_if(|_| piece.is_none()).map(JoinHandle::join);
+            (piece, ended)
         });
-        match next {
-            Ok(piece) => Ok(Some(piece)),
-            Err(None) => Ok(None),
-            Err(Some(Ok(finished))) => finished.deliver(py).map(|_| None),
-            Err(Some(Err(panic))) => panic::resume_unwind(panic),
+        if let Some(ended) = ended {
+            ended.unwrap_or_else(|panic| panic::resume_unwind(panic)).deliver(py)?;
         }
+        Ok(piece)
     }
 }
