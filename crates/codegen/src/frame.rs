@@ -5,7 +5,8 @@
 //! be live anywhere.
 
 use sass_isa::{
-    Instruction,
+    Constant, Instruction, OperandKind, Value,
+    abi::{Abi, DriverValue},
     semantics::{Kind, Space},
 };
 
@@ -67,9 +68,11 @@ impl Frame {
             }
         }
         let touches = |op: &&Op| has_pointer(op, Role::Read) || has_pointer(op, Role::Write);
-        let first = function.ops().filter(|op| op.has_code()).find(touches);
+        // An earlier pass may have put blocks before the compiler's load.
+        let entry = function.blocks.first().into_iter().flat_map(|block| &block.ops);
+        let first = entry.filter(|op| op.has_code()).find(touches);
         if let StackPointer::Loaded(load) = self.pointer
-            && first.is_some_and(|op| has_pointer(op, Role::Read))
+            && first.map_or_else(|| is_read_anew(function), |op| has_pointer(op, Role::Read))
         {
             let copy = Op { operands: load.operands, ..Op::new(load.kind, load.position) };
             function.insert(vec![(0, copy)]);
@@ -80,6 +83,10 @@ impl Frame {
     }
 }
 
+fn is_read_anew(function: &Function) -> bool {
+    function.ops().any(|op| op.has_code() && !op.is_intact && has_pointer(op, Role::Read))
+}
+
 fn has_pointer(op: &Op, role: Role) -> bool {
     op.registers(role).any(|it| it == STACK_POINTER)
 }
@@ -87,17 +94,15 @@ fn has_pointer(op: &Op, role: Role) -> bool {
 /// The op that loads a kernel's stack pointer, if the kernel then uses `R1` for nothing else.
 fn first_load<'f>(function: &'f Function) -> Option<&'f Op> {
     let is_writer = |op: &&Op| op.has_code() && has_pointer(op, Role::Write);
+    let top = *Abi::of(function.sm).bank.get(&DriverValue::TopOfStack)?;
+    let top = Constant { bank: Value::Integer(0), index: None, offset: top.into() };
     let loads = |op: &Op| {
-        let mut terms = op.template().into_iter().flat_map(|it| &it.instruction.terms);
-        terms.any(|term| term.prefix == "c[") && op.operands.len() == 1
+        let mut operands = op.template().into_iter().flat_map(|it| it.instruction.operands());
+        operands.any(|it| it.kind() == OperandKind::Constant(top)) && op.operands.len() == 1
     };
     let adjusts = |op: &Op| has_pointer(op, Role::Read) || op.is(Kind::Call);
-    let load = function.blocks.first()?.ops.iter().find(is_writer).filter(|op| loads(op))?;
-    let reloads = |op: &Op| {
-        let templates = op.template().zip(load.template());
-        templates.is_some_and(|(it, first)| it.instruction.terms == first.instruction.terms)
-    };
-    function.ops().filter(is_writer).all(|op| adjusts(op) || reloads(op)).then_some(load)
+    let load = function.ops().find(is_writer).filter(|op| loads(op))?;
+    function.ops().filter(is_writer).all(|op| adjusts(op) || loads(op)).then_some(load)
 }
 
 /// How far below the stack pointer the addresses go that the code itself names.

@@ -19,7 +19,10 @@ use crate::{
 const TARGETS: [&str; 5] = ["sm_75", "sm_80", "sm_90", "sm_100", "sm_120"];
 
 /// What the back end may say of a random edit. Any other refusal fails the test.
-const FAIR_REFUSALS: [&str; 1] = ["register is free for a new value"];
+///
+/// The second follows where one pass both parts a return address from its call and disguises its use.
+const FAIR_REFUSALS: [&str; 2] =
+    ["register is free for a new value", "a call whose return address cannot be told"];
 
 /// It overwrites all that a routine may, and answers whether R3 was other than zero.
 const ROUTINE: &str = "MOV R0, 0x7; CS2R R4, SRZ; CS2R R10, SRZ; CS2R R20, SRZ
@@ -43,7 +46,8 @@ fn random_changes_keep_every_result() {
                     Ok(changed) => image = changed,
                     Err(reason) => {
                         let fair = FAIR_REFUSALS.into_iter().find(|it| reason.contains(it));
-                        let fair = fair.unwrap_or_else(|| panic!("{case}: {reason}"));
+                        let code = || listing(&image, KERNELS[nth]);
+                        let fair = fair.unwrap_or_else(|| panic!("{case}: {reason}\n{}", code()));
                         *refusals.entry(fair).or_default() += 1;
                     }
                 }
