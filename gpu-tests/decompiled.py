@@ -40,7 +40,9 @@ def rebuild(cubin: bytes) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         old, source, new = (Path(folder, name) for name in ("old.cubin", "new.cu", "new.cubin"))
         old.write_bytes(cubin)
-        done = subprocess.run([HERE / "sass2mlir", "-q", "decompile", old, "-o", source], check=False)
+        done = subprocess.run(
+            [HERE / "sass2mlir", "-q", "decompile", old, "-o", source], check=False
+        )
         if done.returncode not in (0, 3):
             sys.exit(f"decompile exited {done.returncode}")
         if not source.exists():
@@ -87,7 +89,20 @@ class Gpu:
         # Triton adds pointers to scratch memory, which these kernels do not use.
         values = [*inputs, output, ctypes.c_int(n), ctypes.c_void_p(), ctypes.c_void_p()]
         pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
-        launch = ("cuLaunchKernel", kernel, blocks, 1, 1, threads, 1, 1, shared, None, pointers, None)
+        launch = (
+            "cuLaunchKernel",
+            kernel,
+            blocks,
+            1,
+            1,
+            threads,
+            1,
+            1,
+            shared,
+            None,
+            pointers,
+            None,
+        )
         print(f"running {name}", file=sys.stderr)
         self.call(*launch)
         written = ctypes.create_string_buffer(size)
@@ -150,7 +165,10 @@ def compare_triton(gpu: Gpu, sm: int, builds: dict) -> bool:
     for name in triton_kernels.NAMES:
         native, moved, outcomes[name] = builds[name, 90], builds[name, sm], None
         if moved.rebuilt:
-            old, new = run(native.original, name, native.shared), run(moved.rebuilt, name, moved.shared)
+            old, new = (
+                run(native.original, name, native.shared),
+                run(moved.rebuilt, name, moved.shared),
+            )
             agree = old[0] == new[0] or (sm != 90 and are_near(old[0], new[0]))
             outcomes[name] = agree and any(old[0]), new[1] / old[1]
     return report("triton", sm, outcomes)

@@ -35,16 +35,6 @@ done:
   out[THREAD] = sum;
 }
 
-KERNEL(enters_a_loop_twice) {
-  unsigned x = in[THREAD], turns = 0;
-  if (x & 1) goto second;
-first:
-  out[THREAD] += x = in[x % 4096];
-second:
-  out[256 + THREAD] ^= x = in[(x >> 7) % 4096] + turns;
-  if (++turns < n && x % 5) goto first;
-}
-
 KERNEL(stores_between_a_load_and_its_use) {
   out[THREAD] = in[THREAD];
   __syncthreads();

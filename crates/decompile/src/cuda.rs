@@ -8,6 +8,7 @@ mod coalesce;
 mod control;
 mod expression;
 mod helpers;
+mod integers;
 mod lines;
 mod ptx;
 mod statement;
@@ -24,12 +25,12 @@ use self::{
     syntax::{declared, type_name},
 };
 use crate::{
-    Launch, Refusal, Source,
+    Declaration, Launch, Refusal,
     data::Definition,
     ir::{Effect, Kernel, Routine, RoutineId, Space},
     ptx::Scalar,
     schedule::Schedule,
-    signature::{is_identifier, most_threads, routine_name},
+    signature::{most_threads, routine_name},
     source::Listing,
     structure::{Target, structure},
     types::{Type, Types},
@@ -65,18 +66,14 @@ enum View {
     Of(Scalar),
 }
 
+/// Adds the kernel and its routines to `listing`, and gives what must stand before them.
 pub(crate) fn print(
     kernel: &Kernel,
     launch: &Launch<'_>,
     data: &[Definition<'_>],
-) -> Result<Source, Refusal> {
-    let name = launch.kernel.name();
-    if !is_identifier(name) {
-        return Err(Refusal::Function("its symbol is no name in C++"));
-    }
+    listing: &mut Listing,
+) -> Result<Vec<Declaration>, Refusal> {
     let (types, mut helpers) = (Types::new(kernel, launch), Helpers::default());
-    let mut listing =
-        Listing { shows_offsets: launch.decompiler.style.offsets, ..Listing::default() };
     let callees = kernel
         .statements()
         .filter_map(|it| if let Effect::Call(id) = it.effect { Some(id) } else { None });
@@ -112,8 +109,7 @@ pub(crate) fn print(
             flags: FxHashMap::default(),
             views,
         };
-        let head =
-            if id == 0 { printer.kernel_head() } else { printer.routine_head(id, &mut listing) };
+        let head = if id == 0 { printer.kernel_head() } else { printer.routine_head(id, listing) };
         printer.nodes(&structure.nodes);
         bodies.push((id, head, printer.arrays(), printer.lines));
     }
@@ -132,7 +128,7 @@ pub(crate) fn print(
         Some(demangle(symbol)).filter(|it| it != symbol).inspect(|it| listing.comment(it));
         listing.plain(0, &format!("{head} {{"));
         arrays.iter().for_each(|it| listing.plain(1, it));
-        lines.write(&mut listing);
+        lines.write(listing);
         listing.plain(0, "}");
     }
     let mut declarations = helpers.into_declarations();
@@ -140,13 +136,7 @@ pub(crate) fn print(
     declarations.extend(
         data.iter().map(|it| variables.declaration(it, || helpers::variable(it, variables))),
     );
-    Ok(Source {
-        name: name.into(),
-        declarations,
-        text: listing.text,
-        origins: listing.origins,
-        ..Source::default()
-    })
+    Ok(declarations)
 }
 
 impl Printer<'_> {

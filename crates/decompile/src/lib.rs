@@ -31,7 +31,7 @@ use sass_isa::{
     abi::{Abi, End, RESERVED_SHARED_BYTES},
 };
 
-use self::{data::Variables, raise::Meanings, signature::Parameter};
+use self::{data::Variables, raise::Meanings, signature::Parameter, source::Listing};
 pub use self::{
     refusal::Refusal,
     source::{Declaration, Module, Source},
@@ -91,6 +91,9 @@ impl<'a> Decompiler<'a> {
                 "we do not know what code for a target before sm_75 computes",
             ));
         }
+        if !signature::is_identifier(kernel.name()) {
+            return Err(Refusal::Function("its symbol is no name in C++"));
+        }
         if kernel.code().len() < ByteOffset::STEP as usize {
             return Err(Refusal::Function("it has no code"));
         }
@@ -112,9 +115,10 @@ impl<'a> Decompiler<'a> {
                 Vec::new()
             });
         let print = if self.style.language == Language::Cuda { cuda::print } else { mlir::print };
-        let mut source = print(&raised, &launch, &data)?;
-        source.callees = Vec::from_iter(raised.routines.iter().map(|it| it.function));
-        source.refusals = refusals;
-        Ok(source)
+        let mut listing = Listing { shows_offsets: self.style.offsets, ..Listing::default() };
+        let declarations = print(&raised, &launch, &data, &mut listing)?;
+        let (name, Listing { text, origins, .. }) = (kernel.name().into(), listing);
+        let callees = raised.routines.iter().map(|it| it.function).collect();
+        Ok(Source { name, declarations, text, origins, callees, refusals })
     }
 }

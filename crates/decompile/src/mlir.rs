@@ -9,12 +9,12 @@ use rustc_hash::FxHashMap;
 use sass_analysis::Place;
 
 use crate::{
-    Declaration, Launch, Refusal, Source,
+    Declaration, Launch, Refusal,
     data::{Definition, POINTER_BYTES, Variables},
     ir::{Edge, Effect, Ending, Kernel, Routine, RoutineId},
     ptx::Scalar,
     schedule::{Item, Schedule},
-    signature::{is_identifier, most_threads, routine_name},
+    signature::{most_threads, routine_name},
     source::Listing,
     types::{Type, Types},
     value::{Object, Op, Value, Values},
@@ -62,19 +62,15 @@ fn with_types(operands: &[Operand]) -> String {
     )
 }
 
+/// Adds the kernel and its routines to `listing`, and gives what must stand before them.
 pub(crate) fn print(
     kernel: &Kernel,
     launch: &Launch<'_>,
     data: &[Definition<'_>],
-) -> Result<Source, Refusal> {
-    let name = launch.kernel.name();
-    if !is_identifier(name) {
-        return Err(Refusal::Function("its symbol is no name in PTX"));
-    }
+    listing: &mut Listing,
+) -> Result<Vec<Declaration>, Refusal> {
     let (types, values, variables) =
         (Types::new(kernel, launch), &kernel.values, &launch.decompiler.data);
-    let mut listing =
-        Listing { shows_offsets: launch.decompiler.style.offsets, ..Listing::default() };
     let mut declarations =
         Vec::from_iter(data.iter().map(|it| variables.declaration(it, || variable(it, variables))));
     if values
@@ -110,7 +106,7 @@ pub(crate) fn print(
     }
     for id in callees.into_iter().chain([0]) {
         let (routine, operands) = (&kernel.routines[id], FxHashMap::default());
-        let (schedule, listing) = (&Schedule::new(routine, values), &mut listing);
+        let (schedule, listing) = (&Schedule::new(routine, values), &mut *listing);
         Printer {
             launch,
             kernel,
@@ -126,13 +122,7 @@ pub(crate) fn print(
         }
         .routine(id);
     }
-    Ok(Source {
-        name: name.into(),
-        declarations,
-        text: listing.text,
-        origins: listing.origins,
-        ..Source::default()
-    })
+    Ok(declarations)
 }
 
 fn shared_name(launch: &Launch<'_>) -> String {

@@ -23,6 +23,7 @@ pub mod decompile;
 pub mod diff;
 pub mod disasm;
 mod error;
+pub mod explain;
 pub mod extract;
 pub mod harvest;
 mod inputs;

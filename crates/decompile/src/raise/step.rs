@@ -293,10 +293,9 @@ impl<'a> Step<'_, 'a> {
             Special::ClockHigh => return self.clock()[1],
             Special::SharedWindow => return self.shared_window()[1],
             Special::LocalWindow => return self.local_window()[1],
-            Special::ClusterShape
-            | Special::LiveLanes
-            | Special::SharedSize
-            | Special::StackLimit => {
+            // A debug build checks that its frame fits, and the new frame is the compiler's concern.
+            Special::StackLimit => return self.raiser.values.word(0),
+            Special::ClusterShape | Special::LiveLanes | Special::SharedSize => {
                 return self
                     .raiser
                     .values

@@ -103,6 +103,15 @@ fn awkward_kernels_keep_their_results() {
 }
 
 #[test]
+fn a_loop_with_two_entries_keeps_its_gotos() {
+    let original =
+        fs::read(sass_testkit::cubin("two_entries.ptx", "sm_90", &["-Xptxas", "-O0"])).unwrap();
+    let (text, refused) = decompile(&original, Language::Cuda);
+    assert!(refused.is_empty() && text.contains("goto "));
+    assert_same_results(&original, &build("rebuilt.cu", &text, 90), &refused);
+}
+
+#[test]
 fn damaged_code_is_printed_or_refused() {
     let (original, mut random) =
         (fs::read(program("everyday", &["-arch=sm_90"])).unwrap(), fastrand::Rng::with_seed(15));

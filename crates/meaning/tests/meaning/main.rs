@@ -54,6 +54,9 @@ fn every_meaning_touches_the_registers_that_probing_found() {
                     Err(Unknown::Mistake(mistake)) => panic!("{sm} {instruction}: {mistake}"),
                     Err(_) => continue,
                 }
+                if let Err(Unknown::Mistake(mistake)) = Meaning::with_idioms(&instruction) {
+                    panic!("{sm} {instruction}, with idioms: {mistake}");
+                }
                 understood += 1;
             }
         }

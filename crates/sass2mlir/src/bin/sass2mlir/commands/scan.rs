@@ -11,8 +11,10 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use sass_common::{AtomicFile, counted, decode_text, is_stream, printable, scratch_for};
 use sass2mlir::{
-    Session, Status, read_all, read_file,
-    scan::{self, Additions, AllowFile, Options, Report},
+    Session, Status,
+    explain::explain,
+    read_all, read_file,
+    scan::{self, Additions, AllowFile, Options, Record, Report},
 };
 
 use crate::{
@@ -34,6 +36,9 @@ pub struct Args {
     /// Write the report to this file, whole or not at all
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// After a text report, show each finding as decompiled source with its evidence marked
+    #[arg(long)]
+    explain: bool,
     /// Add entries to this allow-list for all that is unanalysed now, and for no finding
     #[arg(long, value_name = "FILE")]
     write_allow: Option<PathBuf>,
@@ -82,6 +87,15 @@ pub fn run(mut args: Args, session: &Session) -> Result<Status> {
         listed.iter().for_each(|path| session.protect_searched(path));
         args.paths.extend(listed);
     }
+    if args.explain {
+        ensure!(matches!(args.format, Format::Text), "--explain needs --format text");
+        let is_rereadable =
+            |path: &PathBuf| path.as_os_str() != "-" && !is_stream(path) || path.is_dir();
+        ensure!(
+            args.paths.iter().all(is_rereadable),
+            "--explain reads its input twice; save it to a file first"
+        );
+    }
     match &args.output {
         Some(path) if path.as_os_str() != "-" => scan_into(path, &args, session),
         _ => scan(&args, session, Stdout),
@@ -104,17 +118,23 @@ fn scan_into(path: &Path, args: &Args, session: &Session) -> Result<Status> {
     Ok(status)
 }
 
-fn scan(args: &Args, session: &Session, output: impl Write) -> Result<Status> {
+fn scan(args: &Args, session: &Session, mut output: impl Write) -> Result<Status> {
     let scanner = args.scanner.criteria().load(session)?;
     let inputs = args.inputs.of(args.paths.clone());
     let options = Options { strict: args.strict, ptxas: args.ptxas.clone() };
     let mut allow_file = args.write_allow.as_deref().map(AllowFile::open).transpose()?;
-    let mut report = Report::new(args.format.into(), BufWriter::new(output));
+    let mut report = Report::new(args.format.into(), BufWriter::new(&mut output));
+    let mut findings = Vec::new();
     let overview = scan::scan(session, &inputs, &scanner, &options, |records| {
         allow_file.iter_mut().for_each(|file| file.note(&records));
+        findings.extend(records.iter().filter(|_| args.explain).filter_map(|it| match it {
+            Record::Finding(location, finding) => Some((location.clone(), (**finding).clone())),
+            _ => None,
+        }));
         report.add(records)
     })?;
     report.finish(&overview)?;
+    explain(session, &inputs, &findings, output)?;
     if let Some((file, path)) = allow_file.zip(args.write_allow.as_deref()) {
         tell_of(&file.write(session)?, path, overview.summary.matches);
     }
