@@ -224,7 +224,8 @@ impl Values {
         value: Value,
     ) -> Option<[Value; N]> {
         let node = &self[value];
-        (node.op == Op::Integer(primitive)).then(|| node.inputs[..].try_into().ok())?
+        let is_it = matches!(node.op, Op::Integer(own) if own == primitive);
+        is_it.then(|| node.inputs[..].try_into().ok())?
     }
 
     /// As [`inputs_of`](Self::inputs_of), where the second is a number.

@@ -10,7 +10,7 @@ use super::{Raiser, Result, code::Decoded, slots::Slot};
 use crate::{
     ir::Effect,
     ptx::{self, Ptx},
-    value::Value,
+    value::{Op, Value},
 };
 
 /// Far more than any stack has room for.
@@ -175,8 +175,11 @@ impl<'a> Step<'_, 'a> {
         {
             // Both registers now hold halves of one value, so the next sum of them finds it at once.
             let [whole_low, whole_high] = values.halves(long);
+            let is_guarded = values.as_number(self.guard).is_none();
             for other in Slot::words().filter(|&it| it != Slot::STACK_POINTER) {
-                if values.given(self.guard, state[other]) == low {
+                if state[other] == low
+                    || is_guarded && values.given(self.guard, state[other]) == low
+                {
                     state[other] = values.select(self.guard, whole_low, state[other]);
                 }
             }
@@ -270,7 +273,7 @@ impl<'a> Step<'_, 'a> {
         let inputs = self.values(ids)?;
         let values = &mut *self.raiser.values;
         // A shared address starts with the block's rank in its cluster. The new array's does too.
-        let is_rank = values[inputs[0]].op == crate::value::Op::Ptx(Ptx::new(RANK));
+        let is_rank = matches!(values[inputs[0]].op, Op::Ptx(it) if it.text() == RANK);
         if primitive == Primitive::ShiftLeft && is_rank && values.as_number(inputs[1]) == Some(24) {
             return Ok(values.number(0, values.width(inputs[0])));
         }
