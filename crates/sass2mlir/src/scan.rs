@@ -11,7 +11,7 @@ use std::{
 use sass_common::{Sm, Source, printable};
 use sass_container::Selection;
 pub use sass_scan::{Additions, Format, Overview, Record, Report, Scanner, Summary, Verdict};
-use sass_scan::{AllowList, Ledger, PtxCompiler, Setup, Survey};
+use sass_scan::{AllowList, PtxCompiler, Recorder, Setup, Survey};
 use sass_signatures::Rules;
 
 pub use self::allow::AllowFile;
@@ -85,10 +85,10 @@ pub fn scan(
         walk.window = u64::MAX / 2;
     }
 
-    let mut ledger = Ledger::new(gpus.clone(), options.strict, scanner.allowed());
+    let mut recorder = Recorder::new(gpus.clone(), options.strict, scanner.allowed());
     let examine = |traced| survey.examine(traced);
     inputs.run_traced(&walk, gpus, session, examine, |examined| {
-        let records = ledger.add(examined);
+        let records = recorder.add(examined);
         for record in &records {
             if let Record::Unanalysed(location, gap) = record
                 && gap.is_error
@@ -100,7 +100,7 @@ pub fn scan(
         if records.is_empty() { Ok(()) } else { Ok(consume(records)?) }
     })?;
     let named = inputs.paths.iter().flat_map(|path| [path, resolve(path)]);
-    let (records, overview) = ledger.finish(setup(inputs, scanner, options), named);
+    let (records, overview) = recorder.finish(setup(inputs, scanner, options), named);
     if overview.summary == Summary::default() {
         session.warn(format!("{}: no GPU code was found", inputs::describe(&inputs.paths)));
     }

@@ -24,7 +24,7 @@ pub struct Survey<'a> {
 /// The bytes of an image, and what they are taken for.
 pub(crate) type Identity = (blake3::Hash, ImageKind, Option<Sm>);
 
-/// What a [`Survey`] made of one thing, for a [`Ledger`](crate::Ledger).
+/// What a [`Survey`] made of one thing, for a [`Recorder`](crate::Recorder).
 #[derive(Debug)]
 pub struct Examined {
     pub(crate) location: Location,

@@ -76,7 +76,7 @@ impl Unanalysed {
 
 /// Turns what was examined into records and counts. It must get things in the order of the walk.
 #[derive(Debug)]
-pub struct Ledger<'a> {
+pub struct Recorder<'a> {
     gpus: Vec<Sm>,
     strict: bool,
     usage: Usage<'a>,
@@ -98,8 +98,8 @@ struct OpenFatbin {
     not_compiled: Vec<(Option<usize>, Record)>,
 }
 
-impl<'a> Ledger<'a> {
-    /// A ledger that lists the IR beside a cubin where one of `gpus` would have to use it, and if
+impl<'a> Recorder<'a> {
+    /// A recorder that lists the IR beside a cubin where one of `gpus` would have to use it, and if
     /// `strict` wherever it is.
     pub fn new(gpus: Vec<Sm>, strict: bool, allowed: &'a AllowList) -> Self {
         Self {
