@@ -81,7 +81,7 @@ pub fn volta_cubin_of_ptx(ptx: &str, sm: &str) -> Vec<u8> {
     let folder = tempfile::tempdir().expect("there is a temporary folder");
     let [source, product] = ["k.ptx", "k.cubin"].map(|name| folder.path().join(name));
     fs::write(&source, format!(".version 8.8\n.target {sm}\n{body}")).expect("it is writable");
-    let mut ptxas = Command::new(repository(".tools/cuda-12/nvidia/cuda_nvcc/bin/ptxas"));
+    let mut ptxas = Command::new(repository(".tools/ptxas-12/nvidia/cuda_nvcc/bin/ptxas"));
     output_of(ptxas.args(["-arch", sm]).arg(source).arg("-o").arg(&product));
     fs::read(product).expect("ptxas has written it")
 }

@@ -37,11 +37,13 @@ fn keeps_results(rig: &mut Rig, sm: &str, passes: &[&str]) -> Vec<u8> {
 }
 
 #[test]
-fn every_table_is_a_target() {
+fn every_table_from_turing_on_is_a_target() {
     let tables = std::fs::read_dir(sass_testkit::repository("opcode-tables")).unwrap();
     let names = tables.map(|it| it.unwrap().file_name().into_string().unwrap());
     let mut names = names.filter_map(|it| Some(it.strip_suffix(".table")?.to_owned()));
-    assert_eq!(names.find(|it| !TARGETS.contains(&it.as_str())), None);
+    // Passes edit no older code.
+    let is_old = |name: &str| name.parse::<sass_common::Sm>().unwrap().is_before_turing();
+    assert_eq!(names.find(|it| !TARGETS.contains(&it.as_str()) && !is_old(it)), None);
 }
 
 #[test]
