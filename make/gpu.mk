@@ -25,7 +25,7 @@ gpu-bundle: gpu-files
 	cargo build --profile $(GPU_PROFILE) --locked -p sass2mlir -p sass-judge
 	install --strip target/$(GPU_PROFILE)/sass2mlir target/$(GPU_PROFILE)/sass-judge $(GPU_BUNDLE)
 
-gpu-files: gpu-check-files $(addprefix $(GPU_BUNDLE)/,$(GPU_PROGRAMS) $(GPU_IMAGES) $(GPU_RECORDS))
+gpu-files: gpu-check-files $(addprefix $(GPU_BUNDLE)/,$(GPU_PROGRAMS) $(GPU_IMAGES) $(GPU_RECORDS) $(GPU_RECORDS:.json=.sm_80.cubin))
 
 gpu-check-files: $(addprefix $(GPU_BUNDLE)/,$(GPU_SCRIPTS) violations timed_kernels memory_uses)
 
@@ -93,5 +93,7 @@ $(GPU_BUNDLE)/%.cubin: kernels/%.cu | $(GPU_BUNDLE)
 # Each record of results, with the cubin that should give them, and one for `decompile` to move.
 $(GPU_BUNDLE)/%.json: kernels/programs/%.json kernels/programs/%.cu | $(GPU_BUNDLE)
 	$(GPU_NVCC) -w -arch=sm_$(GPU_SM) -cubin kernels/programs/$*.cu -o $(@:.json=.cubin)
-	$(GPU_NVCC) -w -arch=sm_80 -cubin kernels/programs/$*.cu -o $(@:.json=.sm_80.cubin)
 	cp $< $@
+
+$(GPU_BUNDLE)/%.sm_80.cubin: kernels/programs/%.cu | $(GPU_BUNDLE)
+	$(GPU_NVCC) -w -arch=sm_80 -cubin $< -o $@
