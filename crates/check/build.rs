@@ -1,4 +1,4 @@
-//! Compiles the shim of `check`, for `src/collector.rs` to embed.
+//! Compiles the shim of `check`, for `src/memory.rs` to embed.
 
 fn main() {
     sass_shim_build::shim("shim/lib.rs", &["pass-sdk"]);

@@ -1,6 +1,6 @@
-//! The `bounds` pass as interception sees it. No rule is applied.
+//! A checker's passes as interception sees them. No rule is applied.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use sass_common::Source;
 use sass_cubin::Cubin;
@@ -9,18 +9,20 @@ use sass_isa::Catalog;
 use sass_rewrite::{Memory, Pipeline};
 use sass_signatures::Rules;
 
+use crate::checker::Checker;
+
 /// Adds the checks to each cubin.
 pub struct Engine {
+    checker: Arc<dyn Checker>,
     catalog: &'static Catalog,
     pipeline: Pipeline,
 }
 
 impl Engine {
-    pub fn new(uninitialized: bool, catalog: &'static Catalog) -> Self {
-        let config =
-            format!("[[pass]]\nname = 'bounds'\nmode = 'apply'\nuninitialized = {uninitialized}");
-        let config = Source { name: "check".into(), text: config };
-        Self { catalog, pipeline: Pipeline::new(&config, None).expect("the pass is built in") }
+    pub fn new(checker: Arc<dyn Checker>, catalog: &'static Catalog) -> Self {
+        let config = Source { name: "check".into(), text: checker.passes() };
+        let pipeline = Pipeline::new(&config, None).expect("the passes are built in");
+        Self { checker, catalog, pipeline }
     }
 }
 
@@ -31,7 +33,7 @@ impl sass_intercept::Engine for Engine {
 
     fn scan(&self, cubin: &[u8]) -> Scan {
         let Ok(cubin) = Cubin::parse(cubin) else { return Scan::default() };
-        Scan { variables: variables_of(&cubin), ..Scan::of_kernels(&cubin) }
+        Scan { variables: self.checker.variables(&cubin), ..Scan::of_kernels(&cubin) }
     }
 
     fn neutralize(&self, _: &[u8], _: &BTreeSet<String>) -> Result<Vec<u8>, String> {
@@ -44,8 +46,8 @@ impl sass_intercept::Engine for Engine {
 
     fn run_passes(&self, cubin: &[u8], memory: &dyn Memory) -> Result<Rewritten, String> {
         let cubin = Cubin::parse(cubin).map_err(|error| error.to_string())?;
-        if cubin.symbols().iter().any(|it| it.name.starts_with("__cuda_syscall_cnp")) {
-            return Err("its image holds the device runtime, whose memory we do not see".into());
+        if let Some(objection) = self.checker.objection(&cubin) {
+            return Err(objection.into());
         }
         let (mut rewritten, findings) =
             passes::run(&self.pipeline, &cubin, self.catalog, &Rules::default(), memory)?;
@@ -54,14 +56,4 @@ impl sass_intercept::Engine for Engine {
         passes::blame_callers(&cubin, partly_checked);
         Ok(rewritten)
     }
-}
-
-/// Those that a kernel can reach by a global address.
-fn variables_of(cubin: &Cubin) -> Vec<String> {
-    let holds_variables = |name: &str| name.starts_with(".nv.global") || name == ".nv.constant3";
-    let homes: Vec<_> = cubin.sections().iter().filter(|it| holds_variables(it.name)).collect();
-    let variables = cubin.symbols().iter().filter(|symbol| {
-        symbol.size > 0 && homes.iter().any(|section| symbol.section == Some(section.index))
-    });
-    variables.map(|symbol| symbol.name.to_owned()).collect()
 }

@@ -1,94 +1,83 @@
-//! What `check` has found: memory errors, and whatever may have hidden some.
+//! What `check` has found: errors, and whatever may have hidden some.
 
+mod origin;
 mod text;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt};
 
-use sass_common::{ByteOffset, demangle};
-use sass_pass_sdk::ledger::{self, Allocator, Fault, attempt};
-use sass_rewrite::Site;
 use serde::Serialize;
+
+pub(crate) use self::origin::Origin;
+use crate::{
+    memory::MemoryError,
+    suppressions::{Suppression, Suppressions},
+};
+
+const NOT_INSTRUMENTED: &str = "not-instrumented";
+const PARTLY_CHECKED: &str = "partly-checked";
+
+/// Each kind of report that a suppression can name.
+pub(crate) const KINDS: &[&str] = &[
+    "out-of-bounds",
+    "use-after-free",
+    "double-free",
+    "invalid-free",
+    "uninitialized-read",
+    NOT_INSTRUMENTED,
+    PARTLY_CHECKED,
+];
 
 /// The findings of a run. It displays as text for the user.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Findings {
-    errors: Vec<MemoryError>,
+    errors: Vec<Error>,
     not_instrumented: BTreeSet<Unchecked>,
     partly_checked: BTreeSet<Unchecked>,
     gaps: Vec<Gap>,
+    suppressed: Vec<Suppressed>,
+    unused_suppressions: Vec<Suppression>,
 }
 
-#[derive(Clone, Debug, Serialize)]
-struct MemoryError {
-    kind: Kind,
-    pid: u32,
-    #[serde(flatten)]
-    origin: Origin,
-    operation: Operation,
-    bytes: Option<u32>,
-    space: Space,
-    /// In global memory an address, and elsewhere an offset within `allocation`.
-    address: Hex,
-    allocation: Option<Allocation>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-enum Kind {
-    OutOfBounds,
-    UseAfterFree,
-    DoubleFree,
-    InvalidFree,
-    UninitializedRead,
-}
-
+/// One report of a checker's.
 #[derive(Clone, Debug, Serialize)]
 #[serde(untagged)]
-enum Origin {
-    Device {
-        kernel: String,
-        demangled: String,
-        offset: ByteOffset,
-        file: Option<String>,
-        line: Option<u32>,
-        thread: [u32; 3],
-        block: [u32; 3],
-    },
-    Host {
-        call: String,
-    },
+pub(crate) enum Error {
+    Memory(MemoryError),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Operation {
-    Read,
-    Write,
-    Atomic,
-    Free,
+impl Error {
+    /// One of [`KINDS`], as in the JSON.
+    fn kind(&self) -> &'static str {
+        match self {
+            Self::Memory(it) => it.kind.into(),
+        }
+    }
+
+    /// The instructions or calls that it blames.
+    fn origins(&self) -> Vec<&Origin> {
+        match self {
+            Self::Memory(it) => vec![&it.origin],
+        }
+    }
+
+    fn repeats(&self, earlier: &Self) -> bool {
+        match (self, earlier) {
+            (Self::Memory(it), Self::Memory(earlier)) => it.repeats(earlier),
+        }
+    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Space {
-    Global,
-    Shared,
-    Local,
-    Constant,
-}
-
-/// What the address was held to.
-#[derive(Clone, Debug, Serialize)]
-struct Allocation {
-    kind: &'static str,
-    start: Hex,
-    size: u64,
-    freed: bool,
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Memory(it) => it.fmt(f),
+        }
+    }
 }
 
 /// JSON's numbers cannot be trusted with 64 bits.
 #[derive(Clone, Copy, Debug, PartialEq)]
-struct Hex(u64);
+pub(crate) struct Hex(pub u64);
 
 impl Serialize for Hex {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -108,6 +97,21 @@ struct Gap {
     reason: String,
 }
 
+/// An entry that has silenced something, with the reports as they would have been.
+#[derive(Clone, Debug, Serialize)]
+struct Suppressed {
+    #[serde(flatten)]
+    entry: Suppression,
+    errors: Vec<Error>,
+    kernels: Vec<Unchecked>,
+}
+
+impl Suppressed {
+    fn count(&self) -> usize {
+        self.errors.len() + self.kernels.len()
+    }
+}
+
 impl Findings {
     /// How many sites had an error.
     pub fn errors(&self) -> usize {
@@ -124,27 +128,20 @@ impl Findings {
         self.partly_checked.len()
     }
 
+    /// How many reports were silenced, which the other counts leave out.
+    pub fn suppressed(&self) -> usize {
+        self.suppressed.iter().map(Suppressed::count).sum()
+    }
+
     /// Whether every access of every kernel was checked, and every fault came back.
     pub fn is_complete(&self) -> bool {
         self.not_instrumented.is_empty() && self.partly_checked.is_empty() && self.gaps.is_empty()
     }
 
-    pub(crate) fn add_fault(&mut self, pid: u32, function: &str, site: &Site, fault: &Fault) {
-        let origin = Origin::Device {
-            kernel: function.to_owned(),
-            demangled: demangle(function).into_owned(),
-            offset: site.offset,
-            file: site.source.as_ref().map(|(file, _)| file.clone()),
-            line: site.source.as_ref().map(|&(_, line)| line),
-            thread: fault.thread,
-            block: fault.block,
-        };
-        self.add(MemoryError::new(pid, origin, fault));
-    }
-
-    /// `fault` is that of a free, which attempts no access.
-    pub(crate) fn add_bad_free(&mut self, pid: u32, call: String, fault: &Fault) {
-        self.add(MemoryError::new(pid, Origin::Host { call }, fault));
+    pub(crate) fn add(&mut self, new: Error) {
+        if !self.errors.iter().any(|earlier| new.repeats(earlier)) {
+            self.errors.push(new);
+        }
     }
 
     pub(crate) fn add_unchecked(&mut self, kernel: Option<&str>, reason: &str) {
@@ -165,78 +162,24 @@ impl Findings {
         }
     }
 
-    /// A site is reported once, however many processes load its code and however often.
-    fn add(&mut self, new: MemoryError) {
-        let is_same = |old: &MemoryError| match (&old.origin, &new.origin) {
-            (
-                Origin::Device { kernel: a, offset: at, .. },
-                Origin::Device { kernel, offset, .. },
-            ) => (a, at) == (kernel, offset),
-            (Origin::Host { call: a }, Origin::Host { call }) => {
-                (a, old.pid, old.address) == (call, new.pid, new.address)
+    /// Moves each report under the first entry that fits it.
+    pub(crate) fn suppress(&mut self, suppressions: &Suppressions) {
+        for entry in suppressions.entries() {
+            let fits =
+                |it: &mut Error| it.origins().iter().any(|origin| entry.fits(it.kind(), origin));
+            let errors = self.errors.extract_if(.., fits).collect();
+            let mut kernels = Vec::new();
+            for (kind, listed) in [
+                (NOT_INSTRUMENTED, &mut self.not_instrumented),
+                (PARTLY_CHECKED, &mut self.partly_checked),
+            ] {
+                let fits = |it: &Unchecked| entry.fits_kernel(kind, it.kernel.as_deref());
+                kernels.extend(listed.extract_if(.., fits));
             }
-            _ => false,
-        };
-        if !self.errors.iter().any(|old| old.kind == new.kind && is_same(old)) {
-            self.errors.push(new);
-        }
-    }
-}
-
-impl MemoryError {
-    fn new(pid: u32, origin: Origin, fault: &Fault) -> Self {
-        let has = |flag| fault.attempt & flag != 0;
-        let operation = match (has(attempt::READS), has(attempt::WRITES)) {
-            (true, true) => Operation::Atomic,
-            (true, false) => Operation::Read,
-            (false, true) => Operation::Write,
-            (false, false) => Operation::Free,
-        };
-        let (space, held_to) = match fault.attempt & attempt::SPACE {
-            attempt::GLOBAL => (Space::Global, Allocator::of(fault.state).map(name_of)),
-            attempt::SHARED => (Space::Shared, Some("shared memory")),
-            attempt::LOCAL => (Space::Local, Some("stack")),
-            _ => (Space::Constant, Some("constant memory")),
-        };
-        let freed = fault.state & ledger::FREED != 0;
-        let kind = match operation {
-            Operation::Free if freed && fault.address == fault.start => Kind::DoubleFree,
-            Operation::Free => Kind::InvalidFree,
-            _ if has(attempt::READ_POISON) => Kind::UninitializedRead,
-            _ if freed => Kind::UseAfterFree,
-            _ => Kind::OutOfBounds,
-        };
-        // Outside global memory a record holds offsets, which are narrow and may be negative.
-        let (start, size) = (Hex(fault.start), fault.end.wrapping_sub(fault.start));
-        let address = match space {
-            Space::Global => fault.address,
-            Space::Shared | Space::Local => {
-                ((fault.address << 40).cast_signed() >> 40).cast_unsigned()
+            match (Suppressed { entry: entry.clone(), errors, kernels }) {
+                unused if unused.count() == 0 => self.unused_suppressions.push(unused.entry),
+                used => self.suppressed.push(used),
             }
-            Space::Constant => i64::from(fault.address as i32).cast_unsigned(),
-        };
-        Self {
-            kind,
-            pid,
-            origin,
-            operation,
-            bytes: (operation != Operation::Free).then_some(fault.attempt & attempt::BYTES),
-            space,
-            address: Hex(address),
-            allocation: held_to.map(|kind| Allocation { kind, start, size, freed }),
         }
-    }
-}
-
-fn name_of(allocator: Allocator) -> &'static str {
-    match allocator {
-        Allocator::Device => "device allocation",
-        Allocator::Pinned => "pinned allocation",
-        Allocator::Managed => "managed allocation",
-        Allocator::StreamOrdered => "stream-ordered allocation",
-        Allocator::Heap => "in-kernel allocation",
-        Allocator::Variable => "variable",
-        Allocator::Mapped => "mapping",
-        Allocator::Graph => "graph allocation",
     }
 }

@@ -1,32 +1,36 @@
-//! Runs a program, and reports the memory errors of its kernels.
+//! Runs a program, and reports the errors of its kernels.
 //!
-//! The `bounds` pass adds a check before each access, and `shim/` enters each allocation in the
-//! [ledger](sass_pass_sdk::ledger), where kernels also leave their faults. This crate has
-//! interception run that pass, and turns those faults into a [`Report`].
+//! A *checker* is passes that add checks, and a shim that serves those in the watched process. This
+//! crate has interception run one, and turns what the kernels record into a [`Report`].
 #![forbid(unsafe_code)]
 
-mod allocators;
+mod checker;
 mod collector;
 mod engine;
 mod findings;
+mod memory;
 mod report;
+mod suppressions;
 
 use std::{path::PathBuf, process::Command, sync::Arc};
 
-pub use allocators::describe as describe_allocators;
-pub use collector::SHIM;
+pub use checker::Checks;
 pub use findings::Findings;
+pub use memory::SHIM;
 pub use report::Report;
 use sass_intercept::{Error, Say};
 use sass_isa::Catalog;
+pub use suppressions::Suppressions;
 
 use crate::{collector::Collector, engine::Engine};
 
 /// How a program is checked.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// Also reports reads of global memory that nothing wrote.
-    pub uninitialized: bool,
+    /// What it looks for.
+    pub checks: Checks,
+    /// The reports that are set apart, and do not count.
+    pub suppressions: Suppressions,
     /// The folder for checked code, in place of the user's cache folder.
     pub cache: Option<PathBuf>,
     /// Whether the checks are added to each image afresh, and none is stored.
@@ -40,13 +44,16 @@ pub fn run(
     catalog: &'static Catalog,
     say: Say,
 ) -> Result<Report, Error> {
-    let collector = Arc::new(Collector::new(options.uninitialized));
-    let engine = Box::new(Engine::new(options.uninitialized, catalog));
+    let checker = Arc::<dyn checker::Checker>::from(options.checks.checker());
+    let collector = Arc::new(Collector::new(checker.clone()));
+    let engine = Box::new(Engine::new(checker.clone(), catalog));
     let mut watch = sass_intercept::Options::default();
     (watch.cache, watch.skip_cache) = (options.cache, options.skip_cache);
     watch.tool = Some(collector.clone());
-    let environment = allocators::variables_to_set();
+    let environment = checker.environment();
     program.envs(&environment);
     let outcome = sass_intercept::run(program, watch, engine, say)?;
-    Ok(Report::new(&outcome, collector.findings().clone(), environment))
+    let mut findings = collector.findings().clone();
+    findings.suppress(&options.suppressions);
+    Ok(Report::new(&outcome, findings, environment))
 }

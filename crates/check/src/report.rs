@@ -28,6 +28,7 @@ struct Totals {
     kernels_launched: u64,
     not_instrumented: usize,
     partly_checked: usize,
+    suppressed: usize,
     exit_code: Option<i32>,
     signal: Option<i32>,
 }
@@ -49,6 +50,7 @@ impl Report {
             kernels_launched: summary.kernels_launched(),
             not_instrumented: findings.not_instrumented(),
             partly_checked: findings.partly_checked(),
+            suppressed: findings.suppressed(),
             exit_code: status.code(),
             signal: status.signal(),
         };
@@ -63,6 +65,7 @@ impl fmt::Display for Report {
             kernels_launched,
             not_instrumented,
             partly_checked,
+            suppressed,
             exit_code,
             signal,
         } = self.summary;
@@ -70,6 +73,9 @@ impl fmt::Display for Report {
         write!(f, "not instrumented: {not_instrumented}")?;
         if partly_checked > 0 {
             write!(f, "; partly checked: {partly_checked}")?;
+        }
+        if suppressed > 0 {
+            write!(f, "; suppressed: {suppressed}")?;
         }
         match (exit_code, signal) {
             (Some(code @ 1..), _) => writeln!(f, "; the program exited with {code}"),

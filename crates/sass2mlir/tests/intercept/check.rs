@@ -289,6 +289,50 @@ fn checked_code_comes_from_the_cache_with_its_sites() {
 }
 
 #[test]
+fn a_suppression_silences_only_what_has_all_that_it_states() {
+    let keeper = Rig::new();
+    let entry = |keys: &str| format!("[[suppress]]\n{keys}\nreason = 'known'\n");
+    let entries = [
+        "kind = 'use-after-free'\nfn = 'store'",
+        "kind = 'out-of-bounds'\nfile = 'ccesses.cu'",
+        "kind = 'out-of-bounds'\nfile = 'accesses.cu'\nline = 9",
+        "kind = ['invalid-free', 'partly-checked']\nfn = ['cuMemFree*', 'fetch']",
+    ];
+    let file = keeper.file("known.toml", entries.map(entry).concat());
+    for (kernel, code) in [("store", 0), ("load", 1)] {
+        let mut it = Session::start(&format!("--suppress {file}"));
+        let object = it.call("device", 400);
+        it.launch("store", object, 100);
+        it.launch(kernel, object, 100);
+        it.call("launch", "fetch");
+        it.call("free-device", object + 4);
+        let Run { output, stderr, .. } = it.end();
+        for part in [
+            format!("suppressed: 1, by {file}:9 (known)\nsuppressed: 2, by {file}:14 (known)\n"),
+            format!("suppressed nothing: {file}:1 (known)\nsuppressed nothing: {file}:5 (known)\n"),
+        ] {
+            assert!(stderr.contains(&part), "{part}: {stderr}");
+        }
+        assert_eq!(output.status.code(), Some(code), "{stderr}");
+    }
+
+    for (text, cause) in [
+        ("version = 2".into(), "version 1 only"),
+        (entry("kind = 'overflow'\nfn = 'f'"), "a kind is one of out-of-bounds"),
+        (entry("kind = 'out-of-bounds'\nline = 3"), "by `fn` or `file`"),
+        (entry("kind = 'out-of-bounds'\nfn = 'f'").replace("known", " "), "say why"),
+    ] {
+        let arguments = ["check", "--suppress", &keeper.file("wrong.toml", text), "true"];
+        let run = keeper.finish(keeper.program(EXECUTABLE).args(arguments).output().unwrap());
+        assert!(
+            run.output.status.code() == Some(2) && run.stderr.contains(cause),
+            "{}",
+            run.stderr
+        );
+    }
+}
+
+#[test]
 fn the_text_says_what_and_where_even_if_the_program_dies() {
     let mut it = Session::start("");
     let object = it.call("device", 400);

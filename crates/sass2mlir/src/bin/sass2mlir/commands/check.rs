@@ -20,6 +20,9 @@ pub struct Args {
     /// Also report reads of global memory that nothing wrote
     #[arg(long)]
     uninitialized: bool,
+    /// Set apart the reports that this file names, so that they do not count
+    #[arg(long, value_name = "FILE")]
+    suppress: Vec<PathBuf>,
     /// How to write the report
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
@@ -49,8 +52,11 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     if let Some(path) = &args.output {
         AtomicFile::create(path).with_context(|| name(path))?;
     }
+    let checks = check::Checks::Memory { uninitialized: args.uninitialized };
+    let suppressions = args.suppress.iter().map(|path| session.read_source(path));
     let options = check::Options {
-        uninitialized: args.uninitialized,
+        checks,
+        suppressions: check::Suppressions::parse(&suppressions.collect::<Result<Vec<_>, _>>()?)?,
         cache: args.cache,
         skip_cache: args.no_cache,
     };
@@ -58,7 +64,7 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     program.args(&args.command[1..]);
     // A JSON report has them as a field, and must not follow other text of ours.
     if !matches!((args.format, &args.output), (Format::Json, None)) {
-        check::describe_allocators().iter().for_each(|line| say(line));
+        checks.describe_environment().iter().for_each(|line| say(line));
     }
 
     let report = check::run(program, options, session.catalog, say)?;

@@ -1,0 +1,92 @@
+//! The checker of memory errors.
+//!
+//! The `bounds` pass adds a check before each access, and `shim/` enters each allocation in the
+//! [ledger](sass_pass_sdk::ledger), where kernels also leave their faults.
+
+mod allocators;
+mod error;
+
+use std::collections::BTreeMap;
+
+use sass_cubin::Cubin;
+use sass_intercept::Sites;
+use sass_pass_sdk::ledger::{self, Fault};
+
+pub use self::error::MemoryError;
+use crate::{
+    checker::Checker,
+    findings::{Error, Findings, Origin},
+};
+
+/// The shim of `check`, as a shared library. Its source is in `shim/`.
+pub const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
+
+#[derive(Debug)]
+pub struct MemoryChecker {
+    pub uninitialized: bool,
+}
+
+impl Checker for MemoryChecker {
+    fn passes(&self) -> String {
+        format!("[[pass]]\nname = 'bounds'\nmode = 'apply'\nuninitialized = {}", self.uninitialized)
+    }
+
+    fn shim(&self) -> &'static [u8] {
+        SHIM
+    }
+
+    /// The word with which new memory is filled, or zero to leave it as it is.
+    fn argument(&self) -> u32 {
+        if self.uninitialized { ledger::POISON } else { 0 }
+    }
+
+    fn own_bytes(&self) -> u64 {
+        ledger::BYTES.into()
+    }
+
+    /// A fault names its site by the lower half of the site's address.
+    fn records(&self, pid: u32, records: &[u8], sites: &[&Sites], findings: &mut Findings) {
+        for fault in records.as_chunks().0.iter().filter_map(Fault::read) {
+            let origin = sites.iter().find_map(|Sites { function, sites }| {
+                let site = sites.iter().find(|site| site.address as u32 == fault.site)?;
+                Some(Origin::of_site(function, site, fault.thread, fault.block))
+            });
+            match origin {
+                Some(origin) => findings.add(Error::Memory(MemoryError::new(pid, origin, &fault))),
+                None => findings.add_gap(pid, "something has written over the ledger"),
+            }
+        }
+    }
+
+    fn call_record(&self, pid: u32, call: &str, record: &[u8], findings: &mut Findings) {
+        if let Some(fault) = record.first_chunk().and_then(Fault::read) {
+            let origin = Origin::Host { call: call.into() };
+            findings.add(Error::Memory(MemoryError::new(pid, origin, &fault)));
+        }
+    }
+
+    fn environment(&self) -> BTreeMap<&'static str, &'static str> {
+        allocators::variables_to_set()
+    }
+
+    fn describe_environment(&self) -> Vec<String> {
+        allocators::describe()
+    }
+
+    /// Those that a kernel can reach by a global address.
+    fn variables(&self, cubin: &Cubin) -> Vec<String> {
+        let holds_variables =
+            |name: &str| name.starts_with(".nv.global") || name == ".nv.constant3";
+        let homes: Vec<_> = cubin.sections().iter().filter(|it| holds_variables(it.name)).collect();
+        let variables = cubin.symbols().iter().filter(|symbol| {
+            symbol.size > 0 && homes.iter().any(|section| symbol.section == Some(section.index))
+        });
+        variables.map(|symbol| symbol.name.to_owned()).collect()
+    }
+
+    fn objection(&self, cubin: &Cubin) -> Option<&'static str> {
+        let mut names = cubin.symbols().iter().map(|it| it.name);
+        let has_runtime = names.any(|name| name.starts_with("__cuda_syscall_cnp"));
+        has_runtime.then_some("its image holds the device runtime, whose memory we do not see")
+    }
+}
