@@ -5,7 +5,10 @@ use sass_common::{ByteOffset, Sm};
 use sass_isa::{RegisterFile, Table};
 use smallvec::SmallVec;
 
-use crate::op::{BlockId, Kind, LabelId, Op, VirtualId};
+use crate::{
+    op::{BlockId, Kind, LabelId, Op, VirtualId},
+    repairs::Repairs,
+};
 
 /// A `.text` section on its way to words.
 #[derive(Debug)]
@@ -18,6 +21,8 @@ pub struct Function<'t> {
     pub(crate) order: Vec<BlockId>,
     pub(crate) virtuals: IndexVec<VirtualId, Virtual>,
     pub(crate) labels: usize,
+    /// What scheduling has changed.
+    pub(crate) repairs: Repairs,
 }
 
 #[derive(Debug)]
@@ -50,8 +55,8 @@ pub struct Virtual {
 impl<'t> Function<'t> {
     /// A function with no block yet.
     pub fn new(table: &'t Table, sm: Sm) -> Self {
-        let (blocks, order, virtuals, labels) = Default::default();
-        Self { table, sm, blocks, order, virtuals, labels }
+        let (blocks, order, virtuals, labels, repairs) = Default::default();
+        Self { table, sm, blocks, order, virtuals, labels, repairs }
     }
 
     /// Appends a block, whose last op is a terminator or a [`Kind::End`]. Blocks are numbered from 0

@@ -22,15 +22,21 @@ mod original;
 mod patch;
 mod probes;
 mod registers;
+mod repairs;
+mod reuse_slots;
 mod schedule;
 
 pub use allocate::{Assignment, reservable_pair};
 pub use assembler::assemble;
 pub use error::{Cause, Error};
 pub use function::Function;
-pub use op::{BlockId, Kind, LabelId, Op, Operand, Reference, Reg, Role, Template, VirtualId};
+pub use op::{
+    BlockId, Claim, Kind, LabelId, Op, Operand, Reference, Reg, Role, Template, VirtualId,
+};
 pub use patch::Patch;
 pub use probes::{Probe, Probes, Routine, Side};
+pub use repairs::Repairs;
+pub use reuse_slots::reuse_slots;
 use sass_isa::Word;
 
 use crate::{

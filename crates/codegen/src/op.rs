@@ -41,6 +41,8 @@ pub struct Op {
     pub reference: Option<Reference>,
     /// Its schedule, unless that is yet to be made.
     pub control: Option<Control>,
+    /// Whose that is, which decides whether it may change.
+    pub claim: Claim,
     /// The offset of the old instruction that it was, or was put beside.
     pub origin: Option<ByteOffset>,
     /// The caller's number for it, by which errors and probes name it. Code that the back end adds
@@ -52,6 +54,20 @@ pub struct Op {
     /// control is right as it stands.
     pub(crate) is_intact: bool,
     pub(crate) scratch: Scratch,
+}
+
+/// Whose the control of an [`Op`] is. An op that is left with none is scheduled anew.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Claim {
+    /// It comes from a text, which does not say. It is inherited if the old instruction at the op's
+    /// origin has the same, and else stated.
+    #[default]
+    Written,
+    /// It is an old instruction's, and changes where an edit invalidates it. An op that has none
+    /// takes that of the old instruction that it stands for, if there is one.
+    Inherited,
+    /// It is the user's, and never changes.
+    Stated,
 }
 
 /// What an [`Op`] is.
@@ -195,8 +211,19 @@ impl Op {
     /// An unscheduled op with no operands.
     pub fn new(kind: Kind, position: u32) -> Self {
         let (operands, reference, control, origin, replaces, scratch) = Default::default();
-        let is_intact = false;
-        Self { kind, operands, reference, control, origin, position, replaces, is_intact, scratch }
+        let (claim, is_intact) = Default::default();
+        Self {
+            kind,
+            operands,
+            reference,
+            control,
+            claim,
+            origin,
+            position,
+            replaces,
+            is_intact,
+            scratch,
+        }
     }
 
     pub(crate) fn template(&self) -> Option<&Rc<Template>> {

@@ -9,8 +9,9 @@ use crate::{
     emit::{self, Code},
     error::{Cause, Result},
     function::{BlockKind, Function},
-    op::{Kind, Scratch},
+    op::{Claim, Kind, Op, Scratch},
     original::Original,
+    repairs::Repairs,
 };
 
 /// Sections of code are multiples of this.
@@ -22,8 +23,17 @@ pub struct Patch {
     /// The whole section.
     code: Vec<u8>,
     /// One for each instruction but the padding.
-    scratch: Vec<Scratch>,
+    notes: Vec<Note>,
+    repairs: Repairs,
     fit: Fit,
+}
+
+/// What the word of an instruction does not tell.
+#[derive(Debug)]
+struct Note {
+    position: u32,
+    scratch: Scratch,
+    is_stated: bool,
 }
 
 #[derive(Debug)]
@@ -78,7 +88,12 @@ impl Patch {
             let nop = function.table.encode(&nop, ByteOffset(0))?;
             code.extend(nop.to_bytes().iter().cycle().take(size - code.len()));
         }
-        Ok(Self { code, scratch: ops().map(|op| op.scratch).collect(), fit })
+        let note = |op: &Op| Note {
+            position: op.position,
+            scratch: op.scratch,
+            is_stated: op.claim == Claim::Stated,
+        };
+        Ok(Self { code, notes: ops().map(note).collect(), repairs: function.repairs, fit })
     }
 
     /// The new section, with its padding.
@@ -88,13 +103,28 @@ impl Patch {
 
     /// The number of instructions that were encoded, which leaves out the padding.
     pub fn instructions(&self) -> usize {
-        self.scratch.len()
+        self.notes.len()
     }
 
     /// Whether the back end chose the registers of this part of the instruction at `offset`. Otherwise
     /// the compiler or a pass named them.
     pub fn is_scratch(&self, offset: ByteOffset, origin: Origin) -> bool {
-        self.scratch.get(offset.index()).is_some_and(|it| it.contains(origin))
+        self.notes.get(offset.index()).is_some_and(|it| it.scratch.contains(origin))
+    }
+
+    /// Whether the user stated the control of the instruction at `offset`.
+    pub fn is_stated(&self, offset: ByteOffset) -> bool {
+        self.notes.get(offset.index()).is_some_and(|it| it.is_stated)
+    }
+
+    /// The [position](Op::position) of the op that the instruction at `offset` is, or was added for.
+    pub fn position(&self, offset: ByteOffset) -> Option<u32> {
+        self.notes.get(offset.index()).map(|it| it.position)
+    }
+
+    /// How much inherited control had to change.
+    pub fn repairs(&self) -> Repairs {
+        self.repairs
     }
 
     /// Whether the cubin's symbols, attributes and tables have to follow.

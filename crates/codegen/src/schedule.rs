@@ -22,9 +22,10 @@ use crate::{
     function::{BlockKind, Function},
     in_flight::{InFlight, is_warpgroup_operation},
     machine::{LatencyClass, MACHINE},
-    op::{BlockId, Kind, Op},
+    op::{BlockId, Claim, Kind, Op},
     original::Original,
     registers::Effects,
+    repairs::Repairs,
 };
 
 const LONGEST_STALL: u8 = 15;
@@ -37,6 +38,8 @@ pub fn schedule(
     in_flight: &InFlight,
     nop: Op,
 ) -> Result<()> {
+    let inherited = |op: &Op| op.replaces.zip(op.control).filter(|_| op.claim != Claim::Stated);
+    let before: FxHashMap<_, _> = function.ops().filter_map(inherited).collect();
     let unknown = Timeline::unknown(function);
     let mut scheduler = Scheduler {
         original,
@@ -76,6 +79,8 @@ pub fn schedule(
         }
     }
     scheduler.scoreboards.cover(function, in_flight);
+    let repairs = |(index, new)| Some(Repairs::between(*before.get(&index)?, new));
+    function.repairs = function.ops().filter_map(inherited).filter_map(repairs).sum();
     Ok(())
 }
 

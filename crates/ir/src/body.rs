@@ -5,12 +5,13 @@ use std::{ops::Range, rc::Rc};
 use melior::ir::{ValueLike, operation::OperationLike};
 use rustc_hash::FxHashMap;
 use sass_analysis::Graph;
+use sass_codegen::Claim;
 use sass_common::ByteOffset;
 use sass_isa::{Control, Register, RegisterFile};
 
 use crate::{
     Cause, Error, Function, Result,
-    control::control_of_property,
+    control::Request,
     mlir::{self, Key},
     skeleton::{Run, Skeleton},
 };
@@ -45,6 +46,7 @@ pub struct Op {
     pub skeleton: Rc<Skeleton>,
     pub runs: Rc<[Run]>,
     pub control: Option<Control>,
+    pub claim: Claim,
     /// The offset in its location.
     pub origin: Option<ByteOffset>,
     operands: Range<usize>,
@@ -166,11 +168,13 @@ impl<'c> Reader<'_, 'c> {
             let from = self.body.blocks.len();
             self.edges.extend(op.successors().map(|to| (from, self.blocks[&to.key()])));
         }
-        let control = control_of_property(view.parts.control);
+        let written = Request::written(view.parts.control);
+        let Request { control, claim } = *self.function.requests.get(&op.key()).unwrap_or(&written);
         self.body.ops.push(Op {
             skeleton,
             runs,
             control,
+            claim,
             origin,
             operands: all.start..own,
             results,

@@ -6,6 +6,7 @@
 
 mod assemble;
 mod change;
+mod control;
 mod probe;
 
 use std::cell::OnceCell;
@@ -175,14 +176,32 @@ impl<'c> Editor<'c> {
 
     /// The op as assembly, with `R?` for a register that is yet to be chosen.
     pub fn text(&self, op: OpId) -> Result<String> {
-        let (op, mut instruction) = (self.op(op)?, Instruction::default());
-        let skeleton = self.skeleton(op)?;
-        let Some(mnemonic) = skeleton.kind.mnemonic() else {
-            return Ok(format!(".word {}", skeleton.word));
+        let op = self.op(op)?;
+        let Some(instruction) = self.instruction(op, UNCHOSEN)? else {
+            return Ok(format!(".word {}", self.skeleton(op)?.word));
         };
+        let text = instruction.to_string();
+        let has_unchosen =
+            op.operands().chain(mlir::results(op)).any(|it| self.slot(it).index.is_none());
+        Ok(if has_unchosen {
+            text.replace(&format!("R{UNCHOSEN}"), "R?").replace(&format!("P{UNCHOSEN}"), "P?")
+        } else {
+            text
+        })
+    }
+
+    /// An instruction that encodes as `op` will, but for the registers that are yet to be chosen.
+    fn stand_in(&self, op: Op<'c>) -> Result<Option<Instruction>> {
+        self.instruction(op, 0)
+    }
+
+    /// With the number `unchosen` for each register that is yet to be chosen. An unknown word has none.
+    fn instruction(&self, op: Op<'c>, unchosen: u8) -> Result<Option<Instruction>> {
+        let (skeleton, mut instruction) = (self.skeleton(op)?, Instruction::default());
+        let Some(mnemonic) = skeleton.kind.mnemonic() else { return Ok(None) };
         let register = |value: Option<Value>| {
             let Slot { file, index } = value.map_or(NO_SLOT, |value| self.slot(value));
-            Register::new(file, index.unwrap_or(UNCHOSEN))
+            Register::new(file, index.unwrap_or(unchosen))
         };
         let result = |index| register(op.result(index).ok().map(Into::into));
         let runs = self.function.context.runs(&view(op)?.parts);
@@ -194,14 +213,7 @@ impl<'c> Editor<'c> {
                 .truncate(instruction.terms.len() - usize::from(skeleton.label.is_some()));
             instruction.terms.push(plain_term(sass_isa::Value::Target(place)));
         }
-        let text = instruction.to_string();
-        let has_unchosen =
-            op.operands().chain(mlir::results(op)).any(|it| self.slot(it).index.is_none());
-        Ok(if has_unchosen {
-            text.replace(&format!("R{UNCHOSEN}"), "R?").replace(&format!("P{UNCHOSEN}"), "P?")
-        } else {
-            text
-        })
+        Ok(Some(instruction))
     }
 
     /// The old offset of the label or the successor that `op` names.

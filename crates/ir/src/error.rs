@@ -68,6 +68,8 @@ pub enum Cause {
     StillUsed { op: String },
     #[error("`{op}` steers control, so it must stay")]
     SteersControl { op: String },
+    #[error("`{op}` cannot have the control `{control}`: {why}")]
+    WrongControl { op: String, control: sass_isa::Control, why: &'static str },
     #[error("`{op}` ends its block")]
     EndsBlock { op: String },
     #[error("the op has no input {0}")]

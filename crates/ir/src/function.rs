@@ -16,7 +16,7 @@ use sass_isa::{Control, Table};
 
 use crate::{
     Cause, Context, Result,
-    control::control_property,
+    control::{Request, control_property},
     mlir::{self, Op},
     skeleton::{Kind, Spelling},
 };
@@ -26,6 +26,8 @@ pub struct Function<'c> {
     pub(crate) context: &'c Context,
     pub(crate) table: &'c Table,
     pub(crate) probes: Probes,
+    /// By the key of their op.
+    pub(crate) requests: FxHashMap<usize, Request>,
     operation: ir::Operation<'c>,
     name: String,
     sm: Sm,
@@ -51,7 +53,8 @@ impl<'c> Function<'c> {
             .add_regions([Region::new()])
             .build()
             .expect("building fails only where types are inferred");
-        Self { context, table, probes: Probes::default(), operation, name: name.to_owned(), sm }
+        let (probes, requests) = Default::default();
+        Self { context, table, probes, requests, operation, name: name.to_owned(), sm }
     }
 
     /// A function that does nothing but end the thread.
@@ -75,7 +78,8 @@ impl<'c> Function<'c> {
         let name = text("sym_name").unwrap_or_default();
         let sm = text("sm").unwrap_or_default().parse().map_err(Cause::Target)?;
         let table = catalog.table(sm).map_err(Cause::Table)?;
-        Ok(Self { context, table, probes: Probes::default(), operation, name, sm })
+        let (probes, requests) = Default::default();
+        Ok(Self { context, table, probes, requests, operation, name, sm })
     }
 
     pub(crate) fn op(&self) -> Op<'c> {

@@ -24,7 +24,7 @@ pub use context::Context;
 pub use edit::{BlockId, Editor, OpId, Role, Side, ValueId};
 pub use error::{Cause, Error};
 pub use function::Function;
-pub use sass_codegen::Patch;
+pub use sass_codegen::{Patch, Repairs};
 pub use text::Module;
 
 type Result<T, E = Error> = std::result::Result<T, E>;

@@ -118,6 +118,17 @@ typedef struct {
 } SassTerm;
 typedef struct { const SassTerm *data; size_t length; } SassTerms;
 
+/* How the hardware schedules an op. */
+#define SASS_NO_SCOREBOARD 255
+typedef struct {
+  uint8_t stall;         /* Cycles before the next op may issue, up to 15. More than 11 need yields. */
+  bool yields;           /* Whether another warp should issue next. It rules out reuse. */
+  uint8_t write_barrier; /* The scoreboard, 0 to 5, that is released once the results are written. */
+  uint8_t read_barrier;  /* The one that is released once the sources are read. */
+  uint8_t wait_mask;     /* One bit for each scoreboard to wait for before issue. */
+  uint8_t reuse;         /* One reuse_bit() for each source that stays in the operand cache. */
+} SassControl;
+
 typedef struct {
   /* sizeof(SassHost) in the host, which may be newer or older than this header. */
   size_t size;
@@ -259,6 +270,16 @@ typedef struct {
   bool (*driver_offset)(SassContext *, SassText name, uint32_t *offset);
   /* Whether it has the instruction, spelt just so. */
   bool (*can_assemble)(SassContext *, SassText assembly);
+
+  /* Control. */
+  /* False if the host is yet to schedule the op. */
+  bool (*control)(SassContext *, SassOp, SassControl *);
+  /* States it: it is encoded as it is, or the function is refused with the hazard. With NULL the
+   * host schedules the op anew. False if no word can hold it. */
+  bool (*set_control)(SassContext *, SassOp, const SassControl *);
+  /* The bit of `reuse` that flags this one of the op's operands(), or 0. The next op gains only if
+   * it reads the same register through an operand with the same bit. */
+  uint8_t (*reuse_bit)(SassContext *, SassOp, size_t operand);
 } SassHost;
 
 typedef struct {

@@ -15,6 +15,7 @@ pub const GUARD: i32 = -1;
 pub const IMPLICIT: i32 = -2;
 pub const SUM: u32 = 1;
 pub const CHOICE: u32 = 2;
+pub const NO_SCOREBOARD: u8 = u8::MAX;
 
 /// `SassContext *`.
 pub type Context = *mut c_void;
@@ -76,6 +77,17 @@ pub struct Finding {
     pub name: Text,
     pub message: Text,
     pub is_match: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Control {
+    pub stall: u8,
+    pub yields: bool,
+    pub write_barrier: u8,
+    pub read_barrier: u8,
+    pub wait_mask: u8,
+    pub reuse: u8,
 }
 
 #[derive(Debug)]
@@ -154,6 +166,10 @@ pub struct Host {
 
     pub driver_offset: unsafe extern "C" fn(Context, Text, *mut u32) -> bool,
     pub can_assemble: unsafe extern "C" fn(Context, Text) -> bool,
+
+    pub control: unsafe extern "C" fn(Context, u32, *mut Control) -> bool,
+    pub set_control: unsafe extern "C" fn(Context, u32, *const Control) -> bool,
+    pub reuse_bit: unsafe extern "C" fn(Context, u32, usize) -> u8,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -29,6 +29,7 @@
 pub mod abi;
 mod access;
 mod computation;
+mod control;
 mod edit;
 mod export;
 mod function;
@@ -42,6 +43,7 @@ use std::fmt;
 
 pub use access::{Access, Direction, Ordering, Space};
 pub use computation::{Computation, Source, Term};
+pub use control::Control;
 pub use edit::Place;
 pub use export::descriptor;
 pub use function::{Block, Finding, Function, Op, Role, Value};

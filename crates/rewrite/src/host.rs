@@ -1,6 +1,7 @@
 //! The host's side of the pass ABI: the state behind a `SassContext`.
 
 mod computation;
+mod control;
 mod facts;
 mod instructions;
 mod table;

@@ -4,12 +4,14 @@ use melior::ir::{
     BlockLike, ValueLike,
     operation::{OperationLike, OperationMutLike},
 };
+use sass_codegen::Claim;
 use sass_common::Sm;
 use sass_isa::{Table, semantics::Kind};
 
 use super::{Editor, OpId, Side, ValueId, own_operands, owner, view};
 use crate::{
     Cause, Context, Error, Function, Result,
+    control::Request,
     mlir::{self, Key, Op, Parts},
 };
 
@@ -27,10 +29,11 @@ impl<'c> Editor<'c> {
         let (parts, operands) = (self.assemble(assembly, &inputs, next))
             .map_err(|error| Cause::Assembly { assembly: assembly.into(), cause: error.cause })?;
         let op = self.put(mlir::create(&parts, location, &operands, &[]), next)?;
+        self.function.requests.insert(op.key(), Request { control: None, claim: Claim::Inherited });
         Ok(OpId(self.ops.number(op)))
     }
 
-    /// Moves `op` with its probes. It is then scheduled anew.
+    /// Moves `op` with its probes and its control.
     pub fn move_op(&mut self, op: OpId, side: Side, anchor: OpId) -> Result<()> {
         let (old, next) = (self.plain_op(op)?, self.op_after(side, anchor)?);
         let parts = Parts { control: -1, ..view(old)?.parts };
@@ -48,6 +51,9 @@ impl<'c> Editor<'c> {
         }
         self.ops.items[op.0 as usize] = new;
         self.ops.numbers.insert(new.key(), op.0);
+        let Request { control, claim } = self.request(old)?;
+        let claim = if claim == Claim::Written { Claim::Inherited } else { claim };
+        self.function.requests.insert(new.key(), Request { control, claim });
         let probes = &mut self.function.probes.at;
         if let Some(its) = probes.remove(&old.key()) {
             probes.insert(new.key(), its);

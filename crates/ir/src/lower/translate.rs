@@ -89,6 +89,7 @@ impl Translator<'_> {
         }
         let mut new = sass_codegen::Op::new(kind, index as u32);
         (new.reference, new.control, new.origin) = (reference, op.control, op.origin);
+        new.claim = op.claim;
         for (values, role, origin) in groups(body, op) {
             self.add_operands(&mut new, values, role, origin);
         }

@@ -11,7 +11,7 @@ use sass_pass_sdk::{
 };
 use sass_signatures::Level;
 
-use super::{Call, Fault, facts, instructions};
+use super::{Call, Fault, control, facts, instructions};
 
 /// Defines each function around a body that takes the [`Call`] and may fail. On failure the pass
 /// gets zero, false or nothing.
@@ -219,6 +219,16 @@ host! { call;
     can_assemble(assembly: Text) -> bool {
         call.subject()?.table.assemble(&copy(assembly), Default::default(), Default::default()).is_ok()
     }
+
+    control(of: u32, answer: *mut abi::Control) -> bool {
+        give(answer, call.editor()?.control(op(of))?.map(control::to_abi))
+    }
+    set_control(of: u32, to: *const abi::Control) -> bool {
+        // SAFETY: the pass lends the control for this call.
+        let to = unsafe { to.as_ref() }.copied().map(control::from_abi);
+        call.editor()?.set_control(op(of), to).map(|()| true)?
+    }
+    reuse_bit(of: u32, operand: usize) -> u8 { call.editor()?.reuse_bit(op(of), operand)?.unwrap_or(0) }
 }
 
 fn copy(text: Text) -> String {

@@ -44,6 +44,7 @@ const SDK: &[(&str, &str)] = sdk!(
     "src/abi.rs",
     "src/access.rs",
     "src/computation.rs",
+    "src/control.rs",
     "src/edit.rs",
     "src/export.rs",
     "src/function.rs",
