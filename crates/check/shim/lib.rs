@@ -12,16 +12,13 @@ mod reservations;
 mod table;
 mod variables;
 
-use std::{
-    cell::Cell,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::cell::Cell;
 
 use sass_pass_sdk::ledger::Allocator;
 use sass_shim::{
     Product, Tool,
     hooks::Hook,
-    outermost,
+    lock, outermost,
     protocol::Status,
     real::{self, Device, Handle, get},
 };
@@ -63,8 +60,4 @@ impl Tool for Check {
 fn watching(watch: impl FnOnce() -> Status, forward: impl FnOnce() -> Status) -> Status {
     thread_local!(static WATCHING: Cell<bool> = const { Cell::new(false) });
     outermost(&WATCHING, watch, forward)
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

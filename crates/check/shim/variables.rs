@@ -5,23 +5,17 @@
 
 use std::{
     collections::BTreeMap,
-    ffi::{CString, c_char},
     sync::{Mutex, MutexGuard},
 };
 
 use sass_pass_sdk::ledger::Allocator;
-use sass_shim::{
-    Product,
-    memory::outside_capture,
-    protocol::Status,
-    real::{self, Handle, get},
-};
+use sass_shim::{Product, gpus, memory::outside_capture, real::Handle};
 
 use crate::{allocations, lock};
 
 struct Libraries {
     /// In the order of their loads, each with the names of its variables. One that is gone has none.
-    all: Vec<(Handle, Vec<CString>)>,
+    all: Vec<(Handle, Vec<String>)>,
     /// How many of them have been entered for each context.
     entered: BTreeMap<u64, usize>,
 }
@@ -33,14 +27,10 @@ fn libraries() -> MutexGuard<'static, Libraries> {
 }
 
 pub fn loaded(owner: Handle, product: Product, names: Vec<String>) {
-    let names: Vec<_> = names.into_iter().filter_map(|name| CString::new(name).ok()).collect();
     match product {
         _ if names.is_empty() => {}
         Product::Library => libraries().all.push((owner, names)),
-        // SAFETY: `enter` gives a C string.
-        Product::Module => enter(&names, |start, size, name| unsafe {
-            real::cuModuleGetGlobal_v2(start, size, owner, name)
-        }),
+        Product::Module => enter(owner, product, &names),
     }
 }
 
@@ -50,24 +40,13 @@ pub fn unloading(owner: Handle) {
 
 /// Enters the variables that `handle`, the current context, has not had entered yet.
 pub fn enter_libraries(handle: Handle) {
-    // A reset keeps a context's handle, and changes its id.
-    let context = get(|it| real::cuCtxGetId(handle, it)).unwrap_or(handle as u64);
     let Libraries { all, entered } = &mut *libraries();
-    let first = entered.insert(context, all.len()).unwrap_or(0);
-    for &(library, ref names) in &all[first..] {
-        // SAFETY: `enter` gives a C string.
-        enter(names, |start, size, name| unsafe {
-            real::cuLibraryGetGlobal(start, size, library, name)
-                .or_else(|_| real::cuLibraryGetManaged(start, size, library, name))
-        });
-    }
+    let first = entered.insert(gpus::context_id(handle), all.len()).unwrap_or(0);
+    all[first..].iter().for_each(|(library, names)| enter(*library, Product::Library, names));
 }
 
-fn enter(
-    names: &[CString],
-    find: impl Fn(&mut u64, &mut usize, *const c_char) -> Result<(), Status>,
-) {
-    let range = |name: &CString| get(|(start, size)| find(start, size, name.as_ptr())).ok();
-    let ranges = outside_capture(|| Ok(names.iter().filter_map(range).collect::<Vec<_>>()));
+fn enter(owner: Handle, product: Product, names: &[String]) {
+    let ranges = || names.iter().filter_map(|name| product.variable(owner, name));
+    let ranges = outside_capture(|| Ok(ranges().collect::<Vec<_>>()));
     allocations::adopt(Allocator::Variable, &ranges.unwrap_or_default());
 }

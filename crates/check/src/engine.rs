@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use sass_common::Source;
 use sass_cubin::Cubin;
-use sass_intercept::{Rewritten, Scan, passes};
+use sass_intercept::{Rewritten, Scan, Wanted, passes};
 use sass_isa::Catalog;
 use sass_rewrite::{Memory, Pipeline};
 use sass_signatures::Rules;
@@ -31,6 +31,10 @@ impl sass_intercept::Engine for Engine {
         blake3::keyed_hash(&self.pipeline.fingerprint(), &self.catalog.fingerprint()).into()
     }
 
+    fn catalog(&self) -> &Catalog {
+        self.catalog
+    }
+
     fn scan(&self, cubin: &[u8]) -> Scan {
         let Ok(cubin) = Cubin::parse(cubin) else { return Scan::default() };
         Scan { variables: self.checker.variables(&cubin), ..Scan::of_kernels(&cubin) }
@@ -44,13 +48,22 @@ impl sass_intercept::Engine for Engine {
         true
     }
 
-    fn run_passes(&self, cubin: &[u8], memory: &dyn Memory) -> Result<Rewritten, String> {
+    fn only_instruments(&self) -> bool {
+        true
+    }
+
+    fn run_passes(
+        &self,
+        cubin: &[u8],
+        wanted: Wanted,
+        memory: &dyn Memory,
+    ) -> Result<Rewritten, String> {
         let cubin = Cubin::parse(cubin).map_err(|error| error.to_string())?;
         if let Some(objection) = self.checker.objection(&cubin) {
             return Err(objection.into());
         }
         let (mut rewritten, findings) =
-            passes::run(&self.pipeline, &cubin, self.catalog, &Rules::default(), memory)?;
+            passes::run(&self.pipeline, &cubin, wanted, self.catalog, &Rules::default(), memory)?;
         let partly_checked = &mut rewritten.report.partly_covered;
         partly_checked.extend(findings.into_iter().map(|it| (it.function, it.message)));
         passes::blame_callers(&cubin, partly_checked);

@@ -18,7 +18,7 @@ pub use checker::Checks;
 pub use findings::Findings;
 pub use memory::SHIM;
 pub use report::Report;
-use sass_intercept::{Error, Say};
+use sass_intercept::{Error, Rewrite, Say};
 use sass_isa::Catalog;
 pub use suppressions::Suppressions;
 
@@ -31,6 +31,10 @@ pub struct Options {
     pub checks: Checks,
     /// The reports that are set apart, and do not count.
     pub suppressions: Suppressions,
+    /// Globs for the kernels to check, or none for all.
+    pub kernels: Vec<String>,
+    /// When the checks are added, if not at each kernel's first launch.
+    pub rewrite: Option<Rewrite>,
     /// The folder for checked code, in place of the user's cache folder.
     pub cache: Option<PathBuf>,
     /// Whether the checks are added to each image afresh, and none is stored.
@@ -49,6 +53,7 @@ pub fn run(
     let engine = Box::new(Engine::new(checker.clone(), catalog));
     let mut watch = sass_intercept::Options::default();
     (watch.cache, watch.skip_cache) = (options.cache, options.skip_cache);
+    (watch.kernels, watch.rewrite) = (options.kernels, options.rewrite);
     watch.tool = Some(collector.clone());
     let environment = checker.environment();
     program.envs(&environment);

@@ -45,6 +45,9 @@ impl Report {
         if let Some(reason) = lapse.or((!summary.has_watched_a_process()).then_some(unwatched)) {
             findings.add_gap(*pid, reason);
         }
+        if summary.has_missed() {
+            findings.add_gap(*pid, "nothing was checked: --fn names no kernel that was launched");
+        }
         let summary = Totals {
             errors: findings.errors(),
             kernels_launched: summary.kernels_launched(),

@@ -25,7 +25,15 @@ impl Conversation {
         match self.ask(order)? {
             Answer::Bytes { bytes } => Ok(Ok(bytes.into_owned())),
             Answer::Status { status } => Ok(Err(status)),
-            Answer::Memory { .. } => Err(io::ErrorKind::InvalidData.into()),
+            _ => Err(io::ErrorKind::InvalidData.into()),
+        }
+    }
+
+    /// For an order that gives only the driver's result.
+    pub fn ask_for_status(&self, order: &Order) -> io::Result<Status> {
+        match self.ask(order)? {
+            Answer::Status { status } => Ok(status),
+            _ => Err(io::ErrorKind::InvalidData.into()),
         }
     }
 

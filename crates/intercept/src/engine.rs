@@ -4,14 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sass_common::Sm;
 use sass_cubin::{Cubin, FunctionKind};
+use sass_isa::Catalog;
 use sass_rewrite::{Counter, Memory, Site};
 use sass_scan::Finding;
 use serde::{Deserialize, Serialize};
+
+/// Tells by its symbol whether the passes are to work on a function.
+pub type Wanted<'a> = &'a dyn Fn(&str) -> bool;
 
 /// Scans and rewrites single cubins. Errors are sentences for the user.
 pub trait Engine: Send + Sync {
     /// Differs whenever the results might: with the tables, the rules or the passes.
     fn fingerprint(&self) -> [u8; 32];
+
+    /// The opcode tables.
+    fn catalog(&self) -> &Catalog;
 
     /// Applies the rules.
     fn scan(&self, cubin: &[u8]) -> Scan;
@@ -22,8 +29,16 @@ pub trait Engine: Send + Sync {
     /// Whether [`run_passes`](Self::run_passes) has anything to run.
     fn has_passes(&self) -> bool;
 
+    /// Whether the passes only add code that watches, so that a kernel which never runs needs none.
+    fn only_instruments(&self) -> bool;
+
     /// Runs the user's pipeline.
-    fn run_passes(&self, cubin: &[u8], memory: &dyn Memory) -> Result<Rewritten, String>;
+    fn run_passes(
+        &self,
+        cubin: &[u8],
+        wanted: Wanted,
+        memory: &dyn Memory,
+    ) -> Result<Rewritten, String>;
 }
 
 /// What the rules say about a cubin.
@@ -95,4 +110,15 @@ pub struct PassReport {
     pub findings: Vec<String>,
     /// The functions that a [`Tool`](crate::Tool) covers only in part, each with what it leaves out.
     pub partly_covered: BTreeMap<String, String>,
+}
+
+impl PassReport {
+    pub(crate) fn failed(cause: String) -> Self {
+        Self { failure: Some(cause), ..Self::default() }
+    }
+
+    /// Why `kernel` is not as the passes wanted it.
+    pub(crate) fn refusal(&self, kernel: &str) -> Option<&String> {
+        self.refused.get(kernel).or(self.failure.as_ref())
+    }
 }

@@ -25,6 +25,9 @@ pub enum Error {
         /// Why.
         cause: String,
     },
+    /// A pattern for kernels is no glob.
+    #[error("--fn: {0}")]
+    Pattern(sass_common::GlobError),
     /// The loader would take only one of the two shims.
     #[error("this process is already being watched by `sass2mlir intercept` or `check`")]
     Nested,

@@ -2,11 +2,12 @@
 
 use std::{collections::BTreeSet, ops::Range};
 
+use sass_cubin::{Cubin, Function, FunctionKind};
 use sass_rewrite::Memory;
 use sass_signatures::Level;
 use serde::{Deserialize, Serialize};
 
-use crate::{Engine, PassReport, Policy, Scan, Sites, Watches};
+use crate::{Engine, PassReport, Policy, Scan, Sites, Wanted, Watches, options::KernelFilter};
 
 /// Neutralizing a kernel can leave its callee unreached, and so a match of its own.
 const MOST_ROUNDS: usize = 4;
@@ -20,11 +21,46 @@ pub struct Examination {
     /// Why an enforcing policy must not load it, whatever is allowed.
     pub objection: Option<String>,
     pub passes: PassReport,
+    pub timing: Timing,
     /// The addresses in the replacement, for a tool's code.
     pub placement: Option<Placement>,
     /// What the driver gets in its place.
     #[serde(skip)]
     pub replacement: Option<Vec<u8>>,
+}
+
+/// When the passes get the kernels of a cubin.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub enum Timing {
+    #[default]
+    AtLoad,
+    /// At load, though they were to wait. This says why.
+    Forced(String),
+    /// Each when it is first used, but for those that cannot run from an excerpt.
+    AtLaunch { except: BTreeSet<String> },
+}
+
+impl Timing {
+    fn of(cubin: &Cubin, engine: &dyn Engine) -> Self {
+        let Ok(table) = engine.catalog().table(cubin.sm()) else { return Self::AtLoad };
+        match sass_excerpt::survey(cubin, table) {
+            Ok(except) => Self::AtLaunch { except },
+            Err(cause) => Self::Forced(cause.to_string()),
+        }
+    }
+
+    pub fn defers(&self, kernel: &str) -> bool {
+        matches!(self, Self::AtLaunch { except } if !except.contains(kernel))
+    }
+}
+
+/// What an examination is to do.
+#[derive(Clone, Copy)]
+pub struct Brief<'a> {
+    pub policy: Policy,
+    pub engine: &'a dyn Engine,
+    pub kernels: &'a KernelFilter,
+    pub may_defer: bool,
 }
 
 /// The device addresses that a tool's code holds. It can run in any process that has them to give.
@@ -44,13 +80,9 @@ impl Examination {
         }
     }
 
-    /// Scans, then neutralizes, then runs the passes.
-    pub fn of(
-        cubin: &[u8],
-        policy: Policy,
-        engine: &dyn Engine,
-        memory: &dyn Memory,
-    ) -> (Self, Watches) {
+    /// Scans, then neutralizes, then runs the passes on what cannot wait.
+    pub fn of(cubin: &[u8], brief: Brief, memory: &dyn Memory) -> (Self, Watches) {
+        let Brief { policy, engine, kernels, may_defer } = brief;
         let mut this = Self { scan: engine.scan(cubin), ..Self::default() };
         let found = matches(&this.scan);
         if policy.neutralizes() && !found.is_empty() {
@@ -61,7 +93,26 @@ impl Examination {
         if !engine.has_passes() || this.objection.is_some() {
             return (this, Watches::default());
         }
-        let watches = this.run_passes(cubin, policy, engine, memory);
+        let mut wanted = None;
+        if let Ok(cubin) = Cubin::parse(this.replacement.as_deref().unwrap_or(cubin)) {
+            this.timing = if may_defer { Timing::of(&cubin, engine) } else { Timing::AtLoad };
+            if !kernels.takes_all() || matches!(this.timing, Timing::AtLaunch { .. }) {
+                wanted = Some(run_by(&cubin, |it| !this.timing.defers(it) && kernels.takes(it)));
+            }
+        }
+        let watches = match wanted {
+            None => this.run_passes(cubin, &|_| true, brief, memory),
+            Some(wanted) if wanted.is_empty() => Watches::default(),
+            Some(wanted) => this.run_passes(cubin, &|it| wanted.contains(it), brief, memory),
+        };
+        (this, watches)
+    }
+
+    /// Runs the passes on an excerpt of code that the policy has passed.
+    pub fn of_excerpt(cubin: &[u8], brief: Brief, memory: &dyn Memory) -> (Self, Watches) {
+        let variables = brief.engine.scan(cubin).variables;
+        let mut this = Self { scan: Scan { variables, ..Scan::default() }, ..Self::default() };
+        let watches = this.run_passes(cubin, &|_| true, brief, memory);
         (this, watches)
     }
 
@@ -87,12 +138,12 @@ impl Examination {
     fn run_passes(
         &mut self,
         cubin: &[u8],
-        policy: Policy,
-        engine: &dyn Engine,
+        wanted: Wanted,
+        Brief { policy, engine, .. }: Brief,
         memory: &dyn Memory,
     ) -> Watches {
         let rewritten =
-            match engine.run_passes(self.replacement.as_deref().unwrap_or(cubin), memory) {
+            match engine.run_passes(self.replacement.as_deref().unwrap_or(cubin), wanted, memory) {
                 Ok(rewritten) => rewritten,
                 Err(cause) => {
                     // The passes may be the user's own defence, so their failure is no clean verdict.
@@ -141,6 +192,13 @@ impl Examination {
             None => Verdict::Clean,
         }
     }
+}
+
+/// The symbols of the kernels that are `chosen`, and of all that those may call.
+fn run_by(cubin: &Cubin, chosen: impl Fn(&str) -> bool) -> BTreeSet<String> {
+    let is_chosen = |it: Function| it.kind() == FunctionKind::Kernel && chosen(it.name());
+    let run = cubin.functions().filter(|&it| is_chosen(it) || it.calling_kernels().any(is_chosen));
+    run.map(|function| function.name().to_owned()).collect()
 }
 
 fn matches(scan: &Scan) -> BTreeSet<String> {

@@ -1,5 +1,7 @@
 //! The record of a run: the log, the lines that the user sees at once, and the summary.
 
+mod event;
+
 use std::{
     collections::{HashMap, HashSet},
     process::Command,
@@ -7,98 +9,27 @@ use std::{
 };
 
 use blake3::Hash;
-use sass_common::{Sm, demangle, printable};
+use sass_common::{demangle, printable};
 use sass_protocol::Status;
 use sass_scan::Finding;
-use sass_signatures::Level;
-use serde::Serialize;
 
+use self::event::{Event, LaunchAction};
 use crate::{
-    Error, Options, Policy, Say, Summary, Tool,
+    Engine, Error, Options, PassReport, Say, Summary, Tool,
     counts::Counts,
-    examination::{Examination, Verdict},
+    deferral::FirstUse,
+    examination::{Examination, Timing},
     lines::Lines,
     load::{Action, Judged, Load, verdict_of},
     lock::lock,
+    options::KernelFilter,
 };
-
-/// A line of the log. Fields may be added; none may go or change its meaning.
-#[derive(Serialize)]
-#[serde(tag = "event", rename_all = "kebab-case")]
-enum Event<'a> {
-    Start {
-        program: &'a str,
-        policy: Policy,
-    },
-    Verdict {
-        image: Option<&'a str>,
-        sm: Option<Sm>,
-        verdict: Verdict,
-        cached: bool,
-        kernels: usize,
-        findings: &'a [Finding],
-        unanalysed: &'a [String],
-    },
-    Pass {
-        image: Option<&'a str>,
-        message: &'a str,
-    },
-    Load {
-        pid: u32,
-        call: &'a str,
-        image: Option<&'a str>,
-        path: Option<&'a str>,
-        verdict: Option<Verdict>,
-        action: Action,
-        status: Option<Status>,
-        reason: Option<&'a str>,
-    },
-    Launch {
-        pid: u32,
-        call: &'a str,
-        image: Option<&'a str>,
-        kernel: &'a str,
-        level: Option<Level>,
-        rules: Vec<&'a str>,
-        action: LaunchAction,
-    },
-    BlindSpot {
-        pid: u32,
-        call: &'a str,
-        kernel: Option<&'a str>,
-        action: LaunchAction,
-    },
-    NotRewritten {
-        image: Option<&'a str>,
-        kernel: &'a str,
-        reason: &'a str,
-    },
-    Counts {
-        pid: u32,
-        image: Option<&'a str>,
-        kernel: &'a str,
-        #[serde(flatten)]
-        counts: &'a Counts,
-    },
-    CountsLost {
-        pid: u32,
-        reason: &'a str,
-    },
-    Summary(&'a Summary),
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "lowercase")]
-enum LaunchAction {
-    Launched,
-    Neutralized,
-    Blocked,
-}
 
 pub struct Journal {
     log: Option<Lines>,
     say: Say,
     tool: Option<Arc<dyn Tool>>,
+    kernels: KernelFilter,
     state: Mutex<State>,
 }
 
@@ -125,6 +56,8 @@ struct State {
     summary: Summary,
     examinations: HashMap<Hash, Arc<Examination>>,
     loads: HashMap<u64, Loaded>,
+    /// What the passes made of each kernel of a load that waited for them, in each context.
+    prepared: HashMap<(u64, String), Vec<PassReport>>,
     launched: HashSet<(Option<Arc<str>>, String)>,
     /// The processes that have launched a kernel.
     launchers: HashSet<u32>,
@@ -135,12 +68,13 @@ impl Journal {
     pub fn open(
         options: &Options,
         program: &Command,
-        has_passes: bool,
+        engine: &dyn Engine,
+        kernels: KernelFilter,
         say: Say,
     ) -> Result<Self, Error> {
         let log = options.log.as_deref().map(|path| Lines::open(path, say)).transpose()?;
-        let state = State { summary: Summary::new(has_passes), ..State::default() };
-        let this = Self { log, say, tool: options.tool.clone(), state: state.into() };
+        let state = State { summary: Summary::new(engine, &kernels), ..State::default() };
+        let this = Self { log, say, tool: options.tool.clone(), kernels, state: state.into() };
         // Not its arguments, which may hold secrets.
         let program = program.get_program().to_string_lossy();
         this.log(Event::Start { program: &program, policy: options.policy });
@@ -171,7 +105,7 @@ impl Journal {
     }
 
     fn report(&self, state: &mut State, image: Option<&str>, judged: &Judged) {
-        let Examination { scan, passes, .. } = &*judged.examination;
+        let Examination { scan, passes, timing, .. } = &*judged.examination;
         let gaps: Vec<_> = judged.examination.gaps().collect();
         state.summary.add_scan(scan);
         state.summary.unanalysed += u64::from(!gaps.is_empty());
@@ -191,9 +125,60 @@ impl Journal {
         if let Some(reason) = gaps.first().filter(|_| self.tool.is_none()) {
             self.say_once(state, format!("{} is unanalysed: {reason}", short(image)));
         }
+        let early = match timing {
+            Timing::AtLoad => None,
+            Timing::Forced(reason) => Some((scan.kernels.len(), reason.as_str())),
+            Timing::AtLaunch { except } => {
+                Some((except.len(), "they read `__constant__` variables"))
+            }
+        };
+        if let Some((kernels @ 1.., reason)) = early {
+            self.log(Event::NotDeferred { image, kernels, reason });
+        }
+        self.report_passes(state, image, passes);
+    }
+
+    fn report_passes(&self, state: &mut State, image: Option<&str>, passes: &PassReport) {
         for message in &passes.findings {
             self.log(Event::Pass { image, message });
             self.say_once(state, message.clone());
+        }
+    }
+
+    /// Records what the passes made of a kernel that waited for them. It may not run if there is an
+    /// `objection`.
+    pub fn prepared(
+        &self,
+        it: &FirstUse,
+        passes: PassReport,
+        cached: bool,
+        objection: Option<&str>,
+    ) {
+        let mut state = lock(&self.state);
+        let image = state.loads.get(&it.load).and_then(|loaded| loaded.image.clone());
+        let (FirstUse { pid, call, kernel, .. }, image) = (it, image.as_deref());
+        let blocked = objection.is_some();
+        self.log(Event::Prepared { pid: *pid, call, image, kernel, cached, blocked });
+        self.report_passes(&mut state, image, &passes);
+        match objection {
+            Some(why) => {
+                _ = self.say_once(&mut state, format!("blocked {}: {why}", demangle(kernel)))
+            }
+            None => self.add_passes(&mut state, it.load, kernel, passes),
+        }
+    }
+
+    /// Records that a kernel runs without the substitute that it has.
+    pub fn bypassed(&self, load: u64, kernel: &str, reason: String) {
+        self.add_passes(&mut lock(&self.state), load, kernel, PassReport::failed(reason));
+    }
+
+    fn add_passes(&self, state: &mut State, load: u64, kernel: &str, passes: PassReport) {
+        state.prepared.entry((load, kernel.to_owned())).or_default().push(passes);
+        // We hear of only one launch of most kernels.
+        let image = state.loads.get(&load).and_then(|loaded| loaded.image.clone());
+        if state.launched.contains(&(image, kernel.to_owned())) {
+            self.ran(state, load, kernel);
         }
     }
 
@@ -252,8 +237,8 @@ impl Journal {
             return self.blind_spot(&mut state, pid, call, kernel, blocked);
         };
         let loaded = loaded.clone();
-        if !blocked {
-            self.ran(&mut state, &loaded, kernel);
+        if let Some(load) = load.filter(|_| !blocked) {
+            self.ran(&mut state, load, kernel);
         }
         let Loaded { image, examinations, .. } = loaded;
         let findings = examinations.iter().flat_map(|it| &it.scan.findings);
@@ -295,7 +280,10 @@ impl Journal {
     ) {
         let why = "its code was loaded out of our sight, or is no readable cubin";
         state.summary.blind_spots += 1;
-        self.tool.iter().for_each(|tool| tool.uncovered(kernel, why));
+        if kernel.is_none_or(|it| self.kernels.takes(it)) {
+            state.summary.note_selected(!blocked);
+            self.tool.iter().for_each(|tool| tool.uncovered(kernel, why));
+        }
         let action = if blocked { LaunchAction::Blocked } else { LaunchAction::Launched };
         self.log(Event::BlindSpot { pid, call, kernel, action });
         if blocked {
@@ -310,25 +298,32 @@ impl Journal {
 
     /// Records what the passes made of a kernel that has run. One image may fare differently from
     /// load to load, as when device memory runs out, so each launch that we hear of counts.
-    fn ran(&self, state: &mut State, loaded: &Loaded, kernel: &str) {
-        let State { summary, launched, .. } = state;
+    fn ran(&self, state: &mut State, load: u64, kernel: &str) {
+        let State { summary, launched, loads, prepared, .. } = state;
+        let Some(loaded) = loads.get(&load) else { return };
         let is_first = launched.insert((loaded.image.clone(), kernel.to_owned()));
         summary.kernels_launched += u64::from(is_first);
-        let Some(rewritten) = &mut summary.kernels_rewritten else { return };
-        let reports = || loaded.examinations.iter().map(|it| &it.passes);
-        let is_changed = reports().any(|it| it.changed.contains(kernel));
-        let refusal = reports().find_map(|it| it.refused.get(kernel).or(it.failure.as_ref()));
-        let refusal = refusal.or(loaded.reverted.as_ref());
+        if summary.kernels_rewritten.is_none() || !self.kernels.takes(kernel) {
+            return;
+        }
+        let at_launch = prepared.get(&(load, kernel.to_owned())).into_iter().flatten();
+        let at_load = loaded.examinations.iter().filter(|it| !it.timing.defers(kernel));
+        let reports: Vec<_> = at_load.map(|it| &it.passes).chain(at_launch).collect();
+        let is_changed = reports.iter().any(|it| it.changed.contains(kernel));
+        let never_asked = reports.is_empty().then_some("its launch was seen too late");
+        let refusal = reports.iter().find_map(|it| it.refusal(kernel)).or(loaded.reverted.as_ref());
+        let refusal = refusal.map(String::as_str).or(never_asked);
+        summary.note_selected(refusal.is_some());
         if let Some(reason) = refusal {
             self.tool.iter().for_each(|tool| tool.uncovered(Some(kernel), reason));
-            summary.not_rewritten.insert((kernel.to_owned(), reason.clone()));
-        } else if let Some(reason) = reports().find_map(|it| it.partly_covered.get(kernel)) {
+            summary.not_rewritten.insert((kernel.to_owned(), reason.to_owned()));
+        } else if let Some(reason) = reports.iter().find_map(|it| it.partly_covered.get(kernel)) {
             self.tool.iter().for_each(|tool| tool.partly_covered(kernel, reason));
         }
         if is_first && is_changed && refusal.is_none() {
-            *rewritten += 1;
+            summary.kernels_rewritten.iter_mut().for_each(|count| *count += 1);
         } else if is_first {
-            let reason = refusal.map_or("no pass changed it", String::as_str);
+            let reason = refusal.unwrap_or("no pass changed it");
             self.log(Event::NotRewritten { image: loaded.image.as_deref(), kernel, reason });
         }
     }

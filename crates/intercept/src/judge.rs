@@ -2,6 +2,7 @@
 
 use std::{
     borrow::Cow,
+    collections::BTreeSet,
     env, fs, io,
     os::unix::fs::MetadataExt,
     panic::{self, AssertUnwindSafe},
@@ -9,35 +10,40 @@ use std::{
 
 use blake3::Hash;
 use sass_container::{Entry, Fatbin, Problem};
-use sass_protocol::{Answer, NO_BINARY_FOR_GPU, NOT_PERMITTED, Order, SUCCESS, Status};
+use sass_protocol::{NO_BINARY_FOR_GPU, NOT_PERMITTED, Order, SUCCESS, Status};
 
 use crate::{
-    Engine, Options, Policy,
+    Engine, Options, Policy, Rewrite, Watches,
     arenas::{Arenas, Borrower},
     cache::Cache,
     capture::{Capture, Description},
     conversation::Conversation,
-    examination::Examination,
+    deferral::Deferrals,
+    examination::{Brief, Examination},
     journal::Journal,
     load::{Action, Judged, Load, verdict_of},
+    options::KernelFilter,
     selection::{Format, Obstacle, Part, Selection},
 };
 
 /// What all the loads of a run share.
 pub struct Judge {
     pub options: Options,
-    engine: Box<dyn Engine>,
+    kernels: KernelFilter,
+    pub engine: Box<dyn Engine>,
     /// Of all that an examination depends on, but the cubin.
     fingerprint: [u8; 32],
     pub cache: Cache,
     capture: Option<Capture>,
     pub journal: Journal,
     pub arenas: Arenas,
+    pub deferrals: Deferrals,
 }
 
 impl Judge {
     pub fn new(
         options: Options,
+        kernels: KernelFilter,
         engine: Box<dyn Engine>,
         cache: Cache,
         capture: Option<Capture>,
@@ -45,7 +51,59 @@ impl Judge {
     ) -> Self {
         let fingerprint = fingerprint(&options, &*engine);
         let arenas = Arenas::new(options.tool.as_deref());
-        Self { options, engine, fingerprint, cache, capture, journal, arenas }
+        let deferrals = Deferrals::default();
+        Self { options, kernels, engine, fingerprint, cache, capture, journal, arenas, deferrals }
+    }
+
+    pub fn brief(&self, may_defer: bool) -> Brief<'_> {
+        let (policy, engine, kernels) = (self.options.policy, &*self.engine, &self.kernels);
+        Brief { policy, engine, kernels, may_defer }
+    }
+
+    /// The cache's key for the examination that all of `inputs` lead to.
+    pub fn key(&self, inputs: &[&[u8]]) -> Hash {
+        let mut hasher = blake3::Hasher::new_keyed(&self.fingerprint);
+        inputs.iter().for_each(|it| _ = hasher.update(&it.len().to_le_bytes()).update(it));
+        hasher.finalize()
+    }
+
+    /// Makes the examination that `borrower` is for with `work`, or finds that done. Also returns
+    /// whether it came from the cache.
+    pub fn examine<'a>(
+        &self,
+        borrower: impl Fn() -> Borrower<'a>,
+        work: impl FnOnce(&Borrower) -> (Examination, Watches),
+    ) -> (Examination, bool) {
+        let key = borrower().key();
+        let _turn = self.cache.turn(&key);
+        let fits = |it: &Examination| it.placement.as_ref().is_none_or(|it| borrower().reclaim(it));
+        let cached = self.cache.get(&key).filter(fits);
+        let was_cached = cached.is_some();
+        let mut examination = cached.unwrap_or_else(|| {
+            let borrower = borrower();
+            let examination = examine_afresh(&borrower, work);
+            // The addresses of counters hold for one process, and a failure may not come again.
+            let is_placed = examination.placement.is_some() && borrower.is_satisfied();
+            if (is_placed || !borrower.has_asked()) && examination.scan.unanalysed.is_empty() {
+                self.cache.put(&key, &examination);
+            }
+            examination
+        });
+        if let Some(placement) = examination.placement.take() {
+            borrower().settle(placement);
+        }
+        (examination, was_cached)
+    }
+
+    /// Whether the passes can wait for the kernels of `parts`. The driver must say which of those
+    /// it has picked, and tells only the number of its target.
+    fn may_defer(&self, Selection { parts, obstacles }: &Selection) -> bool {
+        let waits = match self.options.rewrite {
+            Some(rewrite) => rewrite == Rewrite::AtLaunch,
+            None => self.engine.only_instruments(),
+        };
+        let targets: BTreeSet<_> = parts.iter().map(|part| part.entry.sm().number).collect();
+        waits && obstacles.is_empty() && targets.len() == parts.len()
     }
 }
 
@@ -76,12 +134,14 @@ impl Load<'_> {
         let image = self.image.as_deref().map(|bytes| (bytes, blake3::hash(bytes)));
         let hash = image.map(|(_, hash)| hash.to_hex());
         let hash = hash.as_deref();
-        let Selection { parts, obstacles } = match image {
+        let selection = match image {
             Some((bytes, hash)) => Selection::of(bytes, hash, &self.destination, shim)?,
             None => Selection::obstructed("it declares a size that its memory does not have"),
         };
+        let brief = judge.brief(judge.may_defer(&selection));
+        let Selection { parts, obstacles } = selection;
         let (entries, mut judged): (Vec<_>, Vec<_>) =
-            parts.iter().map(|part| judge_part(part, self, judge, shim)).unzip();
+            parts.iter().map(|part| judge_part(part, self, judge, brief, shim)).unzip();
         judged.extend(obstacles.iter().map(|obstacle| Judged::of_obstacle(obstacle, hash)));
         judge.journal.judged(self, hash, &judged);
         self.capture(judge, hash, &parts, &judged);
@@ -108,7 +168,8 @@ impl Load<'_> {
                 return Ok(status);
             }
         };
-        let status = self.order_load(judge, shim, replacement, &judged);
+        let defers = judge.deferrals.keep(self.number, &parts, &judged);
+        let status = self.order_load(judge, shim, replacement, &judged, defers);
         let result = status.as_ref().ok().copied();
         if let (Action::Rewritten, Some(status @ 1..)) = (action, result) {
             judge.journal.rewrite_rejected(self.pid, hash, status);
@@ -183,6 +244,7 @@ impl Load<'_> {
         shim: &Conversation,
         replacement: Option<Vec<u8>>,
         judged: &[Judged],
+        defers: bool,
     ) -> io::Result<Status> {
         let examinations = || judged.iter().map(|it| &it.examination);
         let flagged = examinations().flat_map(|it| &it.scan.findings).map(|it| it.function.clone());
@@ -194,11 +256,9 @@ impl Load<'_> {
             flagged: flagged.collect(),
             blocked: blocked.collect(),
             variables: examinations().flat_map(|it| it.scan.variables.clone()).collect(),
+            defers,
         };
-        match shim.ask(&order)? {
-            Answer::Status { status } => Ok(status),
-            _ => Err(io::ErrorKind::InvalidData.into()),
-        }
+        shim.ask_for_status(&order)
     }
 
     /// Stores the image as the program gave it, and each cubin that was compiled from it.
@@ -254,28 +314,18 @@ fn judge_part(
     part: &Part,
     load: &Load,
     judge: &Judge,
+    brief: Brief,
     shim: &Conversation,
 ) -> (Result<Entry, Problem>, Judged) {
-    let key =
-        blake3::keyed_hash(&judge.fingerprint, part.hash.as_ref().map_or(&[], Hash::as_slice));
-    let _turn = judge.cache.turn(&key);
-    let borrower = || Borrower::new(&judge.arenas, &judge.journal, shim, load, key);
-    let fits = |it: &Examination| it.placement.as_ref().is_none_or(|it| borrower().reclaim(it));
-    let cached = judge.cache.get(&key).filter(fits);
-    let was_cached = cached.is_some();
-    let mut examination = cached.unwrap_or_else(|| {
-        let borrower = borrower();
-        let examination = examine(&part.entry, judge, &borrower);
-        // The addresses of counters hold for one process, and a failure may not come again.
-        let is_placed = examination.placement.is_some() && borrower.is_satisfied();
-        if (is_placed || !borrower.has_asked()) && examination.scan.unanalysed.is_empty() {
-            judge.cache.put(&key, &examination);
-        }
-        examination
+    let mut inputs = vec![part.hash.as_ref().map_or(&[][..], Hash::as_slice)];
+    inputs.push(if brief.may_defer { b"at launch" } else { b"at load" });
+    inputs.extend(judge.options.kernels.iter().map(String::as_bytes));
+    let key = judge.key(&inputs);
+    let borrower = || Borrower::new(judge, shim, load.pid, load.number, key);
+    let (mut examination, was_cached) = judge.examine(borrower, |memory| match part.entry.load() {
+        Ok(cubin) => Examination::of(&cubin, brief, memory),
+        Err(problem) => (Examination::unanalysed(problem), Watches::default()),
     });
-    if let Some(placement) = examination.placement.take() {
-        borrower().settle(placement);
-    }
     let is_changed = examination.replacement.is_some();
     let sm = examination.scan.sm.or(Some(part.entry.sm()));
     let entry = match examination.replacement.take() {
@@ -285,13 +335,11 @@ fn judge_part(
     (entry, Judged { key, sm, was_cached, is_changed, examination: examination.into() })
 }
 
-fn examine(entry: &Entry, judge: &Judge, borrower: &Borrower) -> Examination {
-    let cubin = match entry.load() {
-        Ok(cubin) => cubin,
-        Err(problem) => return Examination::unanalysed(problem),
-    };
-    let work = || Examination::of(&cubin, judge.options.policy, &*judge.engine, borrower);
-    match panic::catch_unwind(AssertUnwindSafe(work)) {
+fn examine_afresh(
+    borrower: &Borrower,
+    work: impl FnOnce(&Borrower) -> (Examination, Watches),
+) -> Examination {
+    match panic::catch_unwind(AssertUnwindSafe(|| work(borrower))) {
         Ok((examination, watches)) => {
             Examination { placement: borrower.finish(watches), ..examination }
         }

@@ -11,6 +11,7 @@ mod cache;
 mod capture;
 mod conversation;
 mod counts;
+mod deferral;
 mod engine;
 mod error;
 mod examination;
@@ -38,9 +39,9 @@ use std::{
     sync::Arc,
 };
 
-pub use engine::{Engine, PassReport, Rewritten, Scan, Sites, Watches};
+pub use engine::{Engine, PassReport, Rewritten, Scan, Sites, Wanted, Watches};
 pub use error::Error;
-pub use options::{Options, Policy, Say};
+pub use options::{Options, Policy, Rewrite, Say};
 use sass_protocol::names::{Mode, SESSION_VARIABLE};
 pub use shim::{PLAIN_SHIM, auditor};
 pub use summary::Summary;
@@ -48,7 +49,8 @@ pub use system::die_of;
 pub use tool::Tool;
 
 use crate::{
-    cache::Cache, capture::Capture, journal::Journal, judge::Judge, server::Server, shim::Shim,
+    cache::Cache, capture::Capture, journal::Journal, judge::Judge, options::KernelFilter,
+    server::Server, shim::Shim,
 };
 
 /// How a watched program ended.
@@ -75,20 +77,22 @@ pub fn run(
     if env::var_os(SESSION_VARIABLE).is_some() {
         return Err(Error::Nested);
     }
+    let kernels = KernelFilter::new(&options.kernels).map_err(Error::Pattern)?;
     let library = options.tool.as_ref().map_or(PLAIN_SHIM, |tool| tool.shim());
     let shim = Shim::install(library, &folder::for_shim(say)?)?;
     shim.prove_it_attaches(program.get_program())?;
     let home = (!options.skip_cache).then(|| folder::for_cache(options.cache.as_deref(), say));
     let cache = Cache::open(home.transpose()?.as_deref())?;
     let capture = options.capture.as_deref().map(|it| Capture::open(it, say)).transpose()?;
-    let journal = Journal::open(&options, &program, engine.has_passes(), say)?;
+    let journal = Journal::open(&options, &program, &*engine, kernels.clone(), say)?;
     let mode = match options.policy.enforces() {
         true if options.allow_incomplete => Mode::EnforceAllowingIncomplete,
         true => Mode::Enforce,
         false => Mode::Audit,
     };
     let argument = options.tool.as_ref().map_or(0, |tool| tool.argument());
-    let server = Arc::new(Server::new(Judge::new(options, engine, cache, capture, journal)));
+    let server =
+        Arc::new(Server::new(Judge::new(options, kernels, engine, cache, capture, journal)));
     let listening = server.listen()?;
 
     program.env("LD_AUDIT", shim.auditors());

@@ -2,6 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
+use sass_common::{GlobError, NameGlobs};
 use serde::Serialize;
 
 use crate::tool::Tool;
@@ -31,6 +32,33 @@ impl Policy {
     }
 }
 
+/// When the passes run. The rules and the policy apply at load either way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rewrite {
+    /// On all the kernels of an image.
+    AtLoad,
+    /// On each kernel when it is first used, where that gives the same behaviour.
+    AtLaunch,
+}
+
+/// The kernels that the passes are for.
+#[derive(Clone)]
+pub(crate) struct KernelFilter(Option<NameGlobs>);
+
+impl KernelFilter {
+    pub fn new(patterns: &[String]) -> Result<Self, GlobError> {
+        (!patterns.is_empty()).then(|| NameGlobs::new(patterns)).transpose().map(Self)
+    }
+
+    pub fn takes_all(&self) -> bool {
+        self.0.is_none()
+    }
+
+    pub fn takes(&self, kernel: &str) -> bool {
+        self.0.as_ref().is_none_or(|globs| globs.matches(kernel))
+    }
+}
+
 /// How a program is watched.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -47,6 +75,10 @@ pub struct Options {
     pub cache: Option<PathBuf>,
     /// Whether each image is judged afresh, and no verdict stored.
     pub skip_cache: bool,
+    /// When the passes run. Without it, they wait for a launch if they only instrument.
+    pub rewrite: Option<Rewrite>,
+    /// Globs for the kernels that the passes are for, or none for all.
+    pub kernels: Vec<String>,
     /// The tool whose passes the engine runs. The policy must be `Audit`.
     pub tool: Option<Arc<dyn Tool>>,
 }

@@ -7,18 +7,20 @@ use sass_isa::Catalog;
 use sass_rewrite::{Environment, Event, EventKind, Memory, Pipeline, Site};
 use sass_signatures::Rules;
 
-use crate::engine::{PassReport, Rewritten, Sites, Watches};
+use crate::engine::{PassReport, Rewritten, Sites, Wanted, Watches};
 
 /// What `pipeline` makes of `cubin`, and the passes' own findings, which the report does not hold.
 pub fn run(
     pipeline: &Pipeline,
     cubin: &Cubin,
+    wanted: Wanted,
     catalog: &Catalog,
     rules: &Rules,
     memory: &dyn Memory,
 ) -> Result<(Rewritten, Vec<Event>), String> {
     let environment = Environment { catalog, rules, memory: Some(memory), keep: None };
-    let outcome = pipeline.run(cubin.bytes(), &environment).map_err(|error| error.to_string())?;
+    let outcome =
+        pipeline.run_on(cubin.bytes(), &environment, wanted).map_err(|error| error.to_string())?;
     let (mut report, mut findings) = (PassReport::default(), Vec::new());
     for event in outcome.events {
         match event.kind {

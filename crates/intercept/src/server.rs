@@ -21,7 +21,8 @@ use sass_protocol::{Channel, Notice, SUCCESS};
 use tempfile::TempDir;
 
 use crate::{
-    Error, Summary, conversation::Conversation, judge::Judge, load::Load, selection::Destination,
+    Error, Summary, conversation::Conversation, deferral::FirstUse, judge::Judge, load::Load,
+    selection::Destination,
 };
 
 /// How long conversations that outlast the program are given to reach the log.
@@ -98,6 +99,10 @@ impl Server {
             Notice::Launch { pid, call, load, kernel, blocked } => {
                 journal.launched(pid, &call, load, kernel.as_deref(), blocked);
             }
+            Notice::Prepare { pid, call, load, kernel, sm } => {
+                status = FirstUse { pid, call, load, kernel, sm }.serve(&self.judge, &shim)?;
+            }
+            Notice::Bypass { load, kernel, reason } => journal.bypassed(load, &kernel, reason),
             Notice::Attached => journal.attached(),
             Notice::Exit { token } => arenas.collect(token, journal, &shim)?,
             Notice::Records { token, records } => {

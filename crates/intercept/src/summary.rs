@@ -11,8 +11,9 @@ use sass_signatures::Level;
 use serde::Serialize;
 
 use crate::{
-    Scan,
+    Engine, Scan,
     counts::{Counts, add},
+    options::KernelFilter,
 };
 
 /// How many rows of a list are shown. The log has them all.
@@ -42,14 +43,43 @@ pub struct Summary {
     #[serde(skip)]
     pub(crate) not_rewritten: BTreeSet<(String, String)>,
     #[serde(skip)]
+    only_instruments: bool,
+    /// Whether a kernel that the passes are for has run without them.
+    #[serde(skip)]
+    has_uncovered: bool,
+    /// Whether the passes are for some kernels only, of which none has been launched.
+    #[serde(skip)]
+    has_missed: bool,
+    #[serde(skip)]
     by_kernel: BTreeMap<String, u64>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     opcodes: BTreeMap<String, u64>,
 }
 
 impl Summary {
-    pub(crate) fn new(has_passes: bool) -> Self {
-        Self { kernels_rewritten: has_passes.then_some(0), ..Self::default() }
+    pub(crate) fn new(engine: &dyn Engine, kernels: &KernelFilter) -> Self {
+        Self {
+            kernels_rewritten: engine.has_passes().then_some(0),
+            only_instruments: engine.only_instruments(),
+            has_missed: !kernels.takes_all(),
+            ..Self::default()
+        }
+    }
+
+    /// Notes the launch of a kernel that the passes are for.
+    pub(crate) fn note_selected(&mut self, is_uncovered: bool) {
+        self.has_missed = false;
+        self.has_uncovered |= is_uncovered;
+    }
+
+    /// Whether passes that instrument have seen less than they were asked to.
+    pub fn is_incomplete(&self) -> bool {
+        self.only_instruments && (self.has_uncovered || self.has_missed)
+    }
+
+    /// Whether the passes were for some kernels only, and none of those was launched.
+    pub fn has_missed(&self) -> bool {
+        self.has_missed
     }
 
     /// Whether anything was launched that could not be traced to judged code.
@@ -100,6 +130,9 @@ impl fmt::Display for Summary {
         writeln!(f, "({blocked_launches} blocked); blind spots: {blind_spots}")?;
         if let Some(rewritten) = self.kernels_rewritten {
             writeln!(f, "rewritten: {rewritten} of the {kernels_launched} kernels launched")?;
+        }
+        if self.has_missed {
+            writeln!(f, "--fn names no kernel that was launched")?;
         }
         let refusals = self.not_rewritten.iter();
         list(

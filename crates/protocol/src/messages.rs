@@ -94,6 +94,29 @@ message! {
         } = 6,
         /// A process has opened the driver, and got the shim.
         Attached = 7,
+        /// A kernel whose passes were deferred is about to be used in a context, for the first time.
+        /// It may not run if `Done` has an error.
+        Prepare {
+            /// The process.
+            pid: u32,
+            /// The driver call.
+            call: String,
+            /// The number of the load that brought the kernel.
+            load: u64,
+            /// The kernel's symbol.
+            kernel: String,
+            /// The SM number of the cubin that the driver has picked, if it says.
+            sm: Option<u16>,
+        } = 20,
+        /// A kernel has a substitute, and runs as it came all the same.
+        Bypass {
+            /// The number of the load that brought the kernel.
+            load: u64,
+            /// The kernel's symbol.
+            kernel: String,
+            /// Why.
+            reason: String,
+        } = 21,
     }
 }
 
@@ -127,7 +150,21 @@ message! {
             blocked: Vec<String>,
             /// The variables that the tool is to hear of.
             variables: Vec<String>,
+            /// Whether the passes wait for each kernel's `Prepare`.
+            defers: bool,
         } = 4,
+        /// Find variables of the image whose kernel is being prepared. Answered by `Addresses`.
+        Locate {
+            /// Their symbols.
+            variables: Vec<String>,
+        } = 20,
+        /// Load what is to run in place of the kernel that is being prepared. Answered by `Status`.
+        Substitute {
+            /// A cubin with a kernel of the same name.
+            cubin: Cow<'a, [u8]>,
+            /// Its own variables, that the tool is to hear of.
+            variables: Vec<String>,
+        } = 21,
         /// The conversation is over and logged.
         Done {
             /// What a load call returns to the program.
@@ -178,6 +215,11 @@ message! {
             /// Its size in bytes.
             size: u64,
         } = 3,
+        /// Where variables are.
+        Addresses {
+            /// In the order asked for; None where the driver does not know one.
+            addresses: Vec<Option<u64>>,
+        } = 20,
     }
 }
 
@@ -220,7 +262,7 @@ mod tests {
     fn example() -> (Order<'static>, Vec<u8>) {
         let image = Some(Cow::from(&b"image"[..]));
         let (flagged, [blocked, variables]) = (vec!["é".into()], Default::default());
-        let order = Order::Load { load: 7, image, flagged, blocked, variables };
+        let order = Order::Load { load: 7, image, flagged, blocked, variables, defers: false };
         let mut bytes = Vec::new();
         order.write_to(&mut bytes).unwrap();
         (order, bytes)

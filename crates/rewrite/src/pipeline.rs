@@ -78,6 +78,11 @@ impl Pipeline {
         })
     }
 
+    /// The names of its passes.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.stages.iter().map(Stage::name)
+    }
+
     /// Whether any pass is meant for `sm`.
     pub fn covers(&self, sm: Sm) -> bool {
         self.stages.iter().any(|stage| stage.entry.targets.matches(sm))
@@ -85,6 +90,16 @@ impl Pipeline {
 
     /// Runs the passes over `image`, its functions in parallel on rayon's current pool.
     pub fn run(&self, image: &[u8], environment: &Environment) -> Result<Outcome, Error> {
+        self.run_on(image, environment, &|_| true)
+    }
+
+    /// As [`run`](Self::run), and leaves alone each function whose symbol `wanted` does not take.
+    pub fn run_on(
+        &self,
+        image: &[u8],
+        environment: &Environment,
+        wanted: &dyn Fn(&str) -> bool,
+    ) -> Result<Outcome, Error> {
         let input = Cubin::parse(image)?;
         let mut outcome = Outcome { functions: input.functions().len(), ..Outcome::default() };
         if !self.covers(input.sm()) {
@@ -97,8 +112,15 @@ impl Pipeline {
             let latest = outcome.cubin.take();
             let changed = latest.as_deref().map(Cubin::parse).transpose()?;
             let cubin = changed.as_ref().unwrap_or(&input);
-            let patched =
-                stage.run(cubin, table, environment, &self.allowed, &mut outcome, &mut emitted)?;
+            let selected = stage.select(cubin, wanted);
+            let patched = stage.run(
+                selected,
+                table,
+                environment,
+                &self.allowed,
+                &mut outcome,
+                &mut emitted,
+            )?;
             drop(changed);
             outcome.cubin = patched.or(latest);
         }

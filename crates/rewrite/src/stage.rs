@@ -96,21 +96,23 @@ impl Stage {
         !self.has_run.load(Relaxed)
     }
 
+    /// The functions of `cubin` that are `wanted`, and that its `fn` names.
+    pub fn select<'a>(&self, cubin: &'a Cubin, wanted: &dyn Fn(&str) -> bool) -> Vec<Function<'a>> {
+        let is_selected = |name| wanted(name) && self.entry.functions.matches(name);
+        cubin.functions().filter(|it| is_selected(it.name())).collect()
+    }
+
     /// Returns the patched cubin, if anything has changed. `emitted` gets each selected function.
     pub fn run(
         &self,
-        cubin: &Cubin,
+        selected: Vec<Function>,
         table: &Table,
         environment: &Environment,
         allowed: &AllowList,
         outcome: &mut Outcome,
         emitted: &mut BTreeMap<usize, Option<usize>>,
     ) -> Result<Option<Vec<u8>>, Error> {
-        let selected: Vec<_> =
-            cubin.functions().filter(|it| self.entry.functions.matches(it.name())).collect();
-        if selected.is_empty() {
-            return Ok(None);
-        }
+        let Some(cubin) = selected.first().map(|it| it.cubin()) else { return Ok(None) };
         self.has_run.store(true, Relaxed);
         let verdict = self.uses_signatures.then(|| {
             let mut verdict = environment.rules.scan(&sass_load::program(cubin, table));

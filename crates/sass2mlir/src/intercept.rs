@@ -3,12 +3,15 @@
 use std::{collections::BTreeSet, path::Path};
 
 use sass_cubin::Cubin;
-use sass_intercept::{Rewritten, Scan, passes};
+use sass_intercept::{Rewritten, Scan, Wanted, passes};
 use sass_isa::Catalog;
 use sass_rewrite::{Memory, Pipeline};
 use sass_scan::Scanner;
 
 use crate::{Result, Session, apply, scan::Criteria};
+
+/// The shipped passes that only add code which watches. Any other may be a defence.
+const INSTRUMENTING: &[&str] = &["bounds", "call", "count"];
 
 /// Applies the rules, and then the passes of a config if there is one.
 pub struct Engine {
@@ -38,6 +41,10 @@ impl sass_intercept::Engine for Engine {
         blake3::keyed_hash(&self.scanner.fingerprint(), &passes).into()
     }
 
+    fn catalog(&self) -> &Catalog {
+        self.catalog
+    }
+
     fn scan(&self, cubin: &[u8]) -> Scan {
         let report = self.scanner.scan_cubin(cubin);
         let place = report.detail.map_or_else(String::new, |detail| format!(" ({detail})"));
@@ -55,11 +62,22 @@ impl sass_intercept::Engine for Engine {
         self.pipeline.is_some()
     }
 
-    fn run_passes(&self, cubin: &[u8], memory: &dyn Memory) -> Result<Rewritten, String> {
+    fn only_instruments(&self) -> bool {
+        self.pipeline
+            .as_ref()
+            .is_some_and(|it| it.names().all(|name| INSTRUMENTING.contains(&name)))
+    }
+
+    fn run_passes(
+        &self,
+        cubin: &[u8],
+        wanted: Wanted,
+        memory: &dyn Memory,
+    ) -> Result<Rewritten, String> {
         let Some(pipeline) = &self.pipeline else { return Ok(Rewritten::default()) };
         let cubin = Cubin::parse(cubin).map_err(|error| error.to_string())?;
         let (mut rewritten, findings) =
-            passes::run(pipeline, &cubin, self.catalog, self.scanner.rules(), memory)?;
+            passes::run(pipeline, &cubin, wanted, self.catalog, self.scanner.rules(), memory)?;
         rewritten.report.findings = findings.iter().map(ToString::to_string).collect();
         Ok(rewritten)
     }

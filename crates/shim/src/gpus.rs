@@ -16,6 +16,16 @@ pub fn current() -> Option<Device> {
     get(real::cuCtxGetDevice).ok()
 }
 
+/// The current context, or zero.
+pub fn current_context() -> Handle {
+    get(real::cuCtxGetCurrent).unwrap_or_default()
+}
+
+/// Tells `context` from any other. A reset keeps a context's handle, and changes this.
+pub fn context_id(context: Handle) -> u64 {
+    get(|it| real::cuCtxGetId(context, it)).unwrap_or(context as u64)
+}
+
 /// Ten times the major compute capability plus the minor one.
 pub fn sm(device: Device) -> Option<u16> {
     const COMPUTE_CAPABILITY_MAJOR: u32 = 75;

@@ -1,13 +1,16 @@
 //! Follows kernels into graphs, by reading each graph when it is made executable.
+//!
+//! The driver copies a graph at that moment. So its nodes hold substitutes only during that call,
+//! and the program finds its own functions there before and after.
 
-use std::{ffi::c_uint, ptr, slice, sync::Arc};
+use std::{cell::Cell, ffi::c_uint, ptr, slice, sync::Arc};
 
 use crate::{
     kernels::{self, Kernel},
     launch::launch_notable,
-    protocol::Status,
-    real::{self, AllocationNode, Handle, KernelNode, get},
-    state::state,
+    protocol::{NOT_FOUND, Status},
+    real::{self, AllocationNode, Handle, KernelNode, checked, get, status_of},
+    state::{outermost, state},
     tool::tool,
 };
 
@@ -24,15 +27,19 @@ pub struct Launched {
 
 /// `CUgraphNodeParams`, whose `kind` says which of the four it holds.
 #[repr(C)]
+#[derive(Clone, Copy)]
 pub struct NodeParameters {
     kind: c_uint,
     _reserved: [c_uint; 3],
     of: NodeDetails,
+    _reserved_last: u64,
 }
 
 #[repr(C)]
+#[derive(Clone, Copy)]
 union NodeDetails {
-    kernel: std::mem::ManuallyDrop<KernelNode>,
+    _whole: [u64; 29],
+    kernel: KernelNode,
     child_graph: Handle,
     allocation: AllocationNode,
     conditional: Conditional,
@@ -49,26 +56,26 @@ struct Conditional {
 
 /// What a node runs.
 pub enum Content {
-    Kernel(Handle),
+    Kernel(KernelNode),
     Graphs(Vec<Handle>),
     /// The driver would not say.
     Unknown,
 }
 
-impl From<&KernelNode> for Content {
-    fn from(node: &KernelNode) -> Self {
-        Self::Kernel(if node.function == 0 { node.kernel } else { node.function })
-    }
-}
-
 impl NodeParameters {
+    /// Those of a kernel node, with another `kernel`.
+    pub fn with(mut self, kernel: KernelNode) -> Self {
+        self.of.kernel = kernel;
+        self
+    }
+
     /// # Safety
-    /// The driver has accepted these parameters.
+    /// The parameters are as the driver asks.
     pub unsafe fn content(&self) -> Content {
         // SAFETY: `kind` names the union's member, and the driver has filled in the bodies.
         unsafe {
             match self.kind {
-                KERNEL_NODE => Content::from(&*self.of.kernel),
+                KERNEL_NODE => Content::Kernel(self.of.kernel),
                 CHILD_GRAPH_NODE => Content::Graphs(vec![self.of.child_graph]),
                 CONDITIONAL_NODE if !self.of.conditional.bodies.is_null() => {
                     let Conditional { bodies, count, .. } = self.of.conditional;
@@ -83,9 +90,7 @@ impl NodeParameters {
 impl Content {
     fn of(node: Handle) -> Self {
         let content = get(|it| real::cuGraphNodeGetType(node, it)).and_then(|kind| match kind {
-            KERNEL_NODE => get(|it| real::cuGraphKernelNodeGetParams_v2(node, it))
-                .or_else(|_| get(|it| real::cuGraphKernelNodeGetParams(node, it)))
-                .map(|parameters| Self::from(&parameters)),
+            KERNEL_NODE => parameters_of(node).map(Self::Kernel),
             CHILD_GRAPH_NODE => get(|it| real::cuGraphChildGraphNodeGetGraph(node, it))
                 .map(|child| Self::Graphs(vec![child])),
             CONDITIONAL_NODE => {
@@ -96,20 +101,98 @@ impl Content {
         content.unwrap_or(Self::Unknown)
     }
 
-    /// The notable kernels within, at any depth, as launched by `node`.
-    fn launched_by(self, node: Handle) -> Vec<Launched> {
-        let (mut pending, mut found) = (vec![self], Vec::new());
-        while let Some(content) = pending.pop() {
-            match content {
-                Self::Kernel(handle) => found.extend(kernels::notable(handle)),
-                Self::Unknown => found.push(Kernel::unjudged(None)),
+    /// The notable kernels within, at any depth, where this is what `node` runs.
+    fn kernels(self, node: Handle) -> Vec<Found> {
+        let (mut pending, mut found) = (vec![(node, self)], Vec::new());
+        while let Some((inner, content)) = pending.pop() {
+            let (kernel, launch) = match content {
+                Self::Kernel(it) => (kernels::notable(it.launched()), it),
+                Self::Unknown => (Some(Kernel::unjudged(None)), KernelNode::default()),
                 Self::Graphs(graphs) => {
-                    pending.extend(graphs.into_iter().flat_map(contents).map(|(_, inner)| inner));
+                    pending.extend(graphs.into_iter().flat_map(contents));
+                    continue;
                 }
-            }
+            };
+            found.extend(kernel.map(|kernel| Found {
+                it: Launched { node, kernel },
+                inner,
+                launch,
+            }));
         }
-        found.into_iter().map(|kernel| Launched { node, kernel }).collect()
+        found
     }
+}
+
+/// A kernel in a graph that is being read.
+struct Found {
+    it: Launched,
+    /// The node that names it, which may be in a nested graph.
+    inner: Handle,
+    launch: KernelNode,
+}
+
+impl Found {
+    fn substitute(&self, call: &str) -> Result<Option<Handle>, Status> {
+        let Some(substitutes) = &self.it.kernel.substitutes else { return Ok(None) };
+        substitutes.get(call, self.launch.launched(), || Some(self.launch.context))
+    }
+
+    /// Returns whether its node now holds a substitute.
+    fn swap(&self, call: &str) -> Result<bool, Status> {
+        let Some(substitute) = self.substitute(call)? else { return Ok(false) };
+        let swapped = set_parameters(self.inner, |it| it.with(substitute));
+        swapped.map(|()| true).or_else(|status| self.bypass(status).map(|()| false))
+    }
+
+    fn swap_back(&self) {
+        let KernelNode { first, kernel, context } = self.launch;
+        let original = |it: KernelNode| KernelNode { kernel, context, ..it.with(first.function) };
+        // If this fails, the graph keeps a function that does the same.
+        let _ = set_parameters(self.inner, original);
+    }
+
+    fn bypass(&self, status: Status) -> Result<(), Status> {
+        let reason = format!("a graph did not take it as rewritten (error {status})");
+        self.it.kernel.substitutes.iter().try_for_each(|it| it.bypass(&reason))
+    }
+}
+
+fn parameters_of(node: Handle) -> Result<KernelNode, Status> {
+    get(|it| real::cuGraphKernelNodeGetParams_v2(node, it))
+        .or_else(|_| get(|it| real::cuGraphKernelNodeGetParams(node, it)))
+}
+
+fn set_parameters(node: Handle, change: impl Fn(KernelNode) -> KernelNode) -> Result<(), Status> {
+    let parameters = change(parameters_of(node)?);
+    // SAFETY: the pointers are those that the driver has just given for this node.
+    unsafe {
+        match real::cuGraphKernelNodeSetParams_v2(node, &parameters) {
+            Err(NOT_FOUND) => real::cuGraphKernelNodeSetParams(node, &parameters),
+            result => result,
+        }
+    }
+}
+
+/// Makes a call that copies the nodes of `found`, while they hold their substitutes.
+fn with_substitutes(
+    call: &str,
+    found: &[Found],
+    forward: impl Fn() -> Status,
+) -> Result<(), Status> {
+    let mut swapped = Vec::new();
+    let swap = |it| Found::swap(it, call).map(|is_done| swapped.extend(is_done.then_some(it)));
+    let result = found.iter().try_for_each(swap).and_then(|()| checked(forward()));
+    swapped.into_iter().for_each(Found::swap_back);
+    result
+}
+
+/// Runs `watch`, or only `forward` where the driver builds one call that we follow on another.
+fn watching(
+    watch: impl FnOnce() -> Result<(), Status>,
+    forward: impl FnOnce() -> Status,
+) -> Status {
+    thread_local!(static WATCHING: Cell<bool> = const { Cell::new(false) });
+    outermost(&WATCHING, || status_of(watch()), forward)
 }
 
 /// The nodes of `graph`, with what each runs.
@@ -146,20 +229,48 @@ pub unsafe fn node_added(node: Handle, parameters: &NodeParameters) {
     }
 }
 
-/// Notes that `executable` now does what `graph` says.
-pub fn instantiated(executable: Handle, graph: Handle) {
-    let nodes = contents(graph).into_iter();
-    let launched = nodes.flat_map(|(node, content)| content.launched_by(node)).collect();
-    state().graphs.insert(executable, launched);
+/// Makes a call after which `executable` does what `graph` says.
+pub fn instantiate(
+    call: &str,
+    executable: impl FnOnce() -> Handle,
+    graph: Handle,
+    forward: impl Fn() -> Status,
+) -> Status {
+    let watch = || {
+        let nodes = contents(graph).into_iter();
+        let found: Vec<_> = nodes.flat_map(|(node, content)| content.kernels(node)).collect();
+        with_substitutes(call, &found, &forward)?;
+        state().graphs.insert(executable(), found.into_iter().map(|found| found.it).collect());
+        Ok(())
+    };
+    watching(watch, &forward)
 }
 
-/// Notes that `node` of `executable` now runs `content`.
-pub fn node_changed(executable: Handle, node: Handle, content: Content) {
-    let new = content.launched_by(node);
-    if let Some(launched) = state().graphs.get_mut(&executable) {
-        launched.retain(|old| old.node != node);
-        launched.extend(new);
-    }
+/// Makes a call after which `node` of `executable` runs `content`. Where that is a kernel,
+/// `forward` may be given the parameters to pass instead.
+pub fn change_node(
+    call: &str,
+    (executable, node): (Handle, Handle),
+    content: Content,
+    forward: impl Fn(Option<&KernelNode>) -> Status,
+) -> Status {
+    let watch = || {
+        let is_kernel = matches!(content, Content::Kernel(_));
+        let found = content.kernels(node);
+        match &found[..] {
+            [only] if is_kernel => {
+                let launch = only.substitute(call)?.map(|it| only.launch.with(it));
+                checked(forward(launch.as_ref()))?
+            }
+            nested => with_substitutes(call, nested, || forward(None))?,
+        }
+        if let Some(launched) = state().graphs.get_mut(&executable) {
+            launched.retain(|old| old.node != node);
+            launched.extend(found.into_iter().map(|found| found.it));
+        }
+        Ok(())
+    };
+    watching(watch, || forward(None))
 }
 
 pub fn destroyed(executable: Handle) {
@@ -181,5 +292,9 @@ pub fn launch(
         }
         None => vec![Kernel::unjudged(None)],
     };
-    if kernels.is_empty() { forward() } else { launch_notable(call, &kernels, stream, &forward) }
+    if kernels.is_empty() {
+        forward()
+    } else {
+        launch_notable(call, &kernels, stream, &forward, &forward)
+    }
 }

@@ -10,11 +10,12 @@ use crate::{
     compile::JitOptions,
     graph::{self, Content, NodeParameters},
     kernels::{self, Kind},
-    launch::{launch, launch_notable},
+    launch::{launch, launch_directly},
     load::{Load, Source},
     lookup,
     protocol::{SUCCESS, Status},
-    real::{self, Handle, KernelNode, Symbol, status_of},
+    real::{self, FunctionNode, Handle, KernelNode, Symbol, status_of},
+    substitute::ask_occupancy,
     tool::{Product, tool},
 };
 
@@ -38,11 +39,20 @@ impl Hook {
 /// Exports driver calls, and lists them in `ALL`.
 ///
 /// Each row gives the names that share a signature, and a body that gets the name of the call and
-/// a closure that makes it unchanged.
+/// a closure that makes it unchanged. With `forward(parameter)`, the closure takes that one anew.
 #[macro_export]
 macro_rules! hooks {
-    ($([$($name:ident),+] $parameters:tt |$call:pat_param, $forward:ident| $body:expr;)*) => {
-        $($(
+    ($(
+        [$($name:ident),+] $parameters:tt
+        |$call:pat_param, $forward:ident $(($replaced:ident))?| $body:expr;
+    )*) => {
+        $($crate::hooks!(@row [$($name),+] $parameters [$($replaced)?] $call, $forward, $body);)*
+
+        pub(crate) static ALL: &[$crate::hooks::Hook] =
+            &[$($($crate::hooks::Hook::new(&$name::REAL, || $name as *const () as usize),)+)*];
+    };
+    (@row [$($name:ident),+] $parameters:tt $replaced:tt $call:pat_param, $forward:ident, $body:expr) => {
+        $(
             mod $name {
                 use $crate::real::Symbol;
                 pub static REAL: Symbol = Symbol::new(concat!(stringify!($name), "\0"));
@@ -54,16 +64,15 @@ macro_rules! hooks {
                 // SAFETY: the signature is that of cuda.h, and the program must give valid
                 // arguments. A body that runs `after` the call reads only what the driver accepted.
                 unsafe {
-                    let $forward = || $crate::call!($name::REAL, $parameters);
+                    let $forward =
+                        $crate::hooks!(@closure $replaced $crate::call!($name::REAL, $parameters));
                     let $call = stringify!($name);
                     $body
                 }
             }
-        )+)*
-
-        pub(crate) static ALL: &[$crate::hooks::Hook] =
-            &[$($($crate::hooks::Hook::new(&$name::REAL, || $name as *const () as usize),)+)*];
+        )+
     };
+    (@closure [$($replaced:ident)?] $call:expr) => { |$($replaced)?| $call };
 }
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Hook> {
@@ -203,32 +212,54 @@ hooks! {
         function: Handle, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
         block_x: c_uint, block_y: c_uint, block_z: c_uint, shared: c_uint,
         stream: Handle, arguments: Opaque, extra: Opaque,
-    ) |call, forward| launch(call, function, stream, forward);
+    ) |call, forward(function)| launch(call, function, stream, forward);
 
     [cuLaunchCooperativeKernel, cuLaunchCooperativeKernel_ptsz](
         function: Handle, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
         block_x: c_uint, block_y: c_uint, block_z: c_uint, shared: c_uint,
         stream: Handle, arguments: Opaque,
-    ) |call, forward| launch(call, function, stream, forward);
+    ) |call, forward(function)| launch(call, function, stream, forward);
 
     [cuLaunchKernelEx, cuLaunchKernelEx_ptsz](
         config: *const LaunchConfig, function: Handle, arguments: Opaque, extra: Opaque,
-    ) |call, forward| launch(call, function, config.as_ref().map_or(0, |it| it.stream), forward);
+    ) |call, forward(function)| launch(call, function, config.as_ref().map_or(0, |it| it.stream), forward);
 
     [cuLaunchCooperativeKernelMultiDevice](list: *const DeviceLaunch, count: c_uint, flags: c_uint)
     |call, forward| {
-        tool().before_launch();
-        let notable = items(list, count).iter().filter_map(|it| kernels::notable(it.function));
-        launch_notable(call, &notable.collect::<Vec<_>>(), 0, &forward)
+        let functions: Vec<_> = items(list, count).iter().map(|it| it.function).collect();
+        launch_directly(call, &functions, 0, forward)
     };
 
-    [cuLaunch](function: Handle) |call, forward| launch(call, function, 0, forward);
+    [cuLaunch](function: Handle) |call, forward| launch_directly(call, &[function], 0, forward);
 
     [cuLaunchGrid](function: Handle, width: c_int, height: c_int)
-    |call, forward| launch(call, function, 0, forward);
+    |call, forward| launch_directly(call, &[function], 0, forward);
 
     [cuLaunchGridAsync](function: Handle, width: c_int, height: c_int, stream: Handle)
-    |call, forward| launch(call, function, stream, forward);
+    |call, forward| launch_directly(call, &[function], stream, forward);
+
+    // How many blocks fit.
+
+    [cuOccupancyMaxActiveBlocksPerMultiprocessor](
+        result: Opaque, function: Handle, block: c_int, shared: usize,
+    ) |call, forward(function)| ask_occupancy(call, function, forward);
+
+    [cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags](
+        result: Opaque, function: Handle, block: c_int, shared: usize, flags: c_uint,
+    ) |call, forward(function)| ask_occupancy(call, function, forward);
+
+    [cuOccupancyMaxPotentialBlockSize](
+        grid: Opaque, block: Opaque, function: Handle, sizer: Opaque, shared: usize, limit: c_int,
+    ) |call, forward(function)| ask_occupancy(call, function, forward);
+
+    [cuOccupancyMaxPotentialBlockSizeWithFlags](
+        grid: Opaque, block: Opaque, function: Handle, sizer: Opaque, shared: usize, limit: c_int,
+        flags: c_uint,
+    ) |call, forward(function)| ask_occupancy(call, function, forward);
+
+    [cuOccupancyMaxActiveClusters, cuOccupancyMaxPotentialClusterSize](
+        result: Opaque, function: Handle, config: Opaque,
+    ) |call, forward(function)| ask_occupancy(call, function, forward);
 
     // Graphs.
 
@@ -237,35 +268,48 @@ hooks! {
 
     [cuGraphInstantiate, cuGraphInstantiate_v2](
         result: *mut Handle, source: Handle, bad_node: Opaque, log: Opaque, log_size: usize,
-    ) |_, forward| after(forward, || graph::instantiated(*result, source));
+    ) |call, forward| graph::instantiate(call, || *result, source, forward);
 
     [cuGraphInstantiateWithFlags](result: *mut Handle, source: Handle, flags: u64)
-    |_, forward| after(forward, || graph::instantiated(*result, source));
+    |call, forward| graph::instantiate(call, || *result, source, forward);
 
     [cuGraphInstantiateWithParams, cuGraphInstantiateWithParams_ptsz](
         result: *mut Handle, source: Handle, parameters: Opaque,
-    ) |_, forward| after(forward, || graph::instantiated(*result, source));
+    ) |call, forward| graph::instantiate(call, || *result, source, forward);
 
     [cuGraphExecUpdate](executable: Handle, source: Handle, bad_node: Opaque, outcome: Opaque)
-    |_, forward| after(forward, || graph::instantiated(executable, source));
+    |call, forward| graph::instantiate(call, || executable, source, forward);
 
     [cuGraphExecUpdate_v2](executable: Handle, source: Handle, outcome: Opaque)
-    |_, forward| after(forward, || graph::instantiated(executable, source));
+    |call, forward| graph::instantiate(call, || executable, source, forward);
 
-    // Version 1 of the parameters is shorter, and always names a function.
-    [cuGraphExecKernelNodeSetParams](executable: Handle, node: Handle, function: *const Handle)
-    |_, forward| after(forward, || graph::node_changed(executable, node, Content::Kernel(*function)));
+    [cuGraphExecKernelNodeSetParams](executable: Handle, node: Handle, new: *const FunctionNode)
+    |call, forward(new)| {
+        let Some(&first) = new.as_ref() else { return forward(new) };
+        let content = Content::Kernel(KernelNode { first, ..KernelNode::default() });
+        graph::change_node(call, (executable, node), content, |it| forward(it.map_or(new, |it| &it.first)))
+    };
 
     [cuGraphExecKernelNodeSetParams_v2](executable: Handle, node: Handle, new: *const KernelNode)
-    |_, forward| after(forward, || graph::node_changed(executable, node, Content::from(&*new)));
+    |call, forward(new)| {
+        let Some(&launch) = new.as_ref() else { return forward(new) };
+        let content = Content::Kernel(launch);
+        graph::change_node(call, (executable, node), content, |it| forward(it.map_or(new, |it| it)))
+    };
 
     [cuGraphExecChildGraphNodeSetParams](executable: Handle, node: Handle, child: Handle)
-    |_, forward| after(forward, || {
-        graph::node_changed(executable, node, Content::Graphs(vec![child]));
-    });
+    |call, forward| {
+        graph::change_node(call, (executable, node), Content::Graphs(vec![child]), |_| forward())
+    };
 
     [cuGraphExecNodeSetParams](executable: Handle, node: Handle, new: *mut NodeParameters)
-    |_, forward| after(forward, || graph::node_changed(executable, node, (*new).content()));
+    |call, forward(new)| {
+        let Some(&given) = new.as_ref() else { return forward(new) };
+        graph::change_node(call, (executable, node), given.content(), |it| match it {
+            Some(&launch) => forward(&mut given.with(launch)),
+            None => forward(new),
+        })
+    };
 
     [cuGraphAddNode](
         result: *mut Handle, parent: Handle, dependencies: Opaque, count: usize,

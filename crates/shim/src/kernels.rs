@@ -9,12 +9,14 @@ use std::{
 };
 
 use crate::{
-    command,
+    command, gpus,
     image::Staged,
     names::Mode,
     protocol::{SUCCESS, Status},
     real::{self, Handle, get},
-    state::state,
+    state::{State, state},
+    substitute::{Deferred, Substitutes},
+    tool::Product,
 };
 
 /// A loaded image.
@@ -24,6 +26,8 @@ pub struct Image {
     pub blocked: Vec<String>,
     /// The driver may read an image again until it is unloaded.
     pub staged: Option<Staged>,
+    /// Where its kernels may get substitutes.
+    pub deferred: Option<Deferred>,
 }
 
 /// Something that can be launched.
@@ -32,6 +36,7 @@ pub struct Kernel {
     pub load: Option<u64>,
     pub name: Option<String>,
     pub blocked: bool,
+    pub substitutes: Option<Arc<Substitutes>>,
     /// Whether one launch is all that the command wants to hear of.
     ordinary: bool,
     /// Whether it has heard of that one.
@@ -42,17 +47,31 @@ impl Kernel {
     fn new(image: &Image, name: String) -> Self {
         let blocked = image.blocked.contains(&name);
         let ordinary = !blocked && !image.flagged.contains(&name);
-        Self { load: Some(image.load), name: Some(name), blocked, ordinary, quiet: false.into() }
+        let substitutes = image.deferred.as_ref().filter(|_| !blocked).map(|it| it.of(&name));
+        let (load, name) = (Some(image.load), Some(name));
+        Self { load, name, blocked, substitutes, ordinary, quiet: false.into() }
     }
 
     /// One whose code was loaded by a way that we do not see.
     pub fn unjudged(name: Option<String>) -> Arc<Self> {
         let blocked = command::settings().mode == Mode::Enforce;
-        Arc::new(Self { load: None, name, blocked, ordinary: false, quiet: false.into() })
+        Arc::new(Self {
+            load: None,
+            name,
+            blocked,
+            substitutes: None,
+            ordinary: false,
+            quiet: false.into(),
+        })
     }
 
     pub fn is_quiet(&self) -> bool {
         self.quiet.load(Relaxed)
+    }
+
+    /// Whether a launch can go straight to the driver.
+    fn is_plain(&self) -> bool {
+        self.is_quiet() && self.substitutes.is_none()
     }
 
     pub fn note_launch(&self) {
@@ -86,10 +105,27 @@ impl Kind {
     }
 }
 
-pub fn loaded(owner: Handle, image: Image) {
+pub fn loaded(owner: Handle, product: Product, image: Image) {
     // A destroyed context takes its modules with it, and their handles come round again.
     forget(owner);
-    state().images.insert(owner, Arc::new(image));
+    let context = (product == Product::Module).then(gpus::current_context);
+    let mut state = state();
+    state.images.insert(owner, Arc::new(image));
+    set_context(&mut state, owner, context);
+}
+
+/// Notes that `function` is a substitute, for a driver that builds one launch call on another.
+pub fn substituted(function: Handle, load: u64) {
+    let (load, name, substitutes, quiet) = (Some(load), None, None, true.into());
+    let kernel = Kernel { load, name, blocked: false, substitutes, ordinary: true, quiet };
+    state().kernels.insert(function, Arc::new(kernel));
+}
+
+fn set_context(state: &mut State, handle: Handle, context: Option<Handle>) {
+    match context {
+        Some(context) => state.contexts.insert(handle, context),
+        None => state.contexts.remove(&handle),
+    };
 }
 
 /// Makes the call that unloads `owner`.
@@ -99,6 +135,7 @@ pub fn unload(owner: Handle, forward: impl FnOnce() -> Status) -> Status {
     if let Some(image) = image.filter(|_| status == SUCCESS) {
         // By image and not by handle, which another thread's load may have been given by now.
         forget_load(image.load);
+        image.deferred.iter().for_each(Deferred::unload);
     }
     status
 }
@@ -109,9 +146,10 @@ fn forget(owner: Handle) {
 }
 
 fn forget_load(load: u64) {
-    let mut state = state();
-    state.images.retain(|_, image| image.load != load);
-    state.kernels.retain(|_, kernel| kernel.load != Some(load));
+    let State { images, kernels, contexts, .. } = &mut *state();
+    images.retain(|_, image| image.load != load);
+    kernels.retain(|_, kernel| kernel.load != Some(load));
+    contexts.retain(|handle, _| images.contains_key(handle) || kernels.contains_key(handle));
 }
 
 /// Notes that `handle` is the kernel `name` of the module or library `owner`.
@@ -127,6 +165,8 @@ pub fn named(handle: Handle, owner: Handle, name: String) {
     if !state.kernels.get(&handle).is_some_and(is_same) {
         state.kernels.insert(handle, Arc::new(kernel));
     }
+    let context = state.contexts.get(&owner).copied();
+    set_context(&mut state, handle, context);
 }
 
 /// Notes that `handles` are of `owner`.
@@ -140,7 +180,9 @@ pub fn enumerated(handles: &[Handle], owner: Handle, kind: Kind) {
 
 /// Notes that `module` is `library` within one context.
 pub fn module_of(module: Handle, library: Handle) {
+    let context = gpus::current_context();
     let mut state = state();
+    state.contexts.insert(module, context);
     match state.images.get(&library).cloned() {
         Some(image) => state.images.insert(module, image),
         None => state.images.remove(&module),
@@ -149,20 +191,22 @@ pub fn module_of(module: Handle, library: Handle) {
 
 /// Notes that `function` is `kernel` within one context.
 pub fn function_of(function: Handle, kernel: Handle) {
+    let context = gpus::current_context();
     let mut state = state();
+    state.contexts.insert(function, context);
     match state.kernels.get(&kernel).cloned() {
         Some(known) => state.kernels.insert(function, known),
         None => state.kernels.remove(&function),
     };
 }
 
-/// The kernel behind `handle`, unless the command has heard enough of it.
+/// The kernel behind `handle`, unless a launch of it needs nothing from us.
 pub fn notable(handle: Handle) -> Option<Arc<Kernel>> {
     // We see no unload of unjudged code, so its handle may be another kernel's by now.
     if let Some(kernel) = state().kernels.get(&handle).filter(|kernel| kernel.load.is_some()) {
-        return (!kernel.is_quiet()).then(|| kernel.clone());
+        return (!kernel.is_plain()).then(|| kernel.clone());
     }
-    Some(trace(handle)).filter(|kernel| !kernel.is_quiet())
+    Some(trace(handle)).filter(|kernel| !kernel.is_plain())
 }
 
 /// Asks the driver about a handle that came by a way that we do not watch.

@@ -8,6 +8,9 @@
 //! is to know. The shim knows no instruction, rule or policy. It starts no thread, keeps no file
 //! open between calls, and never holds the lock of its state while it calls the driver.
 //!
+//! Where the command defers its passes, a kernel gets a *substitute* when it is first used. The
+//! program never holds a substitute's handle: launches and graphs are given it on their way.
+//!
 //! A shim is this crate and one [`Tool`], joined by [`attach!`].
 #![allow(non_snake_case, reason = "the driver's calls keep their names")]
 
@@ -25,13 +28,14 @@ pub mod memory;
 #[allow(missing_docs, reason = "the driver's manual describes its calls and types")]
 pub mod real;
 mod state;
+mod substitute;
 mod system;
 mod tool;
 
 pub use launch::{PER_THREAD_STREAM, is_capturing, stream_of};
 pub use sass_protocol as protocol;
 use sass_protocol::names;
-pub use state::outermost;
+pub use state::{lock, outermost};
 pub use tool::{Product, Tool};
 
 /// Makes the library that is being built a shim with this [`Tool`].

@@ -21,12 +21,22 @@ use crate::{
     protocol::{
         Answer, INVALID_VALUE, LONGEST_FIELD, NOT_PERMITTED, Notice, Order, SUCCESS, Status,
     },
-    real::Handle,
+    real::{self, Handle, get},
     state::outermost,
+    substitute::Deferred,
     tool::{Product, tool},
 };
 
 const FILE_NOT_FOUND: Status = 301;
+
+thread_local!(static LOADING: Cell<bool> = const { Cell::new(false) });
+
+/// Loads a module of our own, which no hook is to take for the program's.
+pub fn load_own(cubin: &Staged) -> Result<Handle, Status> {
+    // SAFETY: it is a whole image.
+    let load = || get(|it| unsafe { real::cuModuleLoadData(it, cubin.as_ptr()) });
+    outermost(&LOADING, load, load)
+}
 
 /// Where the program keeps the image.
 #[derive(Clone, Copy)]
@@ -52,7 +62,6 @@ impl Load<'_> {
     /// # Safety
     /// The pointers are as the driver's call asks.
     pub unsafe fn run(&self) -> Status {
-        thread_local!(static LOADING: Cell<bool> = const { Cell::new(false) });
         // SAFETY: passed on.
         outermost(&LOADING, || unsafe { self.read_and_submit() }, self.forward)
     }
@@ -129,25 +138,30 @@ impl Load<'_> {
                     compiled |= cubin.is_ok();
                     Answer::from(cubin)
                 }
-                Order::LendMemory => memory::lend(),
-                Order::ReadMemory { length } => memory::read(length).into(),
-                Order::Load { load, image, flagged, blocked, variables } => {
+                Order::Load { load, image, flagged, blocked, variables, defers } => {
                     let wrapped = given.is_some_and(|given| given.wrapped);
                     let staged = image.map(|bytes| Staged::new(bytes.into_owned(), wrapped));
                     // Any other load gets all the options, and writes the outputs itself.
                     linker_outputs = linker_outputs.filter(|_| compiled && staged.is_some());
-                    let image = Image { load, flagged, blocked, staged };
+                    let image = Image { load, flagged, blocked, staged, deferred: None };
                     // SAFETY: passed on.
-                    let status = unsafe { self.load(image, variables, compiled) };
+                    let status = unsafe { self.load(image, variables, compiled, defers) };
                     *loaded = Some(status);
                     Answer::Status { status }
                 }
+                order => memory::obey(&order)?,
             };
             channel.send(&answer)?;
         }
     }
 
-    unsafe fn load(&self, image: Image, variables: Vec<String>, compiled: bool) -> Status {
+    unsafe fn load(
+        &self,
+        image: Image,
+        variables: Vec<String>,
+        compiled: bool,
+        defers: bool,
+    ) -> Status {
         let status = match &image.staged {
             None => (self.forward)(),
             Some(staged) if compiled => {
@@ -160,7 +174,8 @@ impl Load<'_> {
         if status == SUCCESS {
             // SAFETY: the pointer is not null, and the driver has just written through it.
             let owner = unsafe { *self.result };
-            kernels::loaded(owner, image);
+            let deferred = defers.then(|| Deferred::new(image.load, owner, self.product));
+            kernels::loaded(owner, self.product, Image { deferred, ..image });
             tool().loaded(owner, self.product, variables);
         }
         status

@@ -32,7 +32,16 @@ struct Lent {
 
 static LENT: OnceLock<Result<Lent, Status>> = OnceLock::new();
 
-pub(crate) fn lend() -> Answer<'static> {
+/// Carries out an order that is about this memory.
+pub(crate) fn obey(order: &Order) -> io::Result<Answer<'static>> {
+    match *order {
+        Order::LendMemory => Ok(lend()),
+        Order::ReadMemory { length } => Ok(read(length).into()),
+        _ => Err(io::ErrorKind::InvalidData.into()),
+    }
+}
+
+fn lend() -> Answer<'static> {
     match *LENT.get_or_init(allocate) {
         Ok(Lent { token, address, .. }) => Answer::Memory { token, address, size: SIZE as u64 },
         Err(status) => Answer::Status { status },
@@ -60,7 +69,7 @@ pub fn peek(place: usize, length: usize) -> Result<Vec<u8>, Status> {
 }
 
 /// The first `length` bytes, once the kernels that write them have finished.
-pub(crate) fn read(length: u64) -> Result<Vec<u8>, Status> {
+fn read(length: u64) -> Result<Vec<u8>, Status> {
     let Some(Ok(lent)) = LENT.get() else { return Err(NOT_FOUND) };
     let mut bytes = vec![0; SIZE.min(length as usize)];
     let copy = || {

@@ -137,6 +137,9 @@ calls! {
         block_x: c_uint, block_y: c_uint, block_z: c_uint, shared: c_uint,
         stream: Handle, arguments: *const *const u64, extra: *const c_void,
     );
+    #[safe] fn cuModuleUnload(module: Handle);
+    #[safe] fn cuFuncGetAttribute(value: &mut c_int, attribute: c_uint, function: Handle);
+    #[safe] fn cuFuncSetAttribute(function: Handle, attribute: c_uint, value: c_int);
     #[safe] fn cuFuncGetName(name: &mut *const c_char, function: Handle);
     #[safe] fn cuFuncGetModule(module: &mut Handle, function: Handle);
     #[safe] fn cuKernelGetName(name: &mut *const c_char, kernel: Handle);
@@ -146,6 +149,7 @@ calls! {
     fn cuLibraryGetGlobal(start: &mut u64, size: &mut usize, library: Handle, name: *const c_char);
     fn cuLibraryGetManaged(start: &mut u64, size: &mut usize, library: Handle, name: *const c_char);
 
+    #[safe] fn cuStreamGetCtx(stream: Handle, context: &mut Handle);
     #[safe] fn cuStreamIsCapturing(stream: Handle, capturing: &mut c_uint);
     #[safe] fn cuThreadExchangeStreamCaptureMode(mode: &mut c_uint);
     #[safe] fn cuStreamCreate(stream: &mut Handle, flags: c_uint);
@@ -160,6 +164,8 @@ calls! {
     #[safe] fn cuGraphNodeGetType(node: Handle, kind: &mut c_uint);
     #[safe] fn cuGraphKernelNodeGetParams(node: Handle, parameters: &mut KernelNode);
     #[safe] fn cuGraphKernelNodeGetParams_v2(node: Handle, parameters: &mut KernelNode);
+    fn cuGraphKernelNodeSetParams(node: Handle, parameters: &KernelNode);
+    fn cuGraphKernelNodeSetParams_v2(node: Handle, parameters: &KernelNode);
     #[safe] fn cuGraphChildGraphNodeGetGraph(node: Handle, graph: &mut Handle);
 
     #[safe] fn cuMemCreate(memory: &mut u64, size: usize, kind: &AllocationProperties, flags: u64);
@@ -179,15 +185,35 @@ calls! {
     #[safe] fn cuMemHostGetDevicePointer_v2(view: &mut u64, address: u64, flags: c_uint);
 }
 
-/// `CUDA_KERNEL_NODE_PARAMS_v2`. Version 1 ends before `kernel`.
+/// `CUDA_KERNEL_NODE_PARAMS_v1`.
 #[repr(C)]
-#[derive(Default)]
-pub struct KernelNode {
+#[derive(Clone, Copy, Default)]
+pub struct FunctionNode {
     pub function: Handle,
     _shape: [c_uint; 7],
     _arguments: [usize; 2],
+}
+
+/// `CUDA_KERNEL_NODE_PARAMS_v2`, whose own fields count only where `first` names no function.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct KernelNode {
+    pub first: FunctionNode,
     pub kernel: Handle,
-    _context: Handle,
+    pub context: Handle,
+}
+
+impl KernelNode {
+    /// The function or kernel that it launches.
+    pub fn launched(&self) -> Handle {
+        if self.first.function == 0 { self.kernel } else { self.first.function }
+    }
+
+    /// The same launch, of `function`.
+    pub fn with(mut self, function: Handle) -> Self {
+        self.first.function = function;
+        Self { kernel: 0, context: 0, ..self }
+    }
 }
 
 /// `CUDA_MEM_ALLOC_NODE_PARAMS`.

@@ -22,6 +22,8 @@ pub struct State {
     pub images: ByHandle<Arc<Image>>,
     /// By function or kernel.
     pub kernels: ByHandle<Arc<Kernel>>,
+    /// The context of each module and function. Libraries and their kernels have none.
+    pub contexts: ByHandle<Handle>,
     /// What each executable graph launches that the command may want to hear of.
     pub graphs: ByHandle<Vec<Launched>>,
     /// The bodies of each conditional node, which the driver names only once.
@@ -33,9 +35,19 @@ const fn empty<T>() -> ByHandle<T> {
 }
 
 pub fn state() -> MutexGuard<'static, State> {
-    static STATE: Mutex<State> =
-        Mutex::new(State { images: empty(), kernels: empty(), graphs: empty(), bodies: empty() });
-    STATE.lock().unwrap_or_else(PoisonError::into_inner)
+    static STATE: Mutex<State> = Mutex::new(State {
+        images: empty(),
+        kernels: empty(),
+        contexts: empty(),
+        graphs: empty(),
+        bodies: empty(),
+    });
+    lock(&STATE)
+}
+
+/// A shim aborts on a panic, so no lock is ever poisoned.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Holds the lock over each `fork`, or a child could inherit it from a thread that it lacks.

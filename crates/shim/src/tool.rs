@@ -1,10 +1,10 @@
 //! What the shim offers a tool that keeps state in the watched process.
 
-use std::sync::OnceLock;
+use std::{ffi::CString, sync::OnceLock};
 
 use crate::{
     hooks::Hook,
-    real::{Device, Handle},
+    real::{self, Device, Handle, get},
 };
 
 /// What a load call makes.
@@ -14,6 +14,22 @@ pub enum Product {
     Module,
     /// For every GPU.
     Library,
+}
+
+impl Product {
+    /// The start and the size of a variable of `owner`, in the current context.
+    pub fn variable(self, owner: Handle, name: &str) -> Option<(u64, usize)> {
+        let name = CString::new(name).ok()?;
+        // SAFETY: the name is a C string.
+        let found = get(|(start, size)| unsafe {
+            match self {
+                Self::Module => real::cuModuleGetGlobal_v2(start, size, owner, name.as_ptr()),
+                Self::Library => real::cuLibraryGetGlobal(start, size, owner, name.as_ptr())
+                    .or_else(|_| real::cuLibraryGetManaged(start, size, owner, name.as_ptr())),
+            }
+        });
+        found.ok()
+    }
 }
 
 /// The side of a tool that runs in the watched process, on the program's own threads.

@@ -11,7 +11,7 @@ use sass_rewrite::Memory;
 
 use super::{Arena, Arenas, allocator::Allocator};
 use crate::{
-    Watches, conversation::Conversation, examination::Placement, journal::Journal, load::Load,
+    Watches, conversation::Conversation, examination::Placement, journal::Journal, judge::Judge,
     lock::lock,
 };
 
@@ -22,7 +22,9 @@ pub struct Borrower<'a> {
     arenas: &'a Arenas,
     journal: &'a Journal,
     shim: &'a Conversation,
-    load: &'a Load<'a>,
+    pid: u32,
+    /// The number of the load that brought the cubin.
+    load: u64,
     /// The cubin's, in the cache.
     key: Hash,
     token: OnceLock<Option<u64>>,
@@ -31,14 +33,14 @@ pub struct Borrower<'a> {
 }
 
 impl<'a> Borrower<'a> {
-    pub fn new(
-        arenas: &'a Arenas,
-        journal: &'a Journal,
-        shim: &'a Conversation,
-        load: &'a Load<'a>,
-        key: Hash,
-    ) -> Self {
-        Self { arenas, journal, shim, load, key, token: OnceLock::new(), parts: Mutex::default() }
+    pub fn new(judge: &'a Judge, shim: &'a Conversation, pid: u32, load: u64, key: Hash) -> Self {
+        let (Judge { arenas, journal, .. }, token, parts) =
+            (judge, OnceLock::new(), Mutex::default());
+        Self { arenas, journal, shim, pid, load, key, token, parts }
+    }
+
+    pub fn key(&self) -> Hash {
+        self.key
     }
 
     pub fn has_asked(&self) -> bool {
@@ -47,7 +49,7 @@ impl<'a> Borrower<'a> {
 
     /// Notes the counters of the new code. For a tool, gives its placement instead.
     pub fn finish(&self, Watches { counters, sites }: Watches) -> Option<Placement> {
-        let counters = counters.into_iter().map(|it| (self.load.number, it));
+        let counters = counters.into_iter().map(|it| (self.load, it));
         self.has_asked().then(|| self.with_arena(|arena| arena.counters.extend(counters)))?;
         let ledger = self.ledger()?;
         let parts = lock(&self.parts).iter().flatten().cloned().collect();
@@ -79,7 +81,7 @@ impl<'a> Borrower<'a> {
     }
 
     fn ask(&self) -> Option<u64> {
-        let pid = self.load.pid;
+        let pid = self.pid;
         match self.shim.ask(&Order::LendMemory).ok()? {
             Answer::Memory { token, address, size } => {
                 let kept = self.arenas.tool_bytes.unwrap_or(0);
@@ -96,7 +98,7 @@ impl<'a> Borrower<'a> {
                 self.journal.results_lost(pid, &why);
                 None
             }
-            Answer::Bytes { .. } => None,
+            _ => None,
         }
     }
 }

@@ -27,7 +27,6 @@ struct Session {
     child: Child,
     answers: BufReader<ChildStdout>,
     gpu: Gpu,
-    image: Vec<u8>,
     out: u64,
 }
 
@@ -41,11 +40,8 @@ impl Session {
         let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         let answers = BufReader::new(child.stdout.take().unwrap());
         let gpu = Gpu::new(&File::options().read(true).write(true).open(memory).unwrap());
-        let mut this = Self { rig, child, answers, gpu, image: Vec::new(), out: 0 };
+        let mut this = Self { rig, child, answers, gpu, out: 0 };
         assert_eq!(this.call("load", accesses().display()), 0);
-        let trace = fs::read_to_string(this.rig.path("record/trace")).unwrap();
-        let loaded = trace.trim().strip_prefix("load ").unwrap();
-        this.image = fs::read(this.rig.path("record").join(loaded)).unwrap();
         this.out = this.call("device", 4);
         this
     }
@@ -60,7 +56,10 @@ impl Session {
     /// Returns how many instructions it took.
     fn launch(&mut self, kernel: &str, object: u64, index: i64) -> u64 {
         assert_eq!(self.call("launch", kernel), 0);
-        let cubin = Cubin::parse(&self.image).unwrap();
+        let trace = fs::read_to_string(self.rig.path("record/trace")).unwrap();
+        let record = trace.lines().rev().find_map(|line| line.strip_prefix("run ")).unwrap();
+        let image = fs::read(self.rig.path("record").join(record)).unwrap();
+        let cubin = Cubin::parse(&image).unwrap();
         let kernel = cubin.functions().find(|it| it.name() == kernel).unwrap();
         self.gpu.run(kernel, [object, index.cast_unsigned(), self.out])
     }
@@ -285,7 +284,7 @@ fn checked_code_comes_from_the_cache_with_its_sites() {
         entries.map(|entry| entry.unwrap().ino()).collect::<Vec<_>>()
     });
     // An entry that was made again would be a new file.
-    assert!(first.len() == 1 && first == second, "{first:?} {second:?}");
+    assert!(first.len() == 2 && first == second, "{first:?} {second:?}");
 }
 
 #[test]

@@ -64,8 +64,9 @@ fn it_exits_3_if_the_driver_got_the_original_code() {
 
 #[test]
 fn it_exits_3_if_the_driver_does_not_take_the_checked_code() {
-    let (run, report) =
-        Rig::new().with("STAND_IN_STATUS", 200).check("./linked wrapped clean.cubin");
+    let (run, report) = Rig::new()
+        .with("STAND_IN_STATUS", 200)
+        .check("--rewrite at-load ./linked wrapped clean.cubin");
     assert_eq!((run.output.status.code(), &report["errors"]), (Some(3), &json!([])));
     assert!(report["gaps"][0]["reason"].as_str().unwrap().ends_with("as rewritten (error 200)"));
 }

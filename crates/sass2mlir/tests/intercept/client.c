@@ -1,6 +1,7 @@
 // A CUDA program that does what its arguments say, and prints the status of each load and launch.
 // With -DLINKED it is linked to the driver; otherwise an `open` step comes first.
 #define _GNU_SOURCE
+#define CUDA_ENABLE_DEPRECATED
 #include <cuda.h>
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -47,6 +48,12 @@ static void *wrapped(void *fatbin, void *prelinked) {
   struct { int magic, version; void *fatbin, **list, *items[2]; } *it = calloc(1, sizeof *it);
   *it = (__typeof__(*it)){0x466243b1, prelinked ? 2 : 1, fatbin, prelinked ? it->items : NULL, {prelinked}};
   return it;
+}
+
+static void *launch_once(void *function) {
+  CUcontext context;
+  CALL(cuDevicePrimaryCtxRetain)(&context, 0), CALL(cuCtxPushCurrent)(context);
+  return (void *)CALL(cuLaunchKernel)(function, 1, 1, 1, 32, 1, 1, 0, 0, 0, 0);
 }
 
 static void *run(void *steps) {
@@ -110,6 +117,9 @@ static void *run(void *steps) {
 
     else if (IS("launch")) status = CALL(cuLaunchKernel)(function, 1, 1, 1, 32, 1, 1, 0, stream, 0, 0);
     else if (IS("launch-ex")) status = CALL(cuLaunchKernelEx)(&(CUlaunchConfig){.hStream = stream}, function, 0, 0);
+    else if (IS("launch-obsolete")) status = CALL(cuLaunchGrid)(function, 1, 1);
+    else if (IS("shared-limit")) CALL(cuFuncSetAttribute)(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, atoi(*next++));
+    else if (IS("occupancy")) CALL(cuOccupancyMaxActiveBlocksPerMultiprocessor)(&status, function, 32, 0);
     else if (IS("launch-cooperative")) status = CALL(cuLaunchCooperativeKernel)(function, 1, 1, 1, 32, 1, 1, 0, stream, 0);
 
     else if (IS("capture")) CALL(cuStreamCreate)(&stream, 0), CALL(cuStreamBeginCapture)(stream, 0);
@@ -125,9 +135,16 @@ static void *run(void *steps) {
     } else if (IS("instantiate")) CALL(cuGraphInstantiateWithFlags)(&executable, root, 0);
     else if (IS("update")) CALL(cuGraphExecUpdate)(executable, root, &(CUgraphExecUpdateResultInfo){0});
     else if (IS("set-node")) CALL(cuGraphExecKernelNodeSetParams)(executable, node, &(CUDA_KERNEL_NODE_PARAMS){.kern = (CUkernel)function});
-    else if (IS("replay")) status = CALL(cuGraphLaunch)(executable, NULL);
+    else if (IS("node-is-changed")) {
+      CUDA_KERNEL_NODE_PARAMS it;
+      status = CALL(cuGraphKernelNodeGetParams)(node, &it) ?: it.func != function;
+    } else if (IS("replay")) status = CALL(cuGraphLaunch)(executable, NULL);
 
-    else if (IS("threads")) {
+    else if (IS("launch-in-threads")) {
+      pthread_t threads[8];
+      for (int i = 0; i < 8; i++) pthread_create(&threads[i], NULL, launch_once, function);
+      for (int i = 0; i < 8; i++) pthread_join(threads[i], NULL);
+    } else if (IS("threads")) {
       pthread_t threads[8];
       for (int i = 0; i < 8; i++) pthread_create(&threads[i], NULL, run, next);
       for (int i = 0; i < 8; i++) pthread_join(threads[i], NULL);

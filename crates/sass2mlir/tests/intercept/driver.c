@@ -7,6 +7,7 @@
 //   STAND_IN_MEMORY   four digits: managed, concurrent and pageable access, and host page tables
 //   STAND_IN_PRIVATE  cuGetProcAddress gives addresses that are not exported
 //   STAND_IN_DEVICE   a file that holds device memory
+//   STAND_IN_ONLY     only the first so many images can be `loaded:N`, or their kernels `launched:N`
 //   -DOLD             leaves out the library calls and cuFuncGetName, as before CUDA 12
 #define _GNU_SOURCE
 #include <cuda.h>
@@ -22,9 +23,9 @@
 #define OK return CUDA_SUCCESS
 #define NEW(type) ((type *)calloc(1, sizeof(type)))
 
-struct CUmod_st { int unused; };
+struct CUmod_st { int serial; };
 struct CUlib_st { struct CUmod_st module; };
-struct CUfunc_st { int is_kernel; char *name; void *owner; };
+struct CUfunc_st { int is_kernel; char *name; void *owner; int attributes[CU_FUNC_ATTRIBUTE_MAX]; };
 struct CUkern_st { struct CUfunc_st self, function; };
 struct CUgraphNode_st { CUgraphNodeType type; CUfunction function; CUgraph inner; };
 struct CUgraph_st { size_t count; struct CUgraphNode_st nodes[8]; };
@@ -60,15 +61,22 @@ static size_t image_size(const char *image) {
   return sections > segments ? sections : segments;
 }
 
-static void record(const char *what, const char *image) {
-  static int serial;
+static int record(const char *what, const char *image) {
+  static int records;
+  int serial = __sync_fetch_and_add(&records, 1);
   char name[64];
   if (!strncmp(image, "\xb1\x43\x62\x46", 4)) image = ((const char **)image)[1];
-  snprintf(name, sizeof name, "%d-%d", getpid(), __sync_fetch_and_add(&serial, 1));
+  snprintf(name, sizeof name, "%d-%d", getpid(), serial);
   int file = open_record(name, 0);
   write(file, image, image_size(image));
   close(file);
   trace(what, name);
+  return serial;
+}
+
+static int is_refused(const char *format, int serial) {
+  int most;
+  return getenv("STAND_IN_ONLY") && sscanf(getenv("STAND_IN_ONLY"), format, &most) == 1 && serial >= most;
 }
 
 static char *contents(const char *path) {
@@ -139,9 +147,8 @@ static void trace_options(const char *what, unsigned count, CUjit_option *keys, 
 static CUresult load(CUmodule *module, const void *image) {
   if (!module || !image) return CUDA_ERROR_INVALID_VALUE;
   if (getenv("STAND_IN_STATUS")) return atoi(getenv("STAND_IN_STATUS"));
-  record("load", image);
-  *module = NEW(struct CUmod_st);
-  OK;
+  (*module = NEW(struct CUmod_st))->serial = record("load", image);
+  return is_refused("loaded:%d", (*module)->serial) ? CUDA_ERROR_INVALID_IMAGE : CUDA_SUCCESS;
 }
 
 // Loads as the CUDA 11 runtime does, by a way that the shim does not see.
@@ -157,7 +164,7 @@ CUresult cuModuleLoad(CUmodule *module, const char *path) {
   char *image = contents(path);
   return image ? load(module, image) : CUDA_ERROR_FILE_NOT_FOUND;
 }
-CUresult cuModuleUnload(CUmodule module) { free(module); OK; }
+CUresult cuModuleUnload(CUmodule module) { trace("unload", ""), free(module); OK; }
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
   *(*function = NEW(struct CUfunc_st)) = (struct CUfunc_st){0, strdup(name), module};
   OK;
@@ -167,6 +174,17 @@ CUresult cuModuleEnumerateFunctions(CUfunction *functions, unsigned count, CUmod
   OK;
 }
 CUresult cuFuncGetModule(CUmodule *module, CUfunction function) { *module = function->owner; OK; }
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int value) { function->attributes[which] = value; OK; }
+CUresult cuFuncGetAttribute(int *value, CUfunction_attribute which, CUfunction function) {
+  if (function->is_kernel) abort();
+  *value = which == CU_FUNC_ATTRIBUTE_BINARY_VERSION ? gpu(CURRENT && CURRENT < 100 ? CURRENT - 1 : 0) : function->attributes[which];
+  OK;
+}
+// The answer tells which load the function is of.
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction function, int threads, size_t shared) {
+  *blocks = ((CUmodule)function->owner)->serial;
+  OK;
+}
 
 #ifndef OLD
 CUresult cuFuncGetName(const char **name, CUfunction function) {
@@ -176,17 +194,19 @@ CUresult cuFuncGetName(const char **name, CUfunction function) {
 CUresult cuLibraryLoadData(CUlibrary *library, const void *image, CUjit_option *keys, void **values, unsigned count,
                            CUlibraryOption *more_keys, void **more_values, unsigned more) {
   CUmodule module;
-  *library = NEW(struct CUlib_st);
-  return load(&module, image);
+  CUresult status = load(&module, image);
+  if (!status) (*library = NEW(struct CUlib_st))->module = *module;
+  return status;
 }
 CUresult cuLibraryLoadFromFile(CUlibrary *library, const char *path, CUjit_option *keys, void **values, unsigned count,
                                CUlibraryOption *more_keys, void **more_values, unsigned more) {
   char *image = contents(path);
   return image ? cuLibraryLoadData(library, image, keys, values, count, 0, 0, 0) : CUDA_ERROR_FILE_NOT_FOUND;
 }
-CUresult cuLibraryGetModule(CUmodule *module, CUlibrary library) { *module = NEW(struct CUmod_st); OK; }
+CUresult cuLibraryGetModule(CUmodule *module, CUlibrary library) { *(*module = NEW(struct CUmod_st)) = library->module; OK; }
 CUresult cuLibraryGetKernel(CUkernel *kernel, CUlibrary library, const char *name) {
-  *(*kernel = NEW(struct CUkern_st)) = (struct CUkern_st){{1, strdup(name), library}, {0, strdup(name), NEW(int)}};
+  CUmodule hidden = memcpy(NEW(struct CUmod_st), &library->module, sizeof *hidden);
+  *(*kernel = NEW(struct CUkern_st)) = (struct CUkern_st){{1, strdup(name), library}, {0, strdup(name), hidden}};
   OK;
 }
 CUresult cuKernelGetFunction(CUfunction *function, CUkernel kernel) { *function = &kernel->function; OK; }
@@ -224,8 +244,13 @@ static CUgraphNode add_node(CUgraph graph, CUgraphNodeType type, CUfunction func
 }
 
 static CUresult launch(CUfunction function, CUstream stream) {
-  if (stream && stream->capturing) add_node(stream->capturing, CU_GRAPH_NODE_TYPE_KERNEL, function, NULL);
-  else trace("launch", function->name), threads_launched += 32;
+  if (stream && stream->capturing) return add_node(stream->capturing, CU_GRAPH_NODE_TYPE_KERNEL, function, NULL), CUDA_SUCCESS;
+  int serial = ((CUmodule)function->owner)->serial;
+  if (is_refused("launched:%d", serial)) return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
+  char text[64];
+  trace("launch", function->name), threads_launched += 32;
+  snprintf(text, sizeof text, "%d-%d", getpid(), serial), trace("run", text);
+  snprintf(text, sizeof text, "%d", function->attributes[CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES]), trace("shared-limit", text);
   OK;
 }
 
@@ -239,6 +264,7 @@ CUresult cuLaunchKernel_ptsz(CUfunction function, SHAPE, CUstream stream, void *
   return cuLaunchKernel(function, a, b, c, d, e, f, shared, stream, arguments, extra);
 }
 CUresult cuLaunchCooperativeKernel(CUfunction function, SHAPE, CUstream stream, void **arguments) { return launch(function, stream); }
+CUresult cuLaunchGrid(CUfunction function, int width, int height) { return launch(function, NULL); }
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **arguments, void **extra) { return launch(function, config->hStream); }
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) { *stream = NEW(struct CUstream_st); OK; }
@@ -266,12 +292,18 @@ CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count) {
 }
 CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType *type) { *type = node->type; OK; }
 CUresult cuGraphKernelNodeGetParams(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS *it) { *it = (CUDA_KERNEL_NODE_PARAMS){node->function}; OK; }
+CUresult cuGraphKernelNodeSetParams(CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS *it) { node->function = it->func; OK; }
 CUresult cuGraphChildGraphNodeGetGraph(CUgraphNode node, CUgraph *graph) { *graph = node->inner; OK; }
+static CUgraph copy_of(CUgraph graph) {
+  CUgraph copy = memcpy(NEW(struct CUgraph_st), graph, sizeof *graph);
+  for (CUgraphNode node = copy->nodes; node < copy->nodes + copy->count; node++) node->inner = node->inner ? copy_of(node->inner) : NULL;
+  return copy;
+}
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, unsigned long long flags) {
-  *(*executable = NEW(struct CUgraphExec_st)) = (struct CUgraphExec_st){*graph, graph};
+  *(*executable = NEW(struct CUgraphExec_st)) = (struct CUgraphExec_st){*copy_of(graph), graph};
   OK;
 }
-CUresult cuGraphExecUpdate(CUgraphExec executable, CUgraph graph, CUgraphExecUpdateResultInfo *outcome) { executable->copy = *graph; OK; }
+CUresult cuGraphExecUpdate(CUgraphExec executable, CUgraph graph, CUgraphExecUpdateResultInfo *outcome) { executable->copy = *copy_of(graph); OK; }
 CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS *it) {
   executable->copy.nodes[node - executable->source->nodes].function = it->func ?: (CUfunction)it->kern;
   OK;

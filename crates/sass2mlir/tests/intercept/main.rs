@@ -5,6 +5,7 @@ mod check;
 mod check_coverage;
 mod check_ledger;
 mod doctor;
+mod first_launch;
 mod hooks;
 mod launches;
 mod loader;

@@ -2,7 +2,7 @@
 
 use sass_cubin::Cubin;
 
-use crate::rig::{Rig, bytes_of, code_of, cubins_in, is_neutralized};
+use crate::rig::{Rig, bytes_of, code_of, is_neutralized};
 
 fn config(rig: &Rig, name: &str, more: &str) -> String {
     let text = format!("[[pass]]\nname = '{name}'\nmode = 'apply'\n{more}");
@@ -61,7 +61,7 @@ fn counts_come_back_by_kernel_and_opcode() {
     let steps = "wrapped infer.fatbin kernel infer_kernel launch launch";
     for _ in ["cold", "warm"] {
         let run = rig.run(&options, steps);
-        assert!(Cubin::parse(&cubins_in(&run.images("load")[0])[0]).is_ok());
+        assert!(Cubin::parse(&run.images("run")[0]).is_ok());
         assert_eq!(run.logged("counts", "kernel"), ["infer_kernel"]);
         assert_eq!(run.events("counts")[0]["opcodes"]["MEMBAR"], 64);
         assert!(run.stderr.contains("instructions executed, by opcode"), "{}", run.stderr);

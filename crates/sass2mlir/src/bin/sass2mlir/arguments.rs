@@ -7,6 +7,7 @@ use std::{
 };
 
 use sass_common::Sm;
+use sass_intercept::Rewrite;
 use sass2mlir::{Inputs, inspect::Launch, scan::Criteria};
 
 use crate::terminal::{Stdout, write_json};
@@ -58,6 +59,34 @@ impl ScannerArgs {
     pub fn criteria(&self) -> Criteria {
         let Self { rules, rulesets, allow } = self.clone();
         Criteria { rules, rulesets, allow }
+    }
+}
+
+/// Which kernels of a running program are rewritten, and when.
+#[derive(Clone, Debug, clap::Args)]
+pub struct RewriteArgs {
+    /// Rewrite only the kernels with such a name, mangled or not, and what they call
+    #[arg(long = "fn", value_name = "GLOB")]
+    pub kernels: Vec<String>,
+    /// When to rewrite [default: at-launch for checks, `count` and `call`, and otherwise at-load]
+    #[arg(long, value_enum, value_name = "WHEN")]
+    rewrite: Option<When>,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum When {
+    /// Each kernel when it is first used
+    AtLaunch,
+    /// All kernels of an image when it is loaded
+    AtLoad,
+}
+
+impl RewriteArgs {
+    pub fn when(&self) -> Option<Rewrite> {
+        self.rewrite.map(|when| match when {
+            When::AtLaunch => Rewrite::AtLaunch,
+            When::AtLoad => Rewrite::AtLoad,
+        })
     }
 }
 

@@ -12,6 +12,7 @@ use sass_common::{AtomicFile, inert_json, write_atomically};
 use sass2mlir::{Session, Status, check};
 
 use super::intercept::status_of;
+use crate::arguments::RewriteArgs;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Exits 1 if it found an error, 3 if it found none but could not check \
@@ -23,6 +24,8 @@ pub struct Args {
     /// Set apart the reports that this file names, so that they do not count
     #[arg(long, value_name = "FILE")]
     suppress: Vec<PathBuf>,
+    #[command(flatten)]
+    rewrite: RewriteArgs,
     /// How to write the report
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
@@ -57,6 +60,8 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     let options = check::Options {
         checks,
         suppressions: check::Suppressions::parse(&suppressions.collect::<Result<Vec<_>, _>>()?)?,
+        rewrite: args.rewrite.when(),
+        kernels: args.rewrite.kernels,
         cache: args.cache,
         skip_cache: args.no_cache,
     };

@@ -12,10 +12,15 @@ use anyhow::{Result, bail};
 use sass_intercept::{Options, Outcome};
 use sass2mlir::{Session, Status, intercept::Engine};
 
-use crate::{arguments::ScannerArgs, terminal::is_quiet};
+use crate::{
+    arguments::{RewriteArgs, ScannerArgs},
+    terminal::is_quiet,
+};
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Exits as COMMAND does, or 2 if it cannot be watched.")]
+#[command(after_help = "Exits as COMMAND does, or 2 if it cannot be watched. Where COMMAND \
+succeeds and passes that instrument have missed something, it exits 3.")]
+#[command(group = clap::ArgGroup::new("passing").args(["kernels", "rewrite"]).multiple(true).requires("config"))]
 pub struct Args {
     /// What to do with an image that has a match
     #[arg(long, value_enum, default_value_t = Policy::Audit)]
@@ -41,6 +46,8 @@ pub struct Args {
     /// Load pass plugins from this folder
     #[arg(long, value_name = "DIR", requires = "config")]
     passes: Option<PathBuf>,
+    #[command(flatten)]
+    rewrite: RewriteArgs,
     #[command(flatten)]
     scanner: ScannerArgs,
     /// The program and its arguments
@@ -81,6 +88,7 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     options.log = args.log;
     options.cache = args.cache;
     options.skip_cache = args.no_cache;
+    (options.rewrite, options.kernels) = (args.rewrite.when(), args.rewrite.kernels);
     let engine = Engine::new(
         session,
         &args.scanner.criteria(),
@@ -92,13 +100,17 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
 
     let Outcome { status, summary, lapse, .. } =
         sass_intercept::run(program, options, Box::new(engine), say)?;
-    if !is_quiet() || summary.has_blind_spots() {
+    if !is_quiet() || summary.has_blind_spots() || summary.is_incomplete() {
         summary.to_string().lines().for_each(say);
     }
     if let Some(lapse) = lapse {
         bail!(lapse);
     }
-    Ok(status_of(status))
+    Ok(if status.success() && summary.is_incomplete() {
+        Status::Incomplete
+    } else {
+        status_of(status)
+    })
 }
 
 /// Ends as the program did.
