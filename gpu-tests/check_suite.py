@@ -1,7 +1,8 @@
 """Runs the programs in violations/ alone, under sass2mlir and under Compute Sanitizer.
 
 The suite is this project's own, and not GMSBench. It holds when sass2mlir reports every spatial or
-temporal error that memcheck does, at least twice as many in all, and no repaired twin.
+temporal error that memcheck does, at least twice as many in all, each case of an asynchronous access
+or a pool, and no repaired twin.
 """
 
 import argparse
@@ -22,6 +23,7 @@ PROGRAM = str(HERE / "violations")
 TOOLS = ["native", "sass2mlir", "sanitizer"]
 SHOWED, SILENT, REPORTED, MISSED = "showed", "silent", "reported", "missed"
 CLEAN, FAILED = "clean", "set-up failed"
+SPATIAL_AND_TEMPORAL = ("overflow", "use-after-free", "double-free", "invalid-free")
 
 
 @dataclass
@@ -137,7 +139,7 @@ def print_table(cases: list[Case], tools: list[str]) -> None:
 
 
 def tally(cases: list[Case], tools: list[str]) -> dict[str, dict[str, int]]:
-    groups = {"spatial and temporal": [case for case in cases if case.sanitizer == "memcheck"]}
+    groups = {"spatial and temporal": [it for it in cases if it.error in SPATIAL_AND_TEMPORAL]}
     for case in cases:
         groups.setdefault(case.error, []).append(case)
     return {
@@ -153,13 +155,16 @@ def shortfalls(cases: list[Case], tools: list[str]) -> list[str]:
         for mode, outcomes in (("faulty", case.faulty), ("repaired", case.repaired)):
             for tool, it in outcomes.items():
                 false_alarm = (mode, tool, it.verdict) == ("repaired", "sass2mlir", REPORTED)
-                if it.verdict == FAILED or false_alarm:
+                is_due = tool == "sass2mlir" and case.error in ("asynchronous", "pool")
+                if it.verdict == FAILED or false_alarm or (is_due and it.verdict == MISSED):
                     found.append(f"{case.name}, {mode}, {tool}: {it.verdict}: {it.detail[:200]}")
     if {"sass2mlir", "sanitizer"} <= set(tools):
         errors = [case for case in cases if case.sanitizer == "memcheck"]
         ours = {case.name for case in errors if case.reported_by("sass2mlir")}
         theirs = {case.name for case in errors if case.reported_by("sanitizer")}
         found += [f"{name}: only memcheck reports it" for name in sorted(theirs - ours)]
+        classic = {case.name for case in cases if case.error in SPATIAL_AND_TEMPORAL}
+        ours, theirs = ours & classic, theirs & classic
         if len(ours) < 2 * len(theirs):
             found.append(f"{len(ours)} reports are not twice memcheck's {len(theirs)}")
     return found

@@ -101,9 +101,9 @@ def config(name: str) -> Path:
     return path
 
 
-def intercepted(*command: str, options: list) -> Run:
+def intercepted(*command: str, options: list, codes: tuple[int, ...] = (0,)) -> Run:
     log = Path(tempfile.mkdtemp(dir=SCRATCH), "log.jsonl")
-    done = run(SASS2MLIR, "intercept", "--log", log, *options, "--", *command)
+    done = run(SASS2MLIR, "intercept", "--log", log, *options, "--", *command, codes=codes)
     done.log = [json.loads(line) for line in log.read_text().splitlines()]
     return done
 
@@ -111,7 +111,7 @@ def intercepted(*command: str, options: list) -> Run:
 def watched(*command: str, policy: str = "neutralize", using: str | None = None) -> Run:
     """Nothing may go unjudged. What a pass refuses is for `rewritten_share` to weigh."""
     passes = ["--config", config(using), "--on-incomplete", "allow"] if using else []
-    done = intercepted(*command, options=["--policy", policy, *passes])
+    done = intercepted(*command, options=["--policy", policy, *passes], codes=(0, 3) if using else (0,))
     require(not done.summary["blind_spots"], f"{command}: {done.events('blind-spot')[:3]}")
     gaps = [gap for line in done.events("verdict") for gap in line["unanalysed"]]
     gaps = [gap for gap in gaps if not gap.startswith("a pass had to refuse")]
@@ -268,6 +268,46 @@ def check_bounds_own() -> str:
     return without_false_alarms([*OWN_PROGRAMS, *more])
 
 
+def check_first_launch() -> str:
+    """Each kernel's substitute must have run, and not only been made: it must have counted."""
+    program = "./first_launch"
+    expected = plain(program).printed
+    require(all(str(it).startswith("cudaSuccess") for it in expected.values() if it != 9), expected)
+    done, report = checked(program, codes=(0,))
+    require(done.printed == expected, f"under check: {done.printed}, and not {expected}")
+    done = watched(program, using="count")
+    require(done.printed == expected, f"under count: {done.printed}, and not {expected}")
+    prepared = {line["kernel"] for line in done.events("prepared")}
+    counted = {line["kernel"] for line in done.events("counts")}
+    require(counted == prepared | {"read_constant"}, f"{prepared} were made, and {counted} ran")
+    require(len(counted) == report["summary"]["kernels_launched"], report["summary"])
+    return f"the same {len(expected)} results; {len(prepared)} of {len(counted)} kernels waited"
+
+
+def check_first_run() -> str:
+    """The three runs are made side by side, once PyTorch has filled its own caches."""
+    plain(*WORKLOAD)
+    folder = Path(tempfile.mkdtemp(dir=SCRATCH))
+    report, cache = folder / "report.json", folder / "cache"
+    check = (SASS2MLIR, "check", "--cache", cache, "--format", "json", "-o", report, "--")
+    alone, ours, theirs = in_parallel(
+        lambda prefix: run(*prefix, *WORKLOAD, codes=(0, 1, 3)), [(), check, ("compute-sanitizer",)]
+    )
+    found = json.loads(report.read_text())
+    mebibytes = sum(path.stat().st_size for path in cache.rglob("*")) / 2**20
+    figures = (
+        f"alone {alone.seconds:.1f} s, check {ours.seconds:.1f} s "
+        f"({ours.seconds / alone.seconds:.2f}x), memcheck {theirs.seconds:.1f} s; "
+        f"{mebibytes:.1f} MiB in the cache; {found['summary']}"
+    )
+    problems = [it for key in ("errors", "not_instrumented", "partly_checked", "gaps") for it in found[key]]
+    require(not problems and found["summary"]["exit_code"] == 0, f"{figures}; {problems[:5]}")
+    require_same(ours, *WORKLOAD)
+    is_quick = ours.seconds <= 1.25 * alone.seconds and ours.seconds < theirs.seconds
+    require(is_quick and mebibytes < 100, figures)
+    return figures
+
+
 def check_bounds_libraries() -> str:
     steps = ["convolutions", "transformer", "indexing", "transforms", "factorizations"]
     return without_false_alarms([(sys.executable, "libraries.py", step) for step in steps])
@@ -356,6 +396,7 @@ TIMED_CHECKS = {
     "neutralize": check_neutralize,
     "patched-copy": check_patched_copy,
     "overhead": check_overhead,
+    "first-run": check_first_run,
 }
 CHECKS = TIMED_CHECKS | {
     "meaning": check_meaning,
@@ -365,6 +406,7 @@ CHECKS = TIMED_CHECKS | {
     "pytorch": check_pytorch,
     "pad-own": lambda: rewrite_own_kernels("pad"),
     "count-own": lambda: rewrite_own_kernels("count"),
+    "first-launch": check_first_launch,
     "bounds-own": check_bounds_own,
     "bounds-libraries": check_bounds_libraries,
     "bounds-pytorch": lambda: without_false_alarms([WORKLOAD]),

@@ -27,7 +27,7 @@ gpu-bundle: gpu-files
 
 gpu-files: gpu-check-files $(addprefix $(GPU_BUNDLE)/,$(GPU_PROGRAMS) $(GPU_IMAGES) $(GPU_RECORDS) $(GPU_RECORDS:.json=.sm_80.cubin))
 
-gpu-check-files: $(addprefix $(GPU_BUNDLE)/,$(GPU_SCRIPTS) violations timed_kernels memory_uses)
+gpu-check-files: $(addprefix $(GPU_BUNDLE)/,$(GPU_SCRIPTS) violations timed_kernels memory_uses first_launch)
 
 $(GPU_BUNDLE): | tools
 	mkdir -p $@
@@ -45,7 +45,11 @@ $(addprefix $(GPU_BUNDLE)/,$(GPU_SCRIPTS)): $(GPU_BUNDLE)/%: gpu-tests/% | $(GPU
 $(GPU_BUNDLE)/launch_cost: gpu-tests/launch_cost.c | $(GPU_BUNDLE)
 	$(CC) -O2 -I$(GPU_CUDA)/include $< -o $@ -ldl
 
-GPU_CHECKED_NVCC := $(GPU_NVCC) -gencode arch=compute_$(GPU_SM),code=sm_$(GPU_SM) -lineinfo
+GPU_TARGET = $(GPU_SM)
+GPU_CHECKED_NVCC = $(GPU_NVCC) -gencode arch=compute_$(GPU_TARGET),code=sm_$(GPU_TARGET) -lineinfo -I.tools/nvtx/nvidia/cu13/include
+
+target/violations-sm_90/hopper.o: GPU_TARGET = 90a
+target/violations-sm_90/hopper.o: GPU_NVCC += -DFOR_HOPPER
 
 target/violations-sm_$(GPU_SM)/%.o: gpu-tests/violations/%.cu gpu-tests/violations/suite.cuh | $(GPU_BUNDLE)
 	@mkdir -p $(@D)
@@ -54,7 +58,7 @@ target/violations-sm_$(GPU_SM)/%.o: gpu-tests/violations/%.cu gpu-tests/violatio
 $(GPU_BUNDLE)/violations: $(GPU_VIOLATIONS)
 	$(CXX) -s $^ $(GPU_CUDA)/lib/libcudart_static.a -ldl -lrt -pthread -o $@
 
-$(addprefix $(GPU_BUNDLE)/,timed_kernels memory_uses): $(GPU_BUNDLE)/%: gpu-tests/%.cu | $(GPU_BUNDLE)
+$(addprefix $(GPU_BUNDLE)/,timed_kernels memory_uses first_launch): $(GPU_BUNDLE)/%: gpu-tests/%.cu | $(GPU_BUNDLE)
 	$(GPU_CHECKED_NVCC) -O2 -Xlinker -s $< -o $@
 
 # One object serves all four runtimes. The shared ones are found beside the program.

@@ -44,7 +44,7 @@ int result(int index) {
 int main(int count, char **words) {
   Cases cases;
   for (auto add : {add_global_overflows, add_variable_overflows, add_lifetimes,
-                   add_uninitialized_reads, add_races})
+                   add_uninitialized_reads, add_races, add_hopper_accesses, add_pools})
     add(cases);
 
   std::string mode = count > 1 ? words[1] : "";

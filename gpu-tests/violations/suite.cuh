@@ -24,7 +24,7 @@ struct Case {
 using Cases = std::vector<Case>;
 
 void add_global_overflows(Cases &), add_variable_overflows(Cases &), add_lifetimes(Cases &),
-    add_uninitialized_reads(Cases &), add_races(Cases &);
+    add_uninitialized_reads(Cases &), add_races(Cases &), add_hopper_accesses(Cases &), add_pools(Cases &);
 
 // Ends the program as a failed set-up, unless `status` and all work so far are good.
 void require(cudaError_t status = cudaSuccess);

@@ -1,17 +1,15 @@
 //! Follows the program's allocations and frees.
 
-use std::process;
-
-use sass_pass_sdk::ledger::{Allocator, Fault};
+use sass_pass_sdk::ledger::Allocator;
 use sass_shim::{
     command, is_capturing,
     memory::on_own_stream,
-    protocol::{INVALID_VALUE, Notice, OUT_OF_MEMORY, SUCCESS, Status},
+    protocol::{INVALID_VALUE, OUT_OF_MEMORY, SUCCESS, Status},
     real::{self, Handle, get},
 };
 
 use crate::{
-    faults, quarantine,
+    faults, pools, quarantine,
     table::{self, Allocation, Table, table},
     watching,
 };
@@ -139,6 +137,7 @@ impl Release {
 
     fn watch(&self, forward: &dyn Fn() -> Status) -> Status {
         use Allocator::{Device, Graph, Managed, Pinned, StreamOrdered, Variable};
+        pools::freeing(self.address);
         let found = table().holding(self.address);
         let found = found
             .map(|it| Allocation { is_freed: it.is_freed || quarantine::is_deferred(&it), ..it });
@@ -163,10 +162,7 @@ impl Release {
             }
         };
         if status == INVALID_VALUE {
-            let (start, end, state) = found.map_or((0, 0, 0), |it| (it.start, it.end, it.state()));
-            let fault = Fault { address: self.address, start, end, state, ..Fault::default() };
-            let (call, record) = (self.call.into(), fault.to_record().into());
-            command::tell(&Notice::Call { pid: process::id(), call, record });
+            faults::tell_of_call(self.call, self.address, found, None);
         }
         status
     }

@@ -17,7 +17,7 @@ use sass_shim::{
     real::{self, Device},
 };
 
-use crate::{captures::unless_capturing, lock};
+use crate::{captures::unless_capturing, lock, table::Allocation};
 
 /// Once the last faults are in, the driver may shut down under the frees that still come.
 static HAS_ENDED: AtomicBool = AtomicBool::new(false);
@@ -53,6 +53,15 @@ pub fn hand_in_last(device: Device) {
         tell_of_gap("its last faults could not be read", status);
     }
     HAS_ENDED.store(true, Relaxed);
+}
+
+/// Reports a call that was given `address`, which lies in `found`. A tensor map has a `span`, which
+/// follows the fault in the record; a free has none.
+pub fn tell_of_call(call: &str, address: u64, found: Option<Allocation>, span: Option<u64>) {
+    let (start, end, state) = found.map_or((0, 0, 0), |it| (it.start, it.end, it.state()));
+    let mut record = Fault { address, start, end, state, ..Fault::default() }.to_record();
+    record.extend(span.iter().flat_map(|span| span.to_le_bytes()));
+    command::tell(&Notice::Call { pid: process::id(), call: call.into(), record: record.into() });
 }
 
 pub fn tell_of_gap(what: &str, status: Status) {

@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_uint};
 use sass_pass_sdk::ledger::Allocator::{Device, Graph, Managed, Mapped, Pinned, StreamOrdered};
 use sass_shim::{
     call, hooks,
-    hooks::{Opaque, after},
+    hooks::{Opaque, after, items},
     protocol::SUCCESS,
     real::{AllocationNode, Handle},
     stream_of,
@@ -14,6 +14,7 @@ use sass_shim::{
 use crate::{
     allocations::{self, Release, Request, adopt},
     captures, contexts, faults, reservations,
+    tensor_maps::{self, TensorMap},
 };
 
 /// `CUipcMemHandle`.
@@ -131,6 +132,41 @@ hooks! {
     |_, forward| contexts::reset_device(device, forward);
 
     [cuCtxDestroy_v2](context: Handle) |_, forward| contexts::destroy_context(context, forward);
+
+    // Tensor maps.
+
+    [cuTensorMapEncodeTiled](
+        map: *mut TensorMap, element: c_uint, rank: c_uint, start: u64, sizes: *const u64,
+        strides: *const u64, tile: Opaque, steps: Opaque, interleave: c_uint, swizzle: c_uint,
+        promotion: c_uint, fill: c_uint,
+    ) |call, forward| after(forward, || {
+        let span = tensor_maps::span(element, items(sizes, rank), items(strides, rank - 1));
+        tensor_maps::encoded(call, &*map, start, span);
+    });
+
+    [cuTensorMapEncodeIm2col](
+        map: *mut TensorMap, element: c_uint, rank: c_uint, start: u64, sizes: *const u64,
+        strides: *const u64, lower: Opaque, upper: Opaque, channels: c_uint, pixels: c_uint,
+        steps: Opaque, interleave: c_uint, swizzle: c_uint, promotion: c_uint, fill: c_uint,
+    ) |call, forward| after(forward, || {
+        let span = tensor_maps::span(element, items(sizes, rank), items(strides, rank - 1));
+        tensor_maps::encoded(call, &*map, start, span);
+    });
+
+    [cuTensorMapEncodeIm2colWide](
+        map: *mut TensorMap, element: c_uint, rank: c_uint, start: u64, sizes: *const u64,
+        strides: *const u64, lower: c_int, upper: c_int, channels: c_uint, pixels: c_uint,
+        steps: Opaque, interleave: c_uint, mode: c_uint, swizzle: c_uint, promotion: c_uint,
+        fill: c_uint,
+    ) |call, forward| after(forward, || {
+        let span = tensor_maps::span(element, items(sizes, rank), items(strides, rank - 1));
+        tensor_maps::encoded(call, &*map, start, span);
+    });
+
+    [cuTensorMapReplaceAddress](map: *mut TensorMap, start: u64) |call, forward| {
+        let span = map.as_ref().and_then(tensor_maps::span_of);
+        after(forward, || tensor_maps::encoded(call, &*map, start, span.unwrap_or(1)))
+    };
 
     // Stream captures.
 

@@ -7,9 +7,12 @@ mod contexts;
 mod faults;
 mod heap;
 mod hooks;
+mod nvtx;
+mod pools;
 mod quarantine;
 mod reservations;
 mod table;
+mod tensor_maps;
 mod variables;
 
 use std::cell::Cell;

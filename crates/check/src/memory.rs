@@ -6,7 +6,7 @@
 mod allocators;
 mod error;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, env};
 
 use sass_cubin::Cubin;
 use sass_intercept::Sites;
@@ -20,6 +20,9 @@ use crate::{
 
 /// The shim of `check`, as a shared library. Its source is in `shim/`.
 pub const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
+
+/// The variable that names the library to which NVTX passes its calls.
+const NVTX_TOOL: &str = "NVTX_INJECTION64_PATH";
 
 #[derive(Debug)]
 pub struct MemoryChecker {
@@ -58,19 +61,29 @@ impl Checker for MemoryChecker {
         }
     }
 
+    /// A record is the fault of a free, or that of a tensor map and then how many bytes it spans.
     fn call_record(&self, pid: u32, call: &str, record: &[u8], findings: &mut Findings) {
-        if let Some(fault) = record.first_chunk().and_then(Fault::read) {
-            let origin = Origin::Host { call: call.into() };
-            findings.add(Error::Memory(MemoryError::new(pid, origin, &fault)));
+        if let Some((fault, span)) = record.split_first_chunk()
+            && let Some(fault) = Fault::read(fault)
+        {
+            let error = MemoryError::new(pid, Origin::Host { call: call.into() }, &fault);
+            findings.add(Error::Memory(match span.first_chunk() {
+                Some(&span) => error.of_tensor_map(u64::from_le_bytes(span)),
+                None => error,
+            }));
         }
     }
 
     fn environment(&self) -> BTreeMap<&'static str, &'static str> {
-        allocators::variables_to_set()
+        let mut variables = allocators::variables_to_set();
+        // The loader opens the shim for the driver, wherever that is.
+        variables.extend(env::var_os(NVTX_TOOL).is_none().then_some((NVTX_TOOL, "libcuda.so.1")));
+        variables
     }
 
     fn describe_environment(&self) -> Vec<String> {
-        allocators::describe()
+        let kept = format!("keeping your {NVTX_TOOL}, so pools that use NVTX are not seen");
+        allocators::describe().into_iter().chain(env::var_os(NVTX_TOOL).map(|_| kept)).collect()
     }
 
     /// Those that a kernel can reach by a global address.

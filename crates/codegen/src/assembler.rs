@@ -52,6 +52,11 @@ impl<'t> Assembler<'t> {
         Ok(&self.lines[line])
     }
 
+    /// Whether the architecture has a word for `instruction`.
+    pub fn encodes(&self, instruction: &Instruction) -> bool {
+        self.table.encode(instruction, ByteOffset(0)).is_ok()
+    }
+
     fn read(&self, line: &str) -> Result<Op> {
         let (text, stand_ins, word) = substitute(line)?;
         let instruction = assemble(self.table, self.sm, &text)?;

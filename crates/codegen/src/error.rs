@@ -65,7 +65,7 @@ pub enum Cause {
     InRoutine(String, Box<Cause>),
     #[error("a relocation or a label fills it in, so it cannot be repeated")]
     Unrepeatable,
-    #[error("it cannot be skipped for some threads only")]
+    #[error("it never runs, and so cannot be skipped")]
     Unskippable,
 
     #[error("the code uses more registers than the cubin says")]

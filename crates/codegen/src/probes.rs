@@ -19,6 +19,7 @@ use crate::{
     error::{Cause, Result},
     frame::Frame,
     function::{BlockKind, Builder, Function},
+    in_flight::is_warpgroup_operation,
     op::{BlockId, Kind, Op, Operand, Reference, Reg, Role, Scratch, Template},
     original::Original,
     registers::{PREDICATES, UNIFORM, general},
@@ -115,6 +116,12 @@ pub fn expand<'t>(
     Ok(())
 }
 
+/// The instruction of `template`, under the negation of a predicate of each thread's own.
+fn unless_skipped(template: &Template) -> sass_isa::Instruction {
+    let guard = Guard { predicate: Register::new(RegisterFile::Predicate, 0), negated: true };
+    sass_isa::Instruction { guard, ..template.instruction.clone() }
+}
+
 /// The stack slots through which probes and routines talk.
 struct Slots {
     /// `[A0]` to `[A7]`.
@@ -190,7 +197,10 @@ impl Expander<'_, '_, '_> {
 
         self.builder.begin(cold);
         self.write(&handler)?;
-        self.repeat(op)?;
+        match self.is_for_whole_warp(op) {
+            true => self.pass_over(&vote, hot)?,
+            false => self.repeat(op)?,
+        }
         self.close();
         let branch = self.branch("", back)?;
         self.builder.push(branch);
@@ -386,12 +396,31 @@ impl Expander<'_, '_, '_> {
         Ok(())
     }
 
+    /// Whether no single thread can skip `op`.
+    fn is_for_whole_warp(&self, op: &Op) -> bool {
+        // Most ops name a general register, and so need not be encoded to tell.
+        let is_general = |it: &Operand| it.first.physical().is_none_or(|it| !it.file.is_uniform());
+        let is_uniform = |it: &Rc<Template>| !self.assembler.encodes(&unless_skipped(it));
+        is_warpgroup_operation(op)
+            || !op.operands.iter().any(is_general) && op.template().is_some_and(is_uniform)
+    }
+
+    /// Goes back to the op that starts `hot`, unless its handler leaves `Q0` set in any thread.
+    fn pass_over(&mut self, vote: &[Line], hot: BlockId) -> Result<()> {
+        self.write(vote)?;
+        let branch = self.branch("@!Q1", hot)?;
+        self.builder.split(branch, Some(hot));
+        // Later ops rely on the waits that this one would have made.
+        self.builder.mark(Kind::Flush);
+        Ok(())
+    }
+
     /// Writes `op` once more, for the threads in which its handler leaves `Q0` false.
     fn repeat(&mut self, op: &Op) -> Result<()> {
         let is_filled_in = self.original.relocated_offset(op).is_some() || op.reference.is_some();
         let template = op.template().filter(|_| !is_filled_in).ok_or(Cause::Unrepeatable)?;
         let guard = template.instruction.guard;
-        if guard.is_never() || guard.predicate.file.is_uniform() {
+        if guard.is_never() {
             return Err(Cause::Unskippable.into());
         }
         if let Some(predicate) = op.guard() {
@@ -400,11 +429,8 @@ impl Expander<'_, '_, '_> {
             skip.operands[0].first = predicate;
             self.builder.push(skip);
         }
-        let template = self.skippable.entry(Rc::as_ptr(template)).or_insert_with(|| {
-            let guard =
-                Guard { predicate: Register::new(RegisterFile::Predicate, 0), negated: true };
-            Template::new(sass_isa::Instruction { guard, ..template.instruction.clone() })
-        });
+        let skippable = || Template::new(unless_skipped(template));
+        let template = self.skippable.entry(Rc::as_ptr(template)).or_insert_with(skippable);
         let first = self.scratch[FIRST_PREDICATE].ok_or(Cause::NoSuchScratch)?;
         let guard = Operand { first, count: 1, role: Role::Read, origin: Origin::Guard };
         let others = op.operands.iter().filter(|it| it.origin != Origin::Guard);

@@ -15,6 +15,8 @@ use crate::{
 
 /// In the header of a section of code, the bits of `sh_info` that hold its function's symbol.
 const SYMBOL_BITS: u32 = 0xff_ffff;
+/// From this bit on, `e_flags` holds the index of the note that describes the target, or zero.
+const NOTE_SHIFT: u32 = 24;
 const LARGEST_ALIGNMENT: u64 = 4096;
 
 /// What is to be kept. A symbol goes with its section.
@@ -193,6 +195,9 @@ impl Writer<'_> {
 
         let mut file = old.file;
         file.e_shoff.set(LE, append(&mut image, 8, pod::bytes_of_slice(&headers)));
+        let flags = file.e_flags.get(LE);
+        let note = self.sections.get(flags >> NOTE_SHIFT).unwrap_or(0);
+        file.e_flags.set(LE, flags & !(u32::MAX << NOTE_SHIFT) | note << NOTE_SHIFT);
         file.e_shnum.set(LE, headers.len() as u16);
         file.e_shstrndx.set(LE, self.sections.get(old.names_index()).unwrap_or(0) as u16);
         let segments = self.segments(kept, &places, image.len() as u64);

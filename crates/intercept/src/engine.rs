@@ -54,6 +54,8 @@ pub struct Scan {
     pub findings: Vec<Finding>,
     /// Why the verdict is incomplete, if it is.
     pub unanalysed: Vec<String>,
+    /// What would make it so, but for an allow-list.
+    pub accepted: Vec<String>,
 }
 
 impl Scan {

@@ -117,6 +117,7 @@ impl Journal {
             kernels: scan.kernels.len(),
             findings: &scan.findings,
             unanalysed: &gaps,
+            accepted: &scan.accepted,
         });
         for Finding { level, demangled, rule, message, .. } in &scan.findings {
             self.say_once(state, format!("{level} {demangled} — {rule}: {message}"));

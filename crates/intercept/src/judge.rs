@@ -13,7 +13,7 @@ use sass_container::{Entry, Fatbin, Problem};
 use sass_protocol::{NO_BINARY_FOR_GPU, NOT_PERMITTED, Order, SUCCESS, Status};
 
 use crate::{
-    Engine, Options, Policy, Rewrite, Watches,
+    Engine, Options, Policy, Rewrite, Scan, Watches,
     arenas::{Arenas, Borrower},
     cache::Cache,
     capture::{Capture, Description},
@@ -84,7 +84,10 @@ impl Judge {
             let examination = examine_afresh(&borrower, work);
             // The addresses of counters hold for one process, and a failure may not come again.
             let is_placed = examination.placement.is_some() && borrower.is_satisfied();
-            if (is_placed || !borrower.has_asked()) && examination.scan.unanalysed.is_empty() {
+            // Nor does the key cover what an allow-list accepts unread.
+            let Scan { unanalysed, accepted, .. } = &examination.scan;
+            if (is_placed || !borrower.has_asked()) && unanalysed.is_empty() && accepted.is_empty()
+            {
                 self.cache.put(&key, &examination);
             }
             examination

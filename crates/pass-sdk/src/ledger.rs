@@ -15,6 +15,12 @@ pub const HEAP_FREES: u32 = 16;
 /// An address in one context's heap, which a kernel of the shim's stores here on request.
 pub const HEAP_SAMPLE: u32 = 24;
 
+/// For each of the latest grids in which something that signals an mbarrier was skipped, its id plus
+/// one. Its id picks the word.
+pub const BROKEN_GRIDS: u32 = 0x300;
+/// The number of those words.
+pub const MOST_BROKEN_GRIDS: u32 = 64;
+
 /// A ring of the entries of objects that kernels have freed, and that the heap has not got back.
 pub const HEAP_QUARANTINE: u32 = 0x400;
 /// The length of that ring.
@@ -92,13 +98,15 @@ pub enum Allocator {
     Mapped,
     /// An allocation node of a graph. These share addresses, so those that overlap count as one.
     Graph,
+    /// A part of a pool, which the program has announced through NVTX.
+    Slice,
 }
 
 impl Allocator {
     /// That of an entry's state.
     pub fn of(state: u32) -> Option<Self> {
         use Allocator::*;
-        let all = [Device, Pinned, Managed, StreamOrdered, Heap, Variable, Mapped, Graph];
+        let all = [Device, Pinned, Managed, StreamOrdered, Heap, Variable, Mapped, Graph, Slice];
         all.into_iter().find(|&it| it as u32 == state & !FREED)
     }
 }

@@ -48,9 +48,15 @@ impl sass_intercept::Engine for Engine {
     fn scan(&self, cubin: &[u8]) -> Scan {
         let report = self.scanner.scan_cubin(cubin);
         let place = report.detail.map_or_else(String::new, |detail| format!(" ({detail})"));
-        let unanalysed = report.unanalysed.map(|reason| reason + &place).into_iter().collect();
+        let (mut unanalysed, mut accepted) = (Vec::new(), Vec::new());
+        if let Some(gap) = report.unanalysed.map(|reason| reason + &place) {
+            match self.scanner.allowed().reason_for_cubin(report.sm, cubin) {
+                Some(reason) => accepted.push(format!("{gap}; allowed: {reason}")),
+                None => unanalysed.push(gap),
+            }
+        }
         let contents = Cubin::parse(cubin).as_ref().map(Scan::of_kernels).unwrap_or_default();
-        Scan { findings: report.findings, unanalysed, ..contents }
+        Scan { findings: report.findings, unanalysed, accepted, ..contents }
     }
 
     fn neutralize(&self, cubin: &[u8], functions: &BTreeSet<String>) -> Result<Vec<u8>, String> {

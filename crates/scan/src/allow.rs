@@ -6,7 +6,7 @@ mod write;
 
 use std::collections::{BTreeMap, HashMap};
 
-use sass_common::SmGlobs;
+use sass_common::{Sm, SmGlobs};
 use sass_signatures::CodeHash;
 
 pub(crate) use self::usage::Usage;
@@ -56,6 +56,20 @@ impl AllowList {
     /// Why `rule` may hold for this code, if it may.
     pub fn reason(&self, rule: &str, code: CodeHash) -> Option<&str> {
         self.by_finding.get(&(code, rule.to_owned())).map(|&index| self.reason_of(index))
+    }
+
+    /// Why the cubin in `bytes` may go unanalysed, if it may.
+    pub fn reason_for_cubin(&self, sm: Option<Sm>, bytes: &[u8]) -> Option<&str> {
+        let gap = Unanalysed {
+            kind: "cubin",
+            sm,
+            reason: String::new(),
+            detail: None,
+            sha256: Some(Sha256::of(bytes)),
+            allowed_because: None,
+            is_error: false,
+        };
+        self.accepting(&gap).next().map(|index| self.reason_of(index))
     }
 
     pub(crate) fn files(&self) -> &[String] {

@@ -88,9 +88,11 @@ pub fn after(forward: impl FnOnce() -> Status, note: impl FnOnce()) -> Status {
     status
 }
 
+/// The array that a call was given.
+///
 /// # Safety
 /// `start` points to `count` items, or `count` is zero, or `start` is null.
-unsafe fn items<'a, T>(start: *const T, count: c_uint) -> &'a [T] {
+pub unsafe fn items<'a, T>(start: *const T, count: c_uint) -> &'a [T] {
     // SAFETY: it is not null.
     if start.is_null() { &[] } else { unsafe { slice::from_raw_parts(start, count as usize) } }
 }

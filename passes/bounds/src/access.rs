@@ -5,7 +5,11 @@ use sass_pass_sdk::{
     ledger::attempt::{READS, WRITES},
 };
 
-use crate::roots::{Node, Sums};
+use crate::{
+    asynchronous::{self, Matrix},
+    mbarriers,
+    roots::{Node, Sums},
+};
 
 /// The constant bank of `__constant__` variables. The others are laid out by the compiler.
 const VARIABLE_BANK: u32 = 3;
@@ -23,14 +27,18 @@ pub struct Access {
     pub results: Vec<Register>,
     /// Whether a warp can only run it as a whole.
     pub is_collective: bool,
-    /// Whether it belongs to the uniform datapath, where no thread can skip it.
+    /// Whether it loads uniform registers. It then goes ahead, since no probe can zero those.
     pub is_uniform: bool,
     /// Whether the code tries it again until its result says that it worked.
     pub is_retried: bool,
+    /// Whether it may stand amid a warpgroup's operations, during which no routine can be called.
+    pub is_asynchronous: bool,
+    /// Whether an mbarrier's phase may never end if it is skipped.
+    pub signals: bool,
 }
 
-/// An instruction touches memory in a way that is not followed: by a descriptor, in another block,
-/// as an mbarrier, or in a way that the host does not understand.
+/// An instruction touches memory in a way that is not followed: as a texture, or in a way that
+/// the host does not understand.
 pub struct Unchecked;
 
 /// Bytes that an instruction touches.
@@ -38,6 +46,7 @@ pub struct Unchecked;
 pub struct Reach {
     pub space: Space,
     pub address: Address,
+    pub part: Part,
     /// What the address is rounded down to. The bits below say how much of a copy is zeros.
     pub alignment: u32,
     pub bytes: u32,
@@ -48,6 +57,18 @@ pub struct Reach {
     /// What must hold for it to happen, besides the guard.
     pub condition: Option<Predicate>,
     pub only: Only,
+    pub is_barrier: bool,
+}
+
+/// Which bytes of something long. It is within bounds if its first and its last unit are.
+#[derive(Clone, Copy)]
+pub enum Part {
+    /// Those at the address.
+    Start,
+    /// The last of as many units as the lower half of this register says.
+    EndOfCopy(Register),
+    /// The start of the last row. The address's registers hold a descriptor.
+    EndOfMatrix(Matrix),
 }
 
 #[derive(Clone, Copy)]
@@ -69,18 +90,24 @@ pub enum Only {
     FirstLanes(u32),
     /// Those whose generic address is in the space with this letter.
     Within(char),
+    /// All, unless the lower half of this register is zero.
+    Unless0(Register),
 }
 
 impl Access {
     /// None where there is nothing to check.
     pub fn of(function: &Function, op: Op, sums: &mut Sums) -> Result<Option<Self>, Unchecked> {
-        let mut accesses = function.accesses(op).ok_or(Unchecked)?;
-        accesses.retain(|access| !is_compilers_own(access));
-        let Some(&first) = accesses.first() else { return Ok(None) };
         let guard = function.guard(op);
         if guard.is_some_and(|it| it.register.is_constant() && it.is_negated) {
             return Ok(None);
         }
+        let mut accesses = match function.accesses(op) {
+            Some(all) if all.iter().all(|it| it.space != sdk::Space::Cluster) => all,
+            None if mbarriers::only_flushes(function, op) => return Ok(None),
+            _ => return asynchronous::access(function, op, sums).map(Some).ok_or(Unchecked),
+        };
+        accesses.retain(|access| !is_compilers_own(access));
+        let Some(&first) = accesses.first() else { return Ok(None) };
         let results = function.results(op);
         let is_used =
             |&it: &Value| !function.users(it).is_empty() || !function.outgoing(it).is_empty();
@@ -103,8 +130,10 @@ impl Access {
             reaches,
             results: if is_uniform || is_copy { Vec::new() } else { registers },
             is_collective: first.rows > 0,
-            is_uniform,
+            is_uniform: is_uniform && !first.is_barrier,
             is_retried: first.is_retried,
+            is_asynchronous: first.is_barrier,
+            signals: first.is_barrier,
         }))
     }
 }
@@ -135,7 +164,6 @@ fn spaces(
     let lanes =
         if (1..LANES).contains(&access.rows) { Only::FirstLanes(access.rows) } else { Only::All };
     Ok(match access.space {
-        _ if access.is_barrier => return Err(Unchecked),
         sdk::Space::Global if has_upper_half => vec![(global(), lanes)],
         sdk::Space::Generic if has_upper_half => vec![
             (global(), Only::Within('G')),
@@ -171,12 +199,14 @@ impl Reach {
         Self {
             space,
             address: access.address,
+            part: Part::Start,
             alignment,
             bytes: bytes.min(WORD_BYTES * (used_words.ilog2() + 1)),
             direction,
             used_words: if direction & READS == 0 { 0 } else { used_words & 0xf },
             condition: Some(access.condition).filter(|&it| it != Predicate::ALWAYS),
             only,
+            is_barrier: access.is_barrier,
         }
     }
 }

@@ -6,12 +6,13 @@
 use std::fmt::Display;
 
 use sass_pass_sdk::{
-    Register,
+    Register, RegisterFile,
     ledger::{self, attempt},
 };
 
 use crate::{
-    access::{Access, Only, Reach},
+    access::{Access, Only, Part, Reach},
+    mbarriers,
     routines::{JUDGE, SALT_SHIFT},
     target::{Target, signed},
 };
@@ -79,16 +80,19 @@ pub fn write(target: Target, access: &Access, checks: &[Check], site: u32) -> (S
     let [mut code, mut handler] = [(); 2].map(|()| Code { target, text: String::new() });
     if let [check] = checks {
         code.check(access, check);
-        handler.judge(check, site);
+        handler.judge(access, check, site);
     } else {
         code.gather(checks, |code, check| code.check(access, check));
         handler.gather(checks, |handler, check| {
             handler.check(access, check);
-            handler.judge(check, site);
+            handler.judge(access, check, site);
         });
     }
     if access.is_collective {
         handler.line("VOTE.ANY Q0, Q0");
+    }
+    if access.signals {
+        handler.line(&mbarriers::break_grid(target));
     }
     // A load that is skipped gives zeros, and a retried atomic seems to work.
     let result = u32::from(access.is_retried);
@@ -111,6 +115,7 @@ macro_rules! emit {
 }
 
 mod address;
+mod record;
 
 impl Code {
     fn line(&mut self, line: &str) {
@@ -131,7 +136,8 @@ impl Code {
         match *limit {
             Limit::Allocation { flags, salt, .. } => {
                 let root = self.root(reach, limit);
-                self.allocation(reach, &root, salt, !is_rootless(limit));
+                let has_root = !is_rootless(limit) || !matches!(reach.part, Part::Start);
+                self.allocation(reach, &root, salt, has_root);
                 self.keep_where(access, reach);
                 return self.poison(access, reach, flags);
             }
@@ -160,9 +166,13 @@ impl Code {
                 emit!(self, "QSPC.E.{space} Q1, RZ, [{address}]");
                 self.text += &keep(&"Q1");
             }
+            Only::Unless0(length) => {
+                self.lower_half(length, "T2");
+                emit!(self, "ISETP.NE.AND Q0, PT, T2, RZ, Q0");
+            }
         }
         match access.guard {
-            Some(guard) if access.is_uniform => {
+            Some(guard) if guard.register.file == RegisterFile::UniformPredicate => {
                 emit!(self, "PLOP3.LUT Q0, PT, Q0, PT, {guard}, 0x80, 0x0")
             }
             guard => self.text.extend(guard.map(|it| keep(&it))),
@@ -233,8 +243,11 @@ impl Code {
             }
             None => ("S2R T1, SR_SMEMSZ".into(), 0),
         };
+        match reach.part {
+            Part::EndOfMatrix(matrix) => self.end_of_matrix(reach.address.uniform, matrix),
+            _ => self.narrow_address(reach, 0, "T0"),
+        }
         self.line(&source);
-        self.narrow_address(reach, 0, "T0");
         let last = signed(fixed.wrapping_sub(reach.bytes));
         emit!(
             self,
@@ -258,8 +271,9 @@ impl Code {
     }
 
     /// Asks the routine about the threads that `check` has just doubted.
-    fn judge(&mut self, Check { reach, limit }: &Check, site: u32) {
+    fn judge(&mut self, access: &Access, Check { reach, limit }: &Check, site: u32) {
         let space = match *limit {
+            Limit::SharedWindow if access.is_asynchronous => return self.record(reach, site),
             Limit::Allocation { flags, salt, .. } => {
                 let [root, _] = self.root(reach, limit);
                 let [address, _] = self.address(reach, T2);

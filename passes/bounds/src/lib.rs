@@ -4,9 +4,11 @@
 //! that fails does the warp call a routine, which searches the ledger and records any fault.
 
 mod access;
+mod asynchronous;
 mod calls;
 mod gate;
 mod heap;
+mod mbarriers;
 mod planner;
 mod roots;
 mod routines;

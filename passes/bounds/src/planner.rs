@@ -8,6 +8,7 @@ use crate::{
     access::{Access, Reach, Space},
     calls::place_after,
     gate::{self, Check, Limit, Root},
+    mbarriers,
     roots::{Node, Sum, Sums, Word},
     routines,
     target::{self, Target},
@@ -53,7 +54,7 @@ impl<'a, 'f> Planner<'a, 'f> {
     pub fn add_gate(&mut self, access: &Access, site: u64) -> Result<bool> {
         let mut checks = Vec::new();
         for reach in &access.reaches {
-            let limit = self.limit(reach, site)?;
+            let limit = self.limit(access, reach, site)?;
             checks.extend(limit.map(|limit| Check { reach, limit }));
         }
         if checks.is_empty() {
@@ -66,20 +67,29 @@ impl<'a, 'f> Planner<'a, 'f> {
         } else {
             self.function.add_gate(access.op, &code, &handler)?;
         }
+        if access.signals {
+            mbarriers::release(self.function, self.target, access.op)?;
+        }
         self.function.add_site(access.op, site);
         Ok(true)
     }
 
-    fn limit(&mut self, reach: &Reach, site: u64) -> Result<Option<Limit>> {
+    fn limit(&mut self, access: &Access, reach: &Reach, site: u64) -> Result<Option<Limit>> {
         Ok(match reach.space {
-            Space::Global(upper_half) => self.allocation(reach, upper_half, site)?,
+            Space::Global(upper_half) => self.allocation(access, reach, upper_half, site)?,
             Space::Shared => Some(Limit::SharedWindow),
             Space::Local => Some(Limit::Stack),
             Space::Constant { bank, index } => self.constant(reach, bank, self.sums.of(index)),
         })
     }
 
-    fn allocation(&mut self, reach: &Reach, upper_half: Node, site: u64) -> Result<Option<Limit>> {
+    fn allocation(
+        &mut self,
+        access: &Access,
+        reach: &Reach,
+        upper_half: Node,
+        site: u64,
+    ) -> Result<Option<Limit>> {
         let sum = self.sums.of(upper_half);
         // The driver's own pointers lead to memory that it never tells of.
         let parameters = self.target.parameters;
@@ -90,7 +100,9 @@ impl<'a, 'f> Planner<'a, 'f> {
         // With a pointer subtracted, those that are added may cancel out.
         let candidates = if sum.subtracted.is_empty() { &sum.added[..] } else { &[] };
         let mut roots = Vec::new();
-        for &word in candidates.iter().take(MOST_CANDIDATES) {
+        // A warp makes the bulk copies of its threads in turn, so a thread's own pointer says nothing.
+        let is_usable = |it: &&Word| !access.is_asynchronous || matches!(it, Word::Constant(..));
+        for &word in candidates.iter().take(MOST_CANDIDATES).filter(is_usable) {
             roots.extend(self.root(word)?);
         }
         let may_lack_pointer = sum.number.is_none() || roots.len() < sum.added.len();

@@ -17,6 +17,8 @@ pub struct Target {
     pub top_of_stack: u32,
     /// Where it has the size of dynamic shared memory.
     pub dynamic_shared_memory: u32,
+    /// Where it has the number that tells a launch from the others.
+    pub grid_id: u32,
     /// Where dynamic shared memory starts, if that is known.
     pub static_shared_memory: Option<u32>,
     /// One of [`CACHED_LOADS`].
@@ -39,6 +41,7 @@ impl Target {
             parameters: offset("parameters")?,
             top_of_stack: offset("top-of-stack")?,
             dynamic_shared_memory: offset("dynamic-shared-memory")?,
+            grid_id: offset("grid-id")?,
             static_shared_memory: function.static_shared_memory(),
             cached_load: CACHED_LOADS.into_iter().find(assembles).ok_or_else(|| unknown("load"))?,
             names_dropped_carries: function.can_assemble("IADD3 R0, PT, PT, R0, R0, R0"),

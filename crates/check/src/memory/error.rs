@@ -14,7 +14,7 @@ pub struct MemoryError {
     #[serde(flatten)]
     pub origin: Origin,
     operation: Operation,
-    bytes: Option<u32>,
+    bytes: Option<u64>,
     space: Space,
     /// In global memory an address, and elsewhere an offset within `allocation`.
     address: Hex,
@@ -44,12 +44,13 @@ impl From<Kind> for &str {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 enum Operation {
     Read,
     Write,
     Atomic,
     Free,
+    TensorMap,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -77,6 +78,13 @@ impl MemoryError {
         self.kind == other.kind
             && self.origin.is_same_place(&other.origin)
             && (is_in_kernel || (self.pid, self.address) == (other.pid, other.address))
+    }
+
+    /// The same place, as the start of a tensor map that spans this many `bytes`.
+    pub fn of_tensor_map(self, bytes: u64) -> Self {
+        let is_freed = self.allocation.as_ref().is_some_and(|it| it.freed);
+        let kind = if is_freed { Kind::UseAfterFree } else { Kind::OutOfBounds };
+        Self { kind, operation: Operation::TensorMap, bytes: Some(bytes), ..self }
     }
 
     pub fn new(pid: u32, origin: Origin, fault: &Fault) -> Self {
@@ -115,7 +123,8 @@ impl MemoryError {
             pid,
             origin,
             operation,
-            bytes: (operation != Operation::Free).then_some(fault.attempt & attempt::BYTES),
+            bytes: (operation != Operation::Free)
+                .then_some((fault.attempt & attempt::BYTES).into()),
             space,
             address: Hex(address),
             allocation: held_to.map(|kind| Allocation { kind, start, size, freed }),
@@ -133,6 +142,7 @@ fn name_of(allocator: Allocator) -> &'static str {
         Allocator::Variable => "variable",
         Allocator::Mapped => "mapping",
         Allocator::Graph => "graph allocation",
+        Allocator::Slice => "slice of a pool",
     }
 }
 
@@ -148,6 +158,7 @@ impl fmt::Display for MemoryError {
         let operation = match self.operation {
             Operation::Read => "read",
             Operation::Write => "write",
+            Operation::TensorMap => "tensor map",
             _ => "atomic",
         };
         self.bytes.iter().try_for_each(|bytes| write!(f, ": {bytes}-byte {operation}"))?;

@@ -24,6 +24,7 @@ pub enum Event<'a> {
         kernels: usize,
         findings: &'a [Finding],
         unanalysed: &'a [String],
+        accepted: &'a [String],
     },
     Pass {
         image: Option<&'a str>,

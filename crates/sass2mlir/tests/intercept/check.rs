@@ -206,6 +206,60 @@ fn freed_memory_is_held_back_and_its_misuse_reported() {
 }
 
 #[test]
+fn a_tensor_map_is_held_to_its_allocation() {
+    let mut it = json();
+    // Rows of 16 bytes lie 64 bytes apart, so that seven of them span 400.
+    let [object, small, gone] = [400, 384, 400].map(|size| it.call("device", size));
+    it.call("free-device", gone);
+    for (start, rows) in [(object, 8), (gone, 7), (0, 99), (object + 64, 6), (object, 7)] {
+        assert_eq!(it.call("map-rows", format_args!("{start}:{rows}")), 0);
+    }
+    it.call("move-map", small);
+    let expected = [
+        "out-of-bounds, cuTensorMapEncodeTiled",
+        "use-after-free, cuTensorMapEncodeTiled",
+        "out-of-bounds, cuTensorMapReplaceAddress",
+    ];
+    assert_eq!(it.errors(), expected.map(|it| format!("{it}, device allocation")));
+}
+
+#[test]
+fn only_the_slices_of_an_announced_pool_may_be_accessed() {
+    let mut it = json();
+    let block = it.call("device", 4096);
+    let (pool, next) = (block + 1024, block + 1088);
+    for (call, start, size) in [("pool", pool, 2048), ("slice", pool, 64), ("slice", next, 64)] {
+        it.call(call, format_args!("{start}:{size}"));
+    }
+    // The rest of the block is as it was, and a pointer may lie just past its slice.
+    for (object, index) in [(block, 255), (block + 3072, 255), (next, -1), (next, 15)] {
+        it.launch("store", object, index);
+    }
+    it.launch("store_at_byte", pool, 68);
+    it.launch("load", pool + 512, 0);
+    it.call("resize", format_args!("{next}:128"));
+    it.launch("store", next, 31);
+    it.call("free-slice", pool);
+    it.launch("fill", pool, 1);
+    it.call("reset-pool", 0);
+    it.launch("load_pair", next, 0);
+    it.call("close-pool", 0);
+    it.launch("store", block, 1023);
+    // A block may be freed with its pool still open.
+    it.call("pool", format_args!("{block}:4096"));
+    assert_eq!(it.call("free-device", block), 0);
+    it.launch("store_in_either", block, 1023);
+    let expected = [
+        "out-of-bounds, store_at_byte, slice of a pool",
+        "out-of-bounds, load",
+        "use-after-free, fill, slice of a pool",
+        "use-after-free, load_pair, slice of a pool",
+        "use-after-free, store_in_either, device allocation",
+    ];
+    assert_eq!(it.errors(), expected);
+}
+
+#[test]
 fn the_quarantine_is_bounded_and_gives_way_when_memory_runs_out() {
     let mut it = json();
     let objects = [(); 3].map(|()| it.call("device", 100 << 20));
@@ -367,8 +421,8 @@ fn with_no_error_it_exits_as_the_program_does_unless_something_went_unchecked() 
     let run = it.end();
     assert_eq!(run.output.status.code(), Some(3));
     let report: Value = serde_json::from_str(&run.stderr).unwrap();
-    assert_eq!(report["partly_checked"][0]["reason"], "its ARRIVES went unchecked");
-    assert_eq!(report["partly_checked"][1]["reason"], "its TLD went unchecked");
+    let expected = serde_json::json!([{"kernel": "fetch", "reason": "its TLD went unchecked"}]);
+    assert_eq!(report["partly_checked"], expected);
 
     let rig = Rig::new();
     let steps = "cuModuleLoad unknown.cubin function scramble launch privately infer.cubin function embed launch";

@@ -380,6 +380,14 @@ CUresult cuLibraryGetGlobal(CUdeviceptr *start, size_t *size, CUlibrary library,
 }
 #endif
 
+CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank, void *start, const cuuint64_t *sizes,
+                                const cuuint64_t *strides, const cuuint32_t *box, const cuuint32_t *steps, CUtensorMapInterleave interleave,
+                                CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
+  *map = (CUtensorMap){{(long)start, sizes[rank - 1]}};
+  OK;
+}
+CUresult cuTensorMapReplaceAddress(CUtensorMap *map, void *start) { map->opaque[0] = (long)start; OK; }
+
 CUresult cuEventCreate(CUevent *event, unsigned flags) { OK; }
 CUresult cuEventRecord(CUevent event, CUstream stream) { OK; }
 CUresult cuEventSynchronize(CUevent event) { wait_for_gpu(__func__); OK; }

@@ -1,7 +1,9 @@
 //! Kernels are instrumented when they are first used, each in a module of its own.
 
+use std::process::Command;
+
 use sass_cubin::Cubin;
-use sass_testkit::{cubin, nvcc_text};
+use sass_testkit::{cubin, nvcc_text, output_of, tool};
 
 use crate::rig::{Rig, Run, bytes_of, code_of, is_neutralized};
 
@@ -111,16 +113,19 @@ fn what_cannot_run_from_an_excerpt_is_rewritten_at_load() {
 }
 
 #[test]
-fn a_substitute_has_no_variables_of_its_own() {
-    let path = cubin("accesses.cu", "sm_90", &["-lineinfo"]);
-    let run =
-        count("", &format!("cuModuleLoad {} function store_in_variable launch", path.display()));
-    let substitute = &run.images("run")[0];
-    let substitute = Cubin::parse(substitute).unwrap();
-    assert!(
-        !substitute.sections().iter().any(|it| it.is_global_memory() || it.name.contains("debug"))
-    );
-    assert!(substitute.symbols().iter().all(|it| it.name != "table"));
+fn a_substitute_has_no_variables_of_its_own_and_nvidias_tools_read_it() {
+    for (sm, flags) in [(90, "-lineinfo"), (90, "-G"), (80, "-O3"), (100, "-O3")] {
+        let rig = Rig::new().with("STAND_IN_GPUS", sm);
+        let path = cubin("accesses.cu", &format!("sm_{sm}"), &[flags]);
+        let steps = format!("cuModuleLoad {} function store_in_variable launch", path.display());
+        let run = rig.run(&counting(&rig, ""), &steps);
+        assert_eq!(loads_that_ran(&run), [1], "sm_{sm} {flags}");
+        let substitute = rig.file("substitute.cubin", &run.images("run")[0]);
+        let listing =
+            output_of(Command::new(tool("cuobjdump")).args(["-elf", "-sass", &substitute]));
+        assert!(listing.contains("Function : store_in_variable"), "{listing}");
+        assert!(!listing.contains(".nv.global") && !listing.contains(" table"), "{listing}");
+    }
 }
 
 #[test]

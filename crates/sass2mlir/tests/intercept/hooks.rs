@@ -77,7 +77,8 @@ fn declarations() -> BTreeMap<String, String> {
 fn each_call_that_loads_or_launches_is_hooked_in_each_version() {
     let calls = declarations();
     let rig = Rig::new();
-    let hooks = exports_of(rig.file("shim.so", sass_check::SHIM).as_ref());
+    let mut hooks = exports_of(rig.file("shim.so", sass_check::SHIM).as_ref());
+    hooks.retain(|name| !name.contains("Nvtx"));
     let stem = |name: &'_ str| name.split('_').next().unwrap().to_owned();
     let needs_hook = |(name, parameters): &(&String, &String)| {
         let is_telling = TELLING_WORDS.iter().any(|word| name.contains(word))

@@ -251,3 +251,17 @@ fn the_drivers_errors_reach_the_program() {
     }
     assert_eq!(Rig::new().run("--policy refuse", "cuModuleLoadData infer.ptx").statuses, "218");
 }
+
+#[test]
+fn an_allow_list_accepts_a_cubin_that_cannot_be_analysed_and_never_its_match() {
+    let rig = Rig::new();
+    let load = |entry: &str, image: &str| {
+        let list = rig.file("allow.toml", format!("[[unanalysed]]\n{entry}\nreason = 'ours'"));
+        rig.run(&format!("--policy refuse --allow {list}"), &format!("cuModuleLoad {image}"))
+    };
+    let digest = format!("sha256 = '{}'", sass_scan::Sha256::of(&bytes_of("unknown.cubin")));
+    let run = load(&digest, "unknown.cubin");
+    assert!(run.statuses == "0" && run.logged("verdict", "accepted")[0].contains("allowed: ours"));
+    assert_eq!(load("kind = 'cubin'\nsm = 'sm_80'", "unknown.cubin").statuses, "800");
+    assert_eq!(load("kind = 'cubin'", "unknown-infer.cubin").statuses, "800");
+}

@@ -41,6 +41,7 @@ fn build_programs(folder: &Path) {
     let build = |source: &str, product: &str, flags: &[&str]| {
         let mut cc = Command::new("cc");
         cc.arg("-I").arg(repository(".tools/cuda/nvidia/cu13/include"));
+        cc.arg("-I").arg(repository(".tools/nvtx/nvidia/cu13/include"));
         cc.arg(repository("crates/sass2mlir/tests/intercept").join(source));
         output_of(cc.args(flags).args(["-pthread", "-ldl", "-o", product]).current_dir(folder));
     };

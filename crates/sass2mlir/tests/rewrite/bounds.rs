@@ -7,8 +7,8 @@ use std::{
 
 use memmap2::MmapOptions;
 use sass_cubin::{Cubin, FunctionKind};
-use sass_emulator::{Device, Error, Launch, Module};
-use sass_isa::Catalog;
+use sass_emulator::{Cause, Device, Error, Launch, Module};
+use sass_isa::{Catalog, Word};
 use sass_pass_sdk::ledger::{self, Allocator, Fault, attempt};
 use sass_rewrite::{Environment, EventKind, Memory, Pipeline};
 use sass_signatures::Rules;
@@ -41,6 +41,10 @@ fn before_and_after(file: &str, sm: u8, flags: &[&str]) -> [Vec<u8>; 2] {
     let mut image = fs::read(cubin(file, &format!("sm_{built_for}"), flags)).unwrap();
     const SM_IN_ELF_FLAGS: usize = 0x31;
     image[SM_IN_ELF_FLAGS] = sm;
+    with_checks(image)
+}
+
+fn with_checks(image: Vec<u8>) -> [Vec<u8>; 2] {
     let pipeline = Pipeline::new(&source("[[pass]]\nname = 'bounds'\nmode = 'apply'"), None);
     let sites = Sites((LEDGER + u64::from(ledger::BYTES)).into());
     let (catalog, rules) = (Catalog::builtin(), &Rules::load(&[], &[]).unwrap());
@@ -48,8 +52,8 @@ fn before_and_after(file: &str, sm: u8, flags: &[&str]) -> [Vec<u8>; 2] {
     let outcome = pipeline.unwrap().run(&image, &environment).unwrap();
     // Textures are not checked, and sm_107 encodes their instructions in a way of its own.
     let mut events = outcome.events.iter().filter(|event| event.function != "fetch");
-    let refusal = events.find(|event| event.kind == EventKind::Refused);
-    assert_eq!(refusal.map(ToString::to_string), None, "sm_{sm}");
+    let refusal = events.find(|it| matches!(it.kind, EventKind::Refused | EventKind::Finding));
+    assert_eq!(refusal.map(ToString::to_string), None, "{}", Cubin::parse(&image).unwrap().sm());
     [image, outcome.cubin.unwrap()]
 }
 
@@ -156,6 +160,67 @@ fn on_every_architecture_the_last_element_is_reached_and_the_next_is_reported() 
             let tried = attempt::SPACE | READS | WRITES | attempt::BYTES;
             let faults = faults.iter().map(|it| (it.attempt & tried, it.address - it.end));
             assert_eq!(Vec::from_iter(faults), [(expected, 0)], "sm_{sm} {kernel}");
+        }
+    }
+}
+
+/// The emulator has no meaning for copies and warpgroups, and so stops at one that is not skipped.
+#[test]
+fn an_asynchronous_access_is_skipped_from_the_first_place_that_is_out_of_bounds() {
+    use attempt::{GLOBAL, READS, SHARED, WRITES};
+    const SHARED_BYTES: u64 = 8192;
+    let descriptor =
+        |leading: u64, stride: u64, mode: u64| leading << 12 | stride << 28 | mode << 62;
+    // The start, in units, from which the last row of a matrix is the last 16 bytes there are.
+    let last_start = |last_row: u64| (SHARED_BYTES - 16 - last_row) / 16;
+    let (rows, mbarrier) = (SHARED | READS | 16, SHARED | READS | WRITES | 8);
+    // The kernel, its last good number, the step to the next, and what it tries with that.
+    let cases = [
+        ("load_from", 32, 16, GLOBAL | READS | 16),
+        ("load_into", SHARED_BYTES - 32, 16, SHARED | WRITES | 16),
+        ("load_signalling", SHARED_BYTES - 8, 8, mbarrier),
+        ("store_of_length", 64, 16, GLOBAL | WRITES | 16),
+        ("load_tensor_into", SHARED_BYTES - 16, 16, SHARED | WRITES | 16),
+        ("set_up", SHARED_BYTES - 8, 8, mbarrier),
+        ("arrive_at", SHARED_BYTES - 8, 8, mbarrier),
+        ("multiply_plain", descriptor(128, 256, 0) | last_start(3 * 256 + 128 + 112), 1, rows),
+        ("multiply_plain", descriptor(16, 1024, 1) | last_start(3 * 1024 + 7 * 128), 1, rows),
+        ("multiply_transposed", descriptor(128, 256, 0) | last_start(3 * 256 + 128 + 112), 1, rows),
+        ("multiply_transposed", descriptor(4096, 1024, 1) | last_start(1024 + 7 * 128), 1, rows),
+        ("multiply_transposed", descriptor(512, 256, 3) | last_start(512 + 256 + 7 * 32), 1, rows),
+    ];
+    let [_, mut after] = with_checks(fs::read(cubin("hopper_accesses.cu", "sm_90a", &[])).unwrap());
+    blank_warpgroup_fences(&mut after);
+    for (kernel, last, step, expected) in cases {
+        let run = |number: u64| {
+            run(&after, kernel, [&[0; 64], &[0; 4]], |[object, out]| {
+                let arguments = vec![object, number.to_le_bytes().into(), out];
+                let mut launch = Launch::new([1; 3], [32, 1, 1], arguments);
+                launch.shared_memory = SHARED_BYTES as u32;
+                launch
+            })
+        };
+        match run(last) {
+            Ok(results) => assert_eq!(results.faults, [], "{kernel}"),
+            Err(Error::Fault(stop)) if matches!(stop.cause, Cause::UnknownMeaning(_)) => {}
+            Err(error) => panic!("{kernel}: {error}"),
+        }
+        let faults = run(last + step).unwrap_or_else(|error| panic!("{kernel}: {error}")).faults;
+        let tried = attempt::SPACE | READS | WRITES | attempt::BYTES;
+        let faults = faults.iter().map(|it| (it.attempt & tried, it.address - it.end));
+        assert_eq!(Vec::from_iter(faults), [(expected, 0)], "{kernel} {last:#x}");
+    }
+}
+
+/// Turns each `WARPGROUP` into a `NOP` with the same control bits, so that the emulator gets past.
+fn blank_warpgroup_fences(image: &mut [u8]) {
+    let copy = image.to_vec();
+    let cubin = Cubin::parse(&copy).unwrap();
+    let table = Catalog::builtin().table(cubin.sm()).unwrap();
+    for start in cubin.functions().flat_map(|it| it.section().file_range().step_by(Word::BYTES)) {
+        let word = Word::all(&copy[start..]).next().unwrap();
+        if table.decode(word, Default::default()).is_some_and(|it| it.mnemonic() == "WARPGROUP") {
+            image[start..][..13].copy_from_slice(&0x7918_u128.to_le_bytes()[..13]);
         }
     }
 }
