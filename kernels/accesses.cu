@@ -61,3 +61,5 @@ KERNEL(overflow_own_object, int *) {
   volatile int *own = (int *)malloc(64), *other = (int *)malloc(64);
   own[index] = other[0] = 7;
 }
+
+KERNEL(subtract_square, float *) { object[index] -= object[index] * object[index]; }

@@ -1,6 +1,6 @@
 # The walkthrough of the README, and the plugins that it loads.
 
-PASSES := blacklist bounds count pad replace
+PASSES := blacklist bounds count nans pad replace
 
 .PHONY: demo plugins dialect-plugin
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt::Debug};
 use sass_cubin::Cubin;
 use sass_intercept::Sites;
 
-use crate::{findings::Findings, memory::MemoryChecker};
+use crate::{findings::Findings, memory::MemoryChecker, nans::NanChecker};
 
 /// What a run looks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +15,8 @@ pub enum Checks {
         /// Also reads of global memory that nothing wrote.
         uninitialized: bool,
     },
+    /// Instructions that make a NaN or an infinity.
+    Nans,
 }
 
 impl Default for Checks {
@@ -27,6 +29,7 @@ impl Checks {
     pub(crate) fn checker(self) -> Box<dyn Checker> {
         match self {
             Self::Memory { uninitialized } => Box::new(MemoryChecker { uninitialized }),
+            Self::Nans => Box::new(NanChecker),
         }
     }
 

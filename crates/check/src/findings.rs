@@ -10,6 +10,7 @@ use serde::Serialize;
 pub(crate) use self::origin::Origin;
 use crate::{
     memory::MemoryError,
+    nans::NonFinite,
     suppressions::{Suppression, Suppressions},
 };
 
@@ -23,6 +24,8 @@ pub(crate) const KINDS: &[&str] = &[
     "double-free",
     "invalid-free",
     "uninitialized-read",
+    "nan",
+    "infinity",
     NOT_INSTRUMENTED,
     PARTLY_CHECKED,
 ];
@@ -43,6 +46,7 @@ pub struct Findings {
 #[serde(untagged)]
 pub(crate) enum Error {
     Memory(MemoryError),
+    NonFinite(NonFinite),
 }
 
 impl Error {
@@ -50,6 +54,7 @@ impl Error {
     fn kind(&self) -> &'static str {
         match self {
             Self::Memory(it) => it.kind.into(),
+            Self::NonFinite(it) => it.kind.name(),
         }
     }
 
@@ -57,12 +62,15 @@ impl Error {
     fn origins(&self) -> Vec<&Origin> {
         match self {
             Self::Memory(it) => vec![&it.origin],
+            Self::NonFinite(it) => vec![&it.origin],
         }
     }
 
     fn repeats(&self, earlier: &Self) -> bool {
         match (self, earlier) {
             (Self::Memory(it), Self::Memory(earlier)) => it.repeats(earlier),
+            (Self::NonFinite(it), Self::NonFinite(earlier)) => it.repeats(earlier),
+            _ => false,
         }
     }
 }
@@ -71,6 +79,7 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Memory(it) => it.fmt(f),
+            Self::NonFinite(it) => it.fmt(f),
         }
     }
 }
@@ -141,6 +150,8 @@ impl Findings {
     pub(crate) fn add(&mut self, new: Error) {
         if !self.errors.iter().any(|earlier| new.repeats(earlier)) {
             self.errors.push(new);
+            // Masks make infinities on purpose, so those come last.
+            self.errors.sort_by_key(|it| it.kind() == "infinity");
         }
     }
 

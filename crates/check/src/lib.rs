@@ -9,6 +9,7 @@ mod collector;
 mod engine;
 mod findings;
 mod memory;
+mod nans;
 mod report;
 mod suppressions;
 

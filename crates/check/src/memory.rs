@@ -47,15 +47,12 @@ impl Checker for MemoryChecker {
         ledger::BYTES.into()
     }
 
-    /// A fault names its site by the lower half of the site's address.
     fn records(&self, pid: u32, records: &[u8], sites: &[&Sites], findings: &mut Findings) {
         for fault in records.as_chunks().0.iter().filter_map(Fault::read) {
-            let origin = sites.iter().find_map(|Sites { function, sites }| {
-                let site = sites.iter().find(|site| site.address as u32 == fault.site)?;
-                Some(Origin::of_site(function, site, fault.thread, fault.block))
-            });
-            match origin {
-                Some(origin) => findings.add(Error::Memory(MemoryError::new(pid, origin, &fault))),
+            match Origin::of_fault(&fault, sites) {
+                Some((origin, _)) => {
+                    findings.add(Error::Memory(MemoryError::new(pid, origin, &fault)))
+                }
                 None => findings.add_gap(pid, "something has written over the ledger"),
             }
         }

@@ -202,6 +202,10 @@ impl Scratch {
         self.0 |= Self::bit(origin);
     }
 
+    pub fn remove(&mut self, origin: Origin) {
+        self.0 &= !Self::bit(origin);
+    }
+
     pub fn contains(self, origin: Origin) -> bool {
         self.0 & Self::bit(origin) != 0
     }

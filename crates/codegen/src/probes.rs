@@ -22,10 +22,10 @@ use crate::{
     in_flight::is_warpgroup_operation,
     op::{BlockId, Kind, Op, Operand, Reference, Reg, Role, Scratch, Template},
     original::Original,
-    registers::{PREDICATES, UNIFORM, general},
+    registers::{PREDICATES, UNIFORM, general, union},
 };
 
-/// A routine may use the registers below this, but for the stack pointer and the return address.
+/// A routine may use the registers below this but for the stack pointer, unless it asks for more.
 const ROUTINE_REGISTERS: u8 = 22;
 const ARGUMENT_BYTES: u32 = 32;
 
@@ -72,7 +72,12 @@ pub struct Routine {
 impl Probes<'_> {
     /// The registers that routines save and overwrite.
     pub(crate) fn window(&self) -> RegisterSet {
-        general(0..if self.routines.is_empty() { 0 } else { ROUTINE_REGISTERS })
+        general(0..self.routine_registers())
+    }
+
+    fn routine_registers(&self) -> u8 {
+        let count = |it: &Routine| text::registers(&it.code).0.max(ROUTINE_REGISTERS);
+        self.routines.iter().map(count).max().unwrap_or(0)
     }
 }
 
@@ -86,6 +91,7 @@ pub fn expand<'t>(
     if probes.at.is_empty() {
         return Ok(());
     }
+    let unused = *UNIFORM - union(function.ops().map(|op| op.effects().all()));
     let (mut builder, given) = Builder::new(function);
     let entry = |it: &'_ Routine| (it.name.clone(), builder.new_block(BlockKind::Cold));
     let routines = probes.routines.iter().map(entry).collect();
@@ -106,9 +112,9 @@ pub fn expand<'t>(
     given.into_iter().try_for_each(|block| expander.block(block, probes))?;
 
     // Routines call nothing, so all can save their registers in the same slots.
-    let pairs = (2..ROUTINE_REGISTERS).step_by(2).filter(|_| !probes.routines.is_empty());
+    let pairs = (0..probes.routine_registers()).step_by(2);
     let saves: Vec<_> = pairs.map(|_| frame.allocate(8)).collect();
-    expander.writable = Some((probes.window() - general(1..3)) | (*PREDICATES - *UNIFORM));
+    expander.writable = Some((probes.window() - general(1..2)) | (*PREDICATES - *UNIFORM) | unused);
     for Routine { name, code } in probes.routines {
         let in_routine = |it: crate::Error| Cause::InRoutine(name.clone(), it.cause.into());
         expander.routine(name, code, &saves).map_err(in_routine)?;
@@ -144,7 +150,7 @@ struct Expander<'a, 'f, 't> {
     labels: FxHashMap<String, (BlockId, bool)>,
     /// For the address of a template, the same under a negated guard.
     skippable: FxHashMap<*const Template, Rc<Template>>,
-    /// In a routine, the registers that are saved around it.
+    /// In a routine, the registers that are saved around it or that nothing else uses.
     writable: Option<RegisterSet>,
 }
 
@@ -264,13 +270,21 @@ impl Expander<'_, '_, '_> {
 
     /// Writes one text, whose labels are its own.
     fn write(&mut self, lines: &[Line]) -> Result<()> {
-        lines.iter().try_for_each(|line| self.line(line))?;
+        let mut rejoins = Vec::new();
+        lines.iter().try_for_each(|line| self.line(line, &mut rejoins))?;
+        while let Some(rest) = rejoins.pop() {
+            let branch = self.branch("", rest)?;
+            self.builder.push(branch);
+            self.builder.end(&[rest]);
+            self.builder.begin(rest);
+        }
         let missing =
             self.labels.drain().filter(|(_, (_, is_begun))| !is_begun).map(|it| it.0).min();
         missing.map_or(Ok(()), |name| Err(Cause::MissingLabel(name).into()))
     }
 
-    fn line(&mut self, line: &Line) -> Result<()> {
+    /// `rejoins` gets the block in which the code goes on after a cold part.
+    fn line(&mut self, line: &Line, rejoins: &mut Vec<BlockId>) -> Result<()> {
         match line {
             Line::Plain(text, op) => {
                 let op = self.bind(op, self.slots.arguments)?;
@@ -295,6 +309,28 @@ impl Expander<'_, '_, '_> {
                 let reference = Some(Reference::Block(target));
                 self.builder.split(Op { reference, ..self.bind(branch, 0)? }, Some(target));
             }
+            Line::Naming(op, name) => {
+                let target = self.label(name).0;
+                let op = Op { reference: Some(Reference::Block(target)), ..self.bind(op, 0)? };
+                if op.is(semantics::Kind::Branch) {
+                    // An operand or a modifier may make it conditional, though it has no guard.
+                    let next = self.builder.new_neighbour();
+                    self.builder.push(op);
+                    self.builder.end(&[target, next]);
+                    self.builder.begin(next);
+                } else {
+                    self.builder.push(op);
+                }
+            }
+            Line::Cold(branch) => {
+                let (cold, rest) =
+                    (self.builder.new_block(BlockKind::Cold), self.builder.new_neighbour());
+                let reference = Some(Reference::Block(cold));
+                self.builder.push(Op { reference, ..self.bind(branch, 0)? });
+                self.builder.end(&[cold, rest]);
+                self.builder.begin(cold);
+                rejoins.push(rest);
+            }
             Line::Leave { stay, target } => self.leave(stay, *target)?,
             Line::Call { routine, ops: [number, verdict] } => {
                 self.call(routine, number, verdict)?
@@ -308,8 +344,14 @@ impl Expander<'_, '_, '_> {
     }
 
     fn bind(&self, op: &Op, slot: i32) -> Result<Op> {
-        let op = op.bind(&self.scratch, slot)?;
-        Ok(if self.writable.is_some() { Op { scratch: Scratch::ALL, ..op } } else { op })
+        let mut op = op.bind(&self.scratch, slot)?;
+        if self.writable.is_some() {
+            // A routine puts back all that it overwrites, but for uniform registers, which are its own.
+            op.scratch = Scratch::ALL;
+            let is_uniform = |it: &&Operand| it.registers().any(|it| it.file.is_uniform());
+            op.operands.iter().filter(is_uniform).for_each(|it| op.scratch.remove(it.origin));
+        }
+        Ok(op)
     }
 
     fn assemble(&mut self, line: &str) -> Result<Op> {
@@ -370,10 +412,15 @@ impl Expander<'_, '_, '_> {
         self.internal("LDL.64 R2, [A0]", link, None)
     }
 
-    /// `saves` has a slot for R0 and the predicates, and then one for each pair from R4 on.
+    /// `saves` has a slot for R0 and the predicates, and then one for each pair from R2 on.
     fn routine(&mut self, name: &str, code: &str, saves: &[i32]) -> Result<()> {
-        let code = text::parse(code, self.assembler)?;
-        let (rest, pairs) = (saves[0], (4..).step_by(2).zip(&saves[1..]));
+        let code = text::parse(text::registers(code).1, self.assembler)?;
+        // R3 is the verdict, and R4 and R5 carry the predicates and R0 to their slot.
+        let written = union(code.iter().flat_map(Line::ops).map(|op| op.effects().writes));
+        let written = (written - general(3..4)) | general(4..6);
+        let pairs = (2..=u8::MAX - 2).step_by(2).zip(&saves[1..]);
+        let pairs = pairs.filter(|&(first, _)| !(written & general(first..first + 2)).is_empty());
+        let rest = saves[0];
         self.scratch = Default::default();
         self.builder.begin(self.routines[name]);
         for (first, &slot) in pairs.clone() {
@@ -384,13 +431,14 @@ impl Expander<'_, '_, '_> {
         }
         self.write(&code)?;
         self.internal("STL [A0], R3", self.slots.verdict, None)?;
-        // R3 is the upper half of the return address.
-        for line in ["LDL.64 R4, [A0]", "R2P PR, R4, 0x7f", "MOV R0, R5", "MOV R3, RZ"] {
+        for line in ["LDL.64 R4, [A0]", "R2P PR, R4, 0x7f", "MOV R0, R5"] {
             self.internal(line, rest, None)?;
         }
         for (first, &slot) in pairs {
             self.internal(&format!("LDL.64 R{first}, [A0]"), slot, None)?;
         }
+        // R3 is the upper half of the return address.
+        self.internal("MOV R3, RZ", 0, None)?;
         self.internal("RET.REL.NODEC R2 0x0", 0, None)?;
         self.builder.end(&[]);
         Ok(())

@@ -27,13 +27,16 @@ pub fn read<'a>(
     address: u64,
     memory: &[u8],
 ) -> BTreeMap<(u64, &'a str), Counts> {
-    let value = |counter: &Counter| {
-        let start = usize::try_from(counter.address.checked_sub(address)?).ok()?;
+    let value = |at: u64| {
+        let start = usize::try_from(at.checked_sub(address)?).ok()?;
         Some(u64::from_le_bytes(*memory.get(start..)?.first_chunk()?))
     };
     let mut all = BTreeMap::<_, Counts>::new();
     for (load, counter) in counters {
-        let Some(threads) = value(counter).filter(|&threads| threads > 0) else { continue };
+        let threads = counter.addresses().map_while(value).fold(0, u64::saturating_add);
+        if threads == 0 {
+            continue;
+        }
         let counts = all.entry((*load, counter.function.as_str())).or_default();
         counts.blocks.push(BlockCount { offset: counter.offset, threads });
         for (mnemonic, times) in &counter.opcodes {

@@ -279,6 +279,13 @@ impl<'c> Editor<'c> {
         Ok(op.map(|op| OpId(self.ops.number(op))))
     }
 
+    /// The block whose argument `value` is, if it is one.
+    pub fn join_block(&self, value: ValueId) -> Result<Option<BlockId>> {
+        let value = self.value(value)?;
+        let argument = value.is_block_argument().then(|| BlockArgument::try_from(value).ok());
+        Ok(argument.flatten().map(|it| BlockId(self.blocks.numbers[&it.owner().key()])))
+    }
+
     /// The values that flow into `value`, where it is a block's argument.
     pub fn incoming(&mut self, value: ValueId) -> Result<Vec<ValueId>> {
         let value = self.value(value)?;

@@ -129,6 +129,28 @@ typedef struct {
   uint8_t reuse;         /* One reuse_bit() for each source that stays in the operand cache. */
 } SassControl;
 
+/* What arithmetic() gives, besides SASS_NONE. */
+enum {
+  SASS_SELECTS = 1,  /* One of two operands, by a predicate. It need not know them as floats. */
+  SASS_COMPARES,     /* Floats, into predicates. */
+  SASS_EXACT,        /* Its result is finite wherever its inputs are. */
+  SASS_ROUNDS,       /* It may overflow, or be invalid. So may all that follow. */
+  SASS_RECIPROCAL,   /* Of its input, or of that one's root. */
+  SASS_EXPONENTIAL,
+  SASS_MATRIX,       /* Each result hangs on the inputs of other lanes too. */
+  SASS_BLIND_MATRIX, /* The same, and its inputs are not known. */
+  SASS_ASYNC_MATRIX, /* As that, and its results come when the code has waited for them. */
+  SASS_UNKNOWN_ARITHMETIC
+};
+/* Some bits of a word that are a float. Of a double, they are its upper word. */
+typedef struct {
+  SassRegister reg;      /* RZ for a word of a constant bank. */
+  uint32_t bank, offset; /* Of that word. */
+  uint32_t magnitude;    /* Its bits, but for the sign. */
+  uint32_t infinity;     /* The bits that are all set unless it is finite. */
+} SassFloat;
+typedef struct { const SassFloat *data; size_t length; } SassFloats;
+
 typedef struct {
   /* sizeof(SassHost) in the host, which may be newer or older than this header. */
   size_t size;
@@ -280,6 +302,17 @@ typedef struct {
   /* The bit of `reuse` that flags this one of the op's operands(), or 0. The next op gains only if
    * it reads the same register through an operand with the same bit. */
   uint8_t (*reuse_bit)(SassContext *, SassOp, size_t operand);
+
+  /* As add_counter(), for the sum of `stripes` numbers that lie `stride` bytes apart. */
+  void (*add_striped_counter)(SassContext *, SassBlock, uint64_t address, uint32_t stripes, uint32_t stride);
+  /* As add_site(), with what a report is to say of the op. */
+  void (*add_described_site)(SassContext *, SassOp, uint64_t address, SassText description);
+  /* The block at whose start the value is made of incoming ones, or SASS_NONE. */
+  SassBlock (*join_block)(SassContext *, SassValue);
+  /* The name of the subroutine that held this offset before this pass, or else the function's. */
+  SassText (*routine_at)(SassContext *, uint32_t offset);
+  /* What the op does with floats, and which: first its `results`, then its inputs but for immediates. */
+  uint32_t (*arithmetic)(SassContext *, SassOp, SassFloats *, size_t *results);
 } SassHost;
 
 typedef struct {

@@ -3,7 +3,7 @@
 
 use std::{ffi::c_void, slice};
 
-use crate::{Access, Operand, Predicate, Register, Term};
+use crate::{Access, Float, Operand, Predicate, Register, Term};
 
 pub const VERSION: u32 = 1;
 pub const ENTRY_POINT: &str = "sass2mlir_pass";
@@ -170,6 +170,12 @@ pub struct Host {
     pub control: unsafe extern "C" fn(Context, u32, *mut Control) -> bool,
     pub set_control: unsafe extern "C" fn(Context, u32, *const Control) -> bool,
     pub reuse_bit: unsafe extern "C" fn(Context, u32, usize) -> u8,
+
+    pub add_striped_counter: unsafe extern "C" fn(Context, u32, u64, u32, u32),
+    pub add_described_site: unsafe extern "C" fn(Context, u32, u64, Text),
+    pub join_block: unsafe extern "C" fn(Context, u32) -> u32,
+    pub routine_at: unsafe extern "C" fn(Context, u32) -> Text,
+    pub arithmetic: unsafe extern "C" fn(Context, u32, *mut Slice<Float>, *mut usize) -> u32,
 }
 
 #[derive(Clone, Copy, Debug)]

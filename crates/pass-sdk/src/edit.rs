@@ -88,7 +88,8 @@ impl Function<'_> {
         present(call!(self.host, replace_body_with_exit())).map(Op).ok_or_else(|| self.refusal())
     }
 
-    /// The address of `bytes` zeroed bytes of device memory, aligned to 8.
+    /// The address of `bytes` zeroed bytes of device memory, aligned to 8. They cross no multiple of
+    /// 4 GiB.
     ///
     /// Only `sass2mlir intercept` has any to give.
     pub fn reserve(&mut self, bytes: usize) -> Result<u64> {
@@ -99,6 +100,12 @@ impl Function<'_> {
     /// Has the 64-bit number at `address` reported as how often threads entered `block`.
     pub fn add_counter(&mut self, block: Block, address: u64) {
         call!(self.host, add_counter(block.0, address));
+    }
+
+    /// As [`add_counter`](Self::add_counter), for the sum of `stripes` numbers that lie `stride`
+    /// bytes apart. Threads that add to different ones do not wait for each other.
+    pub fn add_striped_counter(&mut self, block: Block, address: u64, stripes: u32, stride: u32) {
+        call!(self.host, add_striped_counter(block.0, address, stripes, stride));
     }
 
     pub(crate) fn accepted(&self, is_accepted: bool) -> Result<()> {

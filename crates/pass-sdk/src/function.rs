@@ -191,6 +191,11 @@ impl Function<'_> {
         call!(self.host, offset(op.0))
     }
 
+    /// The name of the subroutine that held `offset` before this pass, or else the function's own.
+    pub fn routine_at(&self, offset: u32) -> String {
+        call!(self.host, routine_at(offset).copied())
+    }
+
     /// The values that `op` reads, one for each register: the guard, the operands, then the rest.
     pub fn inputs(&self, op: Op) -> Vec<Value> {
         wrap(call!(self.host, inputs(op.0).items()), Value)
@@ -222,6 +227,11 @@ impl Function<'_> {
     /// The values that meet in `value` at a join.
     pub fn incoming(&self, value: Value) -> Vec<Value> {
         wrap(call!(self.host, incoming(value.0).items()), Value)
+    }
+
+    /// The block at whose start they meet.
+    pub fn join_block(&self, value: Value) -> Option<Block> {
+        present(call!(self.host, join_block(value.0))).map(Block)
     }
 
     /// The ops that read `value`.

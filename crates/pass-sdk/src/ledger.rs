@@ -140,6 +140,14 @@ pub mod attempt {
     pub const READ_POISON: u32 = 0x2_0000;
 }
 
+/// What the `nans` pass puts in the place of an [`attempt`].
+pub mod made {
+    /// The instruction made a NaN. Without this, it made an infinity.
+    pub const NAN: u32 = 1;
+    /// Its inputs could not be looked at, so it may only have passed the value on.
+    pub const BLINDLY: u32 = 2;
+}
+
 /// The first fault at one site, as a kernel records it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Fault {

@@ -28,6 +28,7 @@
 
 pub mod abi;
 mod access;
+mod arithmetic;
 mod computation;
 mod control;
 mod edit;
@@ -42,6 +43,7 @@ mod probe;
 use std::fmt;
 
 pub use access::{Access, Direction, Ordering, Space};
+pub use arithmetic::{Arithmetic, Float, Operation};
 pub use computation::{Computation, Source, Term};
 pub use control::Control;
 pub use edit::Place;

@@ -1,6 +1,6 @@
 //! Watching a function as it runs, and what that needs to know of its cubin.
 
-use crate::{Function, Op, Place, Result, function::present, host::call};
+use crate::{Function, Op, Place, Register, Result, Space, function::present, host::call};
 
 /// "Probes" in the guide to writing a pass describes the texts. A pass may both probe and edit.
 impl Function<'_> {
@@ -36,6 +36,22 @@ impl Function<'_> {
     /// Has faults that name `address`, which was [reserved](Self::reserve), reported at `op`.
     pub fn add_site(&mut self, op: Op, address: u64) {
         call!(self.host, add_site(op.0, address));
+    }
+
+    /// As [`add_site`](Self::add_site), with what a report is to say of `op`.
+    pub fn add_described_site(&mut self, op: Op, address: u64, description: &str) {
+        call!(self.host, add_described_site(op.0, address, description.into()));
+    }
+
+    /// How many bytes below the stack pointer the code uses already, as a multiple of 16. Probes may
+    /// keep words of their own below those, as `[R1+-0x14]`, until the next call or change of `R1`.
+    pub fn stack_floor(&self) -> u32 {
+        let ops = self.all_ops().into_iter().filter(|&op| self.accesses_memory(op));
+        let slots = ops.filter_map(|op| self.accesses(op)).flatten().filter(|access| {
+            access.space == Space::Local && access.address.base == Register::general(1)
+        });
+        let depths = slots.filter_map(|access| u32::try_from(-access.address.offset).ok());
+        depths.max().unwrap_or(0).next_multiple_of(16)
     }
 
     /// Where a kernel's dynamic shared memory starts. None where its code may also use shared

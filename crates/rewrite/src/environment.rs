@@ -10,7 +10,8 @@ pub type Keep<'a> = dyn Fn(Kept) -> io::Result<()> + Sync + 'a;
 
 /// The device memory of the process that the new code is for.
 pub trait Memory: Sync {
-    /// Reserves this many zeroed bytes, aligned to 8, and gives their address.
+    /// Reserves this many zeroed bytes, aligned to 8, and gives their address. All such addresses
+    /// have the same upper half.
     fn reserve(&self, bytes: usize) -> Option<u64>;
 
     /// The address of its [ledger](sass_pass_sdk::ledger), if it has one.

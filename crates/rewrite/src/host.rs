@@ -1,5 +1,6 @@
 //! The host's side of the pass ABI: the state behind a `SassContext`.
 
+mod arithmetic;
 mod computation;
 mod control;
 mod facts;
@@ -10,7 +11,7 @@ use std::{cell::OnceCell, collections::BTreeMap, rc::Rc};
 
 use sass_ir::{BlockId, Context, Editor, OpId};
 use sass_isa::Table;
-use sass_pass_sdk::{Access, Operand, Term, abi};
+use sass_pass_sdk::{Access, Float, Operand, Term, abi};
 use sass_signatures::{Finding, Verdict};
 
 use crate::{Counter, Memory, Site, config::Entry};
@@ -33,6 +34,7 @@ pub struct Call<'a> {
     operands: Vec<Operand>,
     accesses: Vec<Access>,
     terms: Vec<Term>,
+    floats: Vec<Float>,
 }
 
 /// The function that a pass is working on.
@@ -92,6 +94,7 @@ impl<'a> Call<'a> {
             operands: Vec::new(),
             accesses: Vec::new(),
             terms: Vec::new(),
+            floats: Vec::new(),
         }
     }
 
@@ -187,14 +190,30 @@ impl<'a> Subject<'a> {
         self.memory.and_then(Memory::ledger).ok_or_else(|| Fault::Declined(cause.into()))
     }
 
-    fn add_site(&mut self, op: OpId, address: u64) -> Result<(), Fault> {
+    fn add_site(
+        &mut self,
+        op: OpId,
+        address: u64,
+        description: Option<String>,
+    ) -> Result<(), Fault> {
         let offset = self.editor()?.offset(op)?.unwrap_or_default();
         let source = self.source.source_location(offset).map(|it| (it.file.to_owned(), it.line));
-        self.watches.sites.push(Site { function: self.source.index(), offset, address, source });
+        self.watches.sites.push(Site {
+            function: self.source.index(),
+            offset,
+            address,
+            source,
+            description,
+        });
         Ok(())
     }
 
-    fn add_counter(&mut self, block: BlockId, address: u64) -> Result<(), Fault> {
+    fn add_counter(
+        &mut self,
+        block: BlockId,
+        address: u64,
+        [stripes, stride]: [u32; 2],
+    ) -> Result<(), Fault> {
         let editor = self.editor()?;
         let (mut offset, mut opcodes) = (None, BTreeMap::<_, u32>::new());
         for op in editor.ops(block)? {
@@ -207,6 +226,8 @@ impl<'a> Subject<'a> {
             function: self.source.name().to_owned(),
             offset: offset.unwrap_or_default(),
             address,
+            stripes,
+            stride,
             opcodes: opcodes.into_iter().map(|(name, count)| (name.to_owned(), count)).collect(),
         });
         Ok(())

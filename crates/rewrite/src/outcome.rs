@@ -83,9 +83,12 @@ pub struct Site {
     /// Its file and line, if the cubin tells.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<(String, u32)>,
+    /// What the pass has to say of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
 }
 
-/// A 64-bit number in device memory, which each thread that enters a block raises by one.
+/// 64-bit numbers in device memory, whose sum is how often threads have entered a block.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counter {
@@ -93,8 +96,20 @@ pub struct Counter {
     pub function: String,
     /// Where the block started before the pass.
     pub offset: ByteOffset,
-    /// Where the number is.
+    /// Where the first number is.
     pub address: u64,
+    /// How many there are.
+    pub stripes: u32,
+    /// The bytes from one to the next.
+    pub stride: u32,
     /// The mnemonics of the block's own instructions, each with how often it stands there.
     pub opcodes: Vec<(String, u32)>,
+}
+
+impl Counter {
+    /// Where each of its numbers is.
+    pub fn addresses(&self) -> impl Iterator<Item = u64> {
+        (0..u64::from(self.stripes))
+            .map(|nth| self.address.wrapping_add(nth * u64::from(self.stride)))
+    }
 }

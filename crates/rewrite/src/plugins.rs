@@ -8,10 +8,11 @@ use sass_pass_sdk::{abi, descriptor};
 
 use crate::Error;
 
-const LINKED: [abi::Pass; 5] = [
+const LINKED: [abi::Pass; 6] = [
     descriptor::<sass_pass_blacklist::Blacklist>(),
     descriptor::<sass_pass_bounds::Bounds>(),
     descriptor::<sass_pass_count::Count>(),
+    descriptor::<sass_pass_nans::Nans>(),
     descriptor::<sass_pass_pad::Pad>(),
     descriptor::<sass_pass_replace::Replace>(),
 ];

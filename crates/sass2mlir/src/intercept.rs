@@ -11,7 +11,7 @@ use sass_scan::Scanner;
 use crate::{Result, Session, apply, scan::Criteria};
 
 /// The shipped passes that only add code which watches. Any other may be a defence.
-const INSTRUMENTING: &[&str] = &["bounds", "call", "count"];
+const INSTRUMENTING: &[&str] = &["bounds", "call", "count", "nans"];
 
 /// Applies the rules, and then the passes of a config if there is one.
 pub struct Engine {

@@ -7,6 +7,10 @@ use sass_pass_sdk::{Block, Function, Op, Options, Pass, Place, Result};
 pub struct Count;
 
 const COUNTER_BYTES: usize = size_of::<u64>();
+/// The copies of a function's counters. Additions to one line of the cache take turns, so with a single
+/// copy all multiprocessors would wait for each other.
+const STRIPES: u32 = 32;
+const LINE_BYTES: usize = 128;
 
 impl Pass for Count {
     const NAME: &str = "count";
@@ -19,10 +23,11 @@ impl Pass for Count {
         let starts =
             function.blocks().into_iter().filter_map(|it| Some((it, first_op(function, it)?)));
         let starts: Vec<_> = starts.collect();
-        let counters = function.reserve(starts.len() * COUNTER_BYTES)?;
+        let stride = (starts.len() * COUNTER_BYTES).next_multiple_of(LINE_BYTES);
+        let (counters, stride) = (function.reserve(stride * STRIPES as usize)?, stride as u32);
         for (&(block, first), address) in starts.iter().zip((counters..).step_by(COUNTER_BYTES)) {
-            function.add_counter(block, address);
-            increment(function, Place::Before(first), address)?;
+            function.add_striped_counter(block, address, STRIPES, stride);
+            function.add_probe(Place::Before(first), &increment(address, stride))?;
         }
         function.describe_change(format_args!("{} blocks counted", starts.len()));
         Ok(())
@@ -40,14 +45,18 @@ fn first_op(function: &Function, block: Block) -> Option<Op> {
     ops.first().copied().filter(|_| !is_padding)
 }
 
-fn increment(function: &mut Function, place: Place, address: u64) -> Result<()> {
-    let mut inputs = Vec::new();
-    for half in [address as u32, (address >> u32::BITS) as u32, 1, 0] {
-        let load = function.insert(place, &format!("MOV R?, {half:#x}"), &[])?;
-        inputs.extend(function.results(load));
-    }
-    // This form takes no descriptor, of which a function may have none.
-    function.insert(place, "REDG.E.ADD.64.STRONG.GPU [R?], R?", &inputs).map(drop)
+/// The first of a warp's active lanes adds their number, to the stripe of its multiprocessor.
+fn increment(address: u64, stride: u32) -> String {
+    let (low, high, last) = (address as u32, address >> u32::BITS, STRIPES - 1);
+    // This form of the addition takes no descriptor, of which a function may have none.
+    format!(
+        "S2R T0, SR_VIRTUALSMID; S2R T1, SR_LTMASK
+        VOTE.ANY T3, PT, PT; POPC T2, T3
+        LOP3.LUT Q0, RZ, T1, T3, RZ, 0xc0, !PT
+        LOP3.LUT T0, T0, {last:#x}, RZ, 0xc0, !PT; MOV T1, {stride:#x}; MOV T3, RZ
+        IMAD T0, T0, T1, {low:#x}; MOV T1, {high:#x}
+        @!Q0 REDG.E.ADD.64.STRONG.GPU [T0], T2"
+    )
 }
 
 #[cfg(feature = "plugin")]

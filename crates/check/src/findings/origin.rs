@@ -3,6 +3,8 @@
 use std::fmt;
 
 use sass_common::{ByteOffset, demangle, printable};
+use sass_intercept::Sites;
+use sass_pass_sdk::ledger::Fault;
 use sass_rewrite::Site;
 use serde::Serialize;
 
@@ -35,6 +37,14 @@ impl Origin {
             thread,
             block,
         }
+    }
+
+    /// A fault names its site by the lower half of the site's address.
+    pub fn of_fault<'a>(fault: &Fault, sites: &[&'a Sites]) -> Option<(Self, &'a Site)> {
+        sites.iter().find_map(|Sites { function, sites }| {
+            let site = sites.iter().find(|site| site.address as u32 == fault.site)?;
+            Some((Self::of_site(function, site, fault.thread, fault.block), site))
+        })
     }
 
     /// Whether both are one instruction, in whatever thread, or one driver call.

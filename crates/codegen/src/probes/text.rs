@@ -19,6 +19,10 @@ pub enum Line<'a> {
     Label(&'a str),
     /// A branch to a label of the text.
     Branch(Op, &'a str),
+    /// Any other instruction whose last operand is such a label.
+    Naming(Op, &'a str),
+    /// A branch to the rest of the text, which is laid out with the code that seldom runs.
+    Cold(Op),
     /// A branch to the function's block with the number `target`. `stay` has the opposite guard.
     Leave {
         stay: Op,
@@ -34,13 +38,21 @@ pub enum Line<'a> {
 impl Line<'_> {
     pub fn ops(&self) -> &[Op] {
         match self {
-            Self::Plain(_, op) | Self::Branch(op, _) | Self::Leave { stay: op, .. } => {
-                std::slice::from_ref(op)
-            }
+            Self::Plain(_, op)
+            | Self::Branch(op, _)
+            | Self::Naming(op, _)
+            | Self::Cold(op)
+            | Self::Leave { stay: op, .. } => std::slice::from_ref(op),
             Self::Label(_) => &[],
             Self::Call { ops, .. } => ops,
         }
     }
+}
+
+/// How many registers the first line of a routine asks for, if it does, and the rest of its text.
+pub fn registers(text: &str) -> (u8, &str) {
+    let asked = text.strip_prefix("REGISTERS ").and_then(|rest| rest.split_once('\n'));
+    asked.and_then(|(count, rest)| Some((count.trim().parse().ok()?, rest))).unwrap_or((0, text))
 }
 
 pub fn parse<'a>(text: &'a str, assembler: &mut Assembler) -> Result<Vec<Line<'a>>> {
@@ -53,6 +65,18 @@ fn parse_line<'a>(line: &'a str, assembler: &mut Assembler) -> Result<Line<'a>> 
     let mut op = |line: &str| assembler.op(line.trim_start()).cloned();
     if let Some(name) = line.strip_suffix(':') {
         return Ok(Line::Label(name));
+    }
+    if let Some(guard) = line.strip_suffix(" COLD") {
+        return Ok(Line::Cold(op(&format!("{guard} BRA 0x0"))?));
+    }
+    if let Some((start, name)) = line.strip_suffix(')').and_then(|it| it.split_once("`(")) {
+        let op = op(&format!("{start}0x0"))?;
+        let steers =
+            op.semantics().is_some_and(|it| it.transfers_control() && !it.is(Kind::Branch));
+        if steers || op.template().is_none_or(|it| it.instruction.target().is_none()) {
+            return Err(Cause::ForeignControl(line.into()).into());
+        }
+        return Ok(Line::Naming(op, name));
     }
     if let Some((guard, name)) = line.split_once("BRA ") {
         let (guard, name) = (guard.trim(), name.trim());

@@ -10,6 +10,11 @@ pub fn static_shared_memory(function: Function) -> Option<u32> {
     function.shared_memory_size().max(least).try_into().ok().filter(|_| is_plain)
 }
 
+pub fn routine_at(function: Function<'_>, offset: u32) -> &str {
+    let earlier = function.subroutines().take_while(|it| it.offset.0 <= offset);
+    earlier.last().map_or(function.name(), |it| it.name)
+}
+
 pub fn linked_symbol(function: Function<'_>, offset: ByteOffset) -> Option<&str> {
     symbol_at(function, function.relocations(), offset.0)
 }

@@ -6,7 +6,7 @@ use sass_cubin::FunctionKind;
 use sass_ir::{BlockId, OpId, Role, Side, ValueId};
 use sass_isa::{abi::Abi, semantics::Semantics};
 use sass_pass_sdk::{
-    Access, Operand, Predicate, Register, Term,
+    Access, Float, Operand, Predicate, Register, Term,
     abi::{self, List, Slice, Text},
 };
 use sass_signatures::Level;
@@ -150,7 +150,7 @@ host! { call;
     }
 
     reserve(bytes: usize) -> u64 { call.subject()?.reserve(bytes)? }
-    add_counter(of: u32, address: u64) -> () { call.subject()?.add_counter(block(of), address)? }
+    add_counter(of: u32, address: u64) -> () { call.subject()?.add_counter(block(of), address, [1, 0])? }
 
     add_probe(place: u32, anchor: u32, code: Text, handler: Text) -> bool {
         let (side, handler) = (side(place)?, Some(copy(handler)).filter(|it| !it.is_empty()));
@@ -164,7 +164,7 @@ host! { call;
         call.editor()?.keep_registers(source).map_or(abi::NONE, u32::from)
     }
     ledger() -> u64 { call.subject()?.ledger()? }
-    add_site(of: u32, address: u64) -> () { call.subject()?.add_site(op(of), address)? }
+    add_site(of: u32, address: u64) -> () { call.subject()?.add_site(op(of), address, None)? }
 
     static_shared_memory() -> u32 {
         facts::static_shared_memory(call.subject()?.source).unwrap_or(u32::MAX)
@@ -229,6 +229,21 @@ host! { call;
         call.editor()?.set_control(op(of), to).map(|()| true)?
     }
     reuse_bit(of: u32, operand: usize) -> u8 { call.editor()?.reuse_bit(op(of), operand)?.unwrap_or(0) }
+
+    add_striped_counter(of: u32, address: u64, stripes: u32, stride: u32) -> () {
+        call.subject()?.add_counter(block(of), address, [stripes, stride])?
+    }
+    add_described_site(of: u32, address: u64, description: Text) -> () {
+        call.subject()?.add_site(op(of), address, Some(copy(description)))?
+    }
+    join_block(of: u32) -> u32 { handle(call.editor()?.join_block(value(of))?.map(|it| it.0)) }
+    routine_at(offset: u32) -> Text { facts::routine_at(call.subject()?.source, offset).into() }
+    arithmetic(of: u32, floats: *mut Slice<Float>, results: *mut usize) -> u32 {
+        let found = super::arithmetic::of(call.subject()?.instruction(op(of))?.as_ref());
+        give(results, found.as_ref().map(|it| it.results.len()));
+        give(floats, found.as_ref().map(|it| lend(&mut call.floats, [&it.results[..], &it.inputs].concat())));
+        found.map_or(abi::NONE, |it| it.operation as u32)
+    }
 }
 
 fn copy(text: Text) -> String {

@@ -2,6 +2,7 @@
 //! emulator runs the kernels as the driver was given them.
 
 mod gpu;
+mod nans;
 
 use std::{
     fs::{self, File},

@@ -53,9 +53,10 @@ fn a_function_that_an_applying_pass_refuses_makes_its_image_incomplete() {
     assert_eq!(run(&format!("--config {reporting}")).statuses, "0");
 }
 
-/// The stand-in answers as if each thread that was launched had entered each block once.
+/// The stand-in answers as if each of the 64 threads had added one to each stripe of each counter.
 #[test]
 fn counts_come_back_by_kernel_and_opcode() {
+    const THREADS: u64 = 64 * 32;
     let rig = Rig::new();
     let options = config(&rig, "count", "fn = 'infer_kernel'");
     let steps = "wrapped infer.fatbin kernel infer_kernel launch launch";
@@ -63,12 +64,12 @@ fn counts_come_back_by_kernel_and_opcode() {
         let run = rig.run(&options, steps);
         assert!(Cubin::parse(&run.images("run")[0]).is_ok());
         assert_eq!(run.logged("counts", "kernel"), ["infer_kernel"]);
-        assert_eq!(run.events("counts")[0]["opcodes"]["MEMBAR"], 64);
+        assert_eq!(run.events("counts")[0]["opcodes"]["MEMBAR"], THREADS);
         assert!(run.stderr.contains("instructions executed, by opcode"), "{}", run.stderr);
     }
     let run = rig.run(&format!("{options} --policy neutralize"), steps);
     let opcodes = &run.events("counts")[0]["opcodes"];
-    assert!(opcodes["EXIT"] == 64 && opcodes["MEMBAR"].is_null(), "{opcodes}");
+    assert!(opcodes["EXIT"] == THREADS && opcodes["MEMBAR"].is_null(), "{opcodes}");
 }
 
 #[test]

@@ -60,7 +60,7 @@ fn count_keeps_results_and_counts_each_thread() {
         let outcome = rig.apply(&format!("{COUNT}\nfn = ['has_no_register']"), &small(sm)).unwrap();
         rig.launch(&outcome.cubin.unwrap(), "has_no_register").unwrap();
         // All threads run each block once, but for the loop's two turns.
-        let counts = rig.counters(outcome.counters.iter().map(|it| it.address));
+        let counts = rig.counts(&outcome.counters);
         let times =
             |runs: u32| counts.iter().filter(|&&it| it == u64::from(runs * THREADS)).count();
         assert_eq!((times(1) + 1, times(2)), (counts.len(), 1), "{sm}: {counts:?}");

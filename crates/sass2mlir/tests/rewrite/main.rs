@@ -4,6 +4,7 @@ mod bounds;
 mod execution;
 mod filetests;
 mod lowering;
+mod nans;
 mod random;
 mod rig;
 mod roundtrip;

@@ -13,7 +13,7 @@ use sass_emulator::{Device, Launch, Module};
 use sass_ir::{Context, Editor, Function, OpId, Patch};
 use sass_isa::Catalog;
 use sass_pass_sdk::ledger;
-use sass_rewrite::{Environment, EventKind, Memory, Outcome, Pipeline, new_hazards};
+use sass_rewrite::{Counter, Environment, EventKind, Memory, Outcome, Pipeline, new_hazards};
 use sass_signatures::Rules;
 
 use crate::source;
@@ -101,11 +101,11 @@ impl Rig {
         bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect()
     }
 
-    /// The 64-bit numbers at `addresses`, which a pass has reserved.
-    pub fn counters(&self, addresses: impl Iterator<Item = u64>) -> Vec<u64> {
+    /// What each of `counters` has counted.
+    pub fn counts(&self, counters: &[Counter]) -> Vec<u64> {
         let bytes = self.device.contents(self.ledger).unwrap();
         let read = |at| u64::from_le_bytes(bytes[(at - self.ledger) as usize..].as_chunks().0[0]);
-        addresses.map(read).collect()
+        counters.iter().map(|it| it.addresses().map(read).sum()).collect()
     }
 
     /// Applies one `[[pass]]`, which must refuse nothing.

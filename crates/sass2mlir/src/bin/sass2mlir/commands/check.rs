@@ -21,6 +21,9 @@ pub struct Args {
     /// Also report reads of global memory that nothing wrote
     #[arg(long)]
     uninitialized: bool,
+    /// Report the instructions that make NaNs and infinities, in place of memory errors
+    #[arg(long, conflicts_with = "uninitialized")]
+    nans: bool,
     /// Set apart the reports that this file names, so that they do not count
     #[arg(long, value_name = "FILE")]
     suppress: Vec<PathBuf>,
@@ -55,7 +58,10 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     if let Some(path) = &args.output {
         AtomicFile::create(path).with_context(|| name(path))?;
     }
-    let checks = check::Checks::Memory { uninitialized: args.uninitialized };
+    let checks = match args {
+        Args { nans: true, .. } => check::Checks::Nans,
+        Args { uninitialized, .. } => check::Checks::Memory { uninitialized },
+    };
     let suppressions = args.suppress.iter().map(|path| session.read_source(path));
     let options = check::Options {
         checks,

@@ -43,6 +43,7 @@ const SDK: &[(&str, &str)] = sdk!(
     "include/sass2mlir.h",
     "src/abi.rs",
     "src/access.rs",
+    "src/arithmetic.rs",
     "src/computation.rs",
     "src/control.rs",
     "src/edit.rs",
