@@ -30,8 +30,10 @@ pub const GROUP: u8 = 4;
 
 /// Assembles one line for `sm`, as it is written or else as that architecture spells it.
 pub fn assemble(table: &Table, sm: Sm, line: &str) -> Result<Instruction, EncodeError> {
-    let assemble = |line: &str| table.assemble(line, Control::default(), ByteOffset(0));
-    assemble(line).or_else(|error| MACHINE.respell(line, sm).map_or(Err(error), |it| assemble(&it)))
+    table.try_assemble(line, ByteOffset(0)).map(Ok).unwrap_or_else(|| {
+        let respelt = MACHINE.respell(line, sm);
+        table.assemble(respelt.as_deref().unwrap_or(line), Control::default(), ByteOffset(0))
+    })
 }
 
 pub struct Assembler<'t> {

@@ -91,13 +91,24 @@ impl Float {
             let fits = format.width() == self.format.width() && same_bits.to_f64().is_nan();
             return fits.then_some(same_bits);
         }
+        Some(Self::nearest(number, format)).filter(|converted| converted.to_f64() == number)
+    }
+
+    /// The nearest constant of `format`, unless that would overflow, vanish or lose a NaN's payload.
+    pub fn round(self, format: FloatFormat) -> Option<Self> {
+        let rounded = Self::nearest(self.to_f64(), format);
+        let is_near = rounded.to_f64().is_finite() && rounded.to_f64() != 0.0;
+        self.convert(format).or(is_near.then_some(rounded))
+    }
+
+    fn nearest(number: f64, format: FloatFormat) -> Self {
         let bits = match format {
             FloatFormat::F16 => f16::from_f64(number).to_bits().into(),
             FloatFormat::BF16 => bf16::from_f64(number).to_bits().into(),
             FloatFormat::F32 => (number as f32).to_bits().into(),
             FloatFormat::F64 => number.to_bits(),
         };
-        Some(Self { format, bits }).filter(|converted| converted.to_f64() == number)
+        Self { format, bits }
     }
 
     /// What reading NVIDIA's text for this constant gives: an `F64`, and no NaN payload.

@@ -63,15 +63,21 @@ fn span(text: &str, wanted: impl Fn(char) -> bool) -> usize {
 /// Parses operands as NVIDIA prints them, such as `R2, desc[UR4][R2.64+0x8]`.
 ///
 /// Text alone cannot tell a target from an integer, nor a float's format: the encoder takes a
-/// [`Value::Integer`] for a target, and a float of any format that converts exactly. A NaN with a
-/// payload is written `+QNAN(0x7fc12345)`, as `{:#}` prints it.
+/// [`Value::Integer`] for a target, and a float of any format. A NaN with a payload is written
+/// `+QNAN(0x7fc12345)`, as `{:#}` prints it. Numbers may also be written as in C and in PTX.
 pub fn parse_terms(text: &str) -> Result<Vec<Term>, SyntaxError> {
     let (mut terms, mut rest, mut joint) = (Vec::new(), text.trim(), Joint::Comma);
     while !rest.is_empty() {
         let (prefix, after) = rest.split_at(prefix_length(rest));
+        let after = if prefix.ends_with('[') { after.trim_start() } else { after };
         let (value, after) = split_value(after).ok_or_else(|| expected("an operand", after))?;
         let (suffix, after) = after.split_at(suffix_length(after));
+        let is_inside = (prefix.ends_with('[') || joint == Joint::Plus) && !suffix.contains(']');
         let (suffix, reuse) = without_reuse(suffix);
+        let (suffix, after, is_inside) = match after.trim_start().strip_prefix(']') {
+            Some(after) if is_inside => (format!("{suffix}]").into(), after, false),
+            _ => (suffix, after, is_inside),
+        };
         let access = Access::default();
         terms.push(Term { joint, prefix: prefix.into(), value, suffix, reuse, access });
 
@@ -80,6 +86,7 @@ pub fn parse_terms(text: &str) -> Result<Vec<Term>, SyntaxError> {
             None => break,
             Some(b',') => (Joint::Comma, next[1..].trim_start()),
             Some(b'+') => (Joint::Plus, next[1..].trim_start()),
+            Some(b'-') if is_inside => (Joint::Plus, next),
             Some(b'[') => (Joint::Bracket, next),
             Some(_) if next.len() < after.len() => (Joint::Space, next),
             Some(_) => return Err(expected("a comma", next)),
@@ -137,7 +144,7 @@ pub(crate) fn split_value(text: &str) -> Option<(Value, &str)> {
 
 fn split_number(text: &str) -> Option<(Value, &str)> {
     let negative = text.starts_with('-');
-    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+    let unsigned = text.strip_prefix(['-', '+']).map_or(text, str::trim_start);
     let (value, rest) = match split_hex(unsigned) {
         Some((magnitude, rest)) if negative => {
             (Value::Integer(0i64.checked_sub_unsigned(magnitude)?), rest)
@@ -154,15 +161,21 @@ fn split_number(text: &str) -> Option<(Value, &str)> {
 }
 
 fn split_hex(text: &str) -> Option<(u64, &str)> {
-    let digits = text.strip_prefix("0x")?;
+    let digits = text.strip_prefix("0x").or_else(|| text.strip_prefix("0X"))?;
     let (digits, rest) = digits.split_at(span(digits, |c| c.is_ascii_hexdigit()));
     Some((u64::from_str_radix(digits, 16).ok()?, rest))
 }
 
 fn split_float(text: &str, negative: bool) -> Option<(Float, &str)> {
     let signed = |magnitude: f64| Float::from(if negative { -magnitude } else { magnitude });
-    if let Some(rest) = text.strip_prefix("INF") {
+    if let Some(rest) = text.strip_prefix("INF").or_else(|| text.strip_prefix("inf")) {
         return Some((signed(f64::INFINITY), rest));
+    }
+    if let Some(rest) = ["NAN", "NaN", "nan"].iter().find_map(|name| text.strip_prefix(name)) {
+        return Some((FloatFormat::F64.plain_nan(negative, true), rest));
+    }
+    if let Some(float) = split_ptx_float(text).filter(|_| !negative) {
+        return Some(float);
     }
     if let Some(rest) = text.strip_prefix("QNAN").or_else(|| text.strip_prefix("SNAN")) {
         let Some(payload) = rest.strip_prefix('(') else {
@@ -173,13 +186,35 @@ fn split_float(text: &str, negative: bool) -> Option<(Float, &str)> {
         return Some((Float { format, bits }, rest.strip_prefix(')')?));
     }
     let digits = |from: usize| span(&text[from..], |c| c.is_ascii_digit());
-    let mut end = Some(digits(0)).filter(|&count| count > 0)?;
-    for lead in [".", "e+", "e-", "e"] {
-        if text[end..].starts_with(lead) && digits(end + lead.len()) > 0 {
+    let whole = digits(0);
+    let mut end = whole;
+    for lead in [".", "e+", "e-", "e", "E+", "E-", "E"] {
+        if text[end..].starts_with(lead) && digits(end + lead.len()) > 0 && (end > 0 || lead == ".")
+        {
             end += lead.len() + digits(end + lead.len());
         }
     }
-    Some((signed(text[..end].parse().ok()?), &text[end..]))
+    let rest = text[end..].strip_prefix('f').filter(|_| end > whole).unwrap_or(&text[end..]);
+    Some((signed(text[..end].parse().ok()?), rest))
+}
+
+/// The bits of a float as PTX writes them, such as `0f3F800000`.
+fn split_ptx_float(text: &str) -> Option<(Float, &str)> {
+    let (format, rest) = match text.split_at_checked(2)? {
+        ("0f", rest) => (FloatFormat::F32, rest),
+        ("0d", rest) => (FloatFormat::F64, rest),
+        _ => return None,
+    };
+    let (digits, rest) = rest.split_at_checked(format.width() as usize / 4)?;
+    Some((Float { format, bits: u64::from_str_radix(digits, 16).ok()? }, rest))
+}
+
+/// The first number in a line that is written with a decimal point.
+pub(crate) fn with_point(line: &str) -> Option<f64> {
+    let operands = line.trim_start().split_once(char::is_whitespace)?.1;
+    let words = operands.contains('.').then(|| operands.split(|c| !is_name_part(c) && c != '.'))?;
+    let mut numbers = words.filter(|it| it.starts_with(|c: char| c.is_ascii_digit()));
+    numbers.find_map(|it| it.trim_end_matches('f').parse().ok().filter(|_| it.contains('.')))
 }
 
 #[cfg(test)]

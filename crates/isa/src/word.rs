@@ -48,6 +48,9 @@ impl Opcode {
     /// The bits of a word that hold its opcode.
     pub const MASK: u128 = 0xfff | 1 << 91;
 
+    /// No row has it. An instruction has it until its operands have decided its row.
+    pub const ANY: Self = Self(0);
+
     /// The opcode with this number, if it is in the opcode space.
     pub const fn new(number: u16) -> Option<Self> {
         if (number as usize) < Self::COUNT { Some(Self(number)) } else { None }

@@ -27,7 +27,7 @@ impl FieldKind {
         registers.into_iter().chain([Self::Integer, Self::Target]).chain(floats)
     }
 
-    fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Register(file) => file.prefix(),
             Self::Integer => "int",

@@ -134,7 +134,7 @@ impl Table {
 
 impl TermForm {
     #[inline(always)]
-    fn read(&self, word: Word, offset: ByteOffset) -> Term {
+    pub(super) fn read(&self, word: Word, offset: ByteOffset) -> Term {
         let (prefix, (suffix, reuse)) = (*self.prefix.get(word), *self.suffix.get(word));
         let value = match &self.value {
             Source::Field(field) => field.read(word, offset),

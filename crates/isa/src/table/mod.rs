@@ -1,5 +1,6 @@
 //! One architecture's instructions.
 
+mod advice;
 mod decode;
 mod encode;
 mod filter;
@@ -21,6 +22,7 @@ use std::{
 };
 
 use memchr::memmem;
+use rustc_hash::FxHashMap;
 use sass_common::{ByteOffset, Sm, printable};
 
 pub use self::{encode::EncodeError, print::Texts};
@@ -103,6 +105,8 @@ pub struct Table {
     rows: Vec<Row>,
     /// For each opcode, the indices of its first row and of the one after its last.
     by_opcode: Box<[[u16; 2]; Opcode::COUNT]>,
+    /// The indices of the rows of each mnemonic, once text has been assembled.
+    by_mnemonic: OnceLock<FxHashMap<Symbol, Vec<u16>>>,
     /// For each opcode that has been met, the sieves of its first row. There are two, since one that
     /// avoids a reserved value, such as a width, also leaves out common neighbours of that value.
     sieves: Box<[[OnceLock<Box<Sieve>>; 2]]>,
@@ -179,9 +183,21 @@ impl Table {
         for same in rows.chunk_by(|row, next| row.id.opcode == next.id.opcode) {
             by_opcode[same[0].id.opcode.index()] = [same[0].index, same[same.len() - 1].index + 1];
         }
-        let (name, (tests, reserved_lines)) = (printable(name).into_owned(), Default::default());
+        let name = printable(name).into_owned();
+        let (tests, reserved_lines, by_mnemonic) = Default::default();
         let sieves = Opcode::all().map(|_| Default::default()).collect();
-        Ok(Self { name, text, header, lists, tests, reserved_lines, rows, by_opcode, sieves })
+        Ok(Self {
+            name,
+            text,
+            header,
+            lists,
+            tests,
+            reserved_lines,
+            rows,
+            by_opcode,
+            by_mnemonic,
+            sieves,
+        })
     }
 
     /// The architectures that it serves, without the letters of their variants.

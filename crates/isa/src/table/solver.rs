@@ -7,7 +7,7 @@ use sass_common::ByteOffset;
 
 use super::form::{Form, Lookup, Source};
 use crate::{
-    Control, Guard, Instruction, Symbol, Unprinted, Value, Word,
+    Control, Float, FloatFormat, Guard, Instruction, Symbol, Unprinted, Value, Word,
     encoding::{Field, FieldKind},
 };
 
@@ -15,7 +15,8 @@ use crate::{
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Reading {
     Exact,
-    /// Spellings that depend on a field's value are taken for any value.
+    /// Spellings that depend on a field's value are taken for any value, and numbers as people
+    /// write them.
     Lenient,
 }
 
@@ -89,21 +90,10 @@ impl<'a> Solver<'a> {
 
     #[inline]
     fn write(&self, field: &Field, value: Value, offset: ByteOffset) -> Option<u128> {
-        field.write(value, offset).or_else(|| {
-            let integer = match value {
-                _ if self.reading == Reading::Exact || field.kind != FieldKind::Integer => None,
-                Value::Integer(integer) => Some(integer),
-                Value::Float(decimal) => Some(decimal.to_f64() as i64).filter(|&whole| {
-                    whole as f64 == decimal.to_f64() && whole.unsigned_abs() < 1 << 53
-                }),
-                _ => None,
-            }?;
-            let is_32_bits = i32::try_from(integer).is_ok() || u32::try_from(integer).is_ok();
-            let wraps: &[i64] =
-                if field.bits.width() == 32 && is_32_bits { &[0, 1 << 32, -1 << 32] } else { &[0] };
-            wraps
-                .iter()
-                .find_map(|wrap| field.write(Value::Integer(integer.checked_add(*wrap)?), offset))
+        field.write(value, offset).or_else(|| match (self.reading, field.kind) {
+            (Reading::Lenient, FieldKind::Integer) => write_integer(field, value),
+            (Reading::Lenient, FieldKind::Float(format)) => write_float(field, format, value),
+            _ => None,
         })
     }
 
@@ -203,14 +193,41 @@ impl<'a> Solver<'a> {
     }
 }
 
+/// Takes a whole number in decimal, and one of 32 bits with either sign.
+fn write_integer(field: &Field, value: Value) -> Option<u128> {
+    let integer = match value {
+        Value::Integer(integer) => Some(integer),
+        Value::Float(decimal) => Some(decimal.to_f64() as i64)
+            .filter(|&whole| whole as f64 == decimal.to_f64() && whole.unsigned_abs() < 1 << 53),
+        _ => None,
+    }?;
+    let is_32_bits = i32::try_from(integer).is_ok() || u32::try_from(integer).is_ok();
+    let wraps: &[i64] =
+        if field.bits.width() == 32 && is_32_bits { &[0, 1 << 32, -1 << 32] } else { &[0] };
+    let write =
+        |wrap: &i64| field.write(Value::Integer(integer.checked_add(*wrap)?), ByteOffset(0));
+    wraps.iter().find_map(write)
+}
+
+/// Rounds a number to `format`. An integer gives the bits of that format, or those of the field
+/// where it holds only the upper ones.
+fn write_float(field: &Field, format: FloatFormat, value: Value) -> Option<u128> {
+    let write = |float| field.write(Value::Float(float), ByteOffset(0));
+    let bits = match value {
+        Value::Float(float) => return write(float.round(format)?),
+        Value::Integer(bits) => u64::try_from(bits).ok()?,
+        Value::Wide(bits) => bits,
+        _ => return None,
+    };
+    let bits = if bits <= field.bits.largest() { bits << field.shift } else { bits };
+    write(Float { format, bits })
+}
+
 fn is_of_kind(field: &Field, value: Value) -> bool {
     match (field.kind, value) {
         (FieldKind::Register(file), Value::Register(register)) => register.file == file,
-        (
-            FieldKind::Integer | FieldKind::Target,
-            Value::Integer(_) | Value::Wide(_) | Value::Target(_),
-        )
-        | (FieldKind::Float(_), Value::Float(_)) => true,
-        _ => false,
+        (FieldKind::Register(_), _) | (_, Value::Register(_) | Value::Name(_)) => false,
+        (FieldKind::Target, Value::Float(_)) => false,
+        _ => true,
     }
 }

@@ -1,7 +1,7 @@
 //! Instructions that people and passes write.
 
 use sass_common::ByteOffset;
-use sass_isa::{Control, Unprinted, Word};
+use sass_isa::{Control, Instruction, Unprinted, Word};
 
 use crate::table;
 
@@ -28,20 +28,74 @@ fn spellings_that_follow_from_a_value_are_optional() {
 }
 
 #[test]
-fn a_refusal_gives_the_cause() {
-    for (written, cause) in [
-        ("IADD4 R1, R2", "has no instruction IADD4; did you mean IADD3?"),
-        ("IADD3 R1, R2", "IADD3 takes other operands"),
-        ("MOV R1, 0x100000000", "0x100000000 does not fit its field"),
-        ("FADD R1, R2, 0.1", "0.10000000000000000555 does not fit its field"),
-        ("@UP0 EXIT", "it cannot take this guard"),
-        ("MEMBAR.SC.PLANET", "no word has these modifiers, marks and names together"),
+fn numbers_are_read_as_people_write_them() {
+    for (written, printed) in [
+        ("FADD R1, R2, 0.1", "FADD R1, R2, 0.10000000149011611938"),
+        ("FADD R1, R2, -.5f", "FADD R1, R2, -0.5"),
+        ("FADD R1, R2, 25E-2", "FADD R1, R2, 0.25"),
+        ("FADD R1, R2, 0x3fc00000", "FADD R1, R2, 1.5"),
+        ("FADD R1, R2, 0f3FC00000", "FADD R1, R2, 1.5"),
+        ("FADD R1, R2, -inf", "FADD R1, R2, -INF"),
+        ("HADD2 R1, R2, 0.1, 0x3c00", "HADD2 R1, R2, 0.0999755859375, 1"),
+        ("DADD R2, R2, 0x3ff80000", "DADD R2, R2, 1.5"),
+        ("DADD R2, R2, 0xbff8000000000000", "DADD R2, R2, -1.5"),
+        ("LDS R1, [R2-0x10]", "LDS R1, [R2+-0x10]"),
+        ("LDS R1, [ R2 - 16 ]", "LDS R1, [R2+-0x10]"),
+        ("MOV R1, 0X1F", "MOV R1, 0x1f"),
+    ] {
+        assert_eq!(assemble(written, Control::default()), printed);
+    }
+}
+
+#[test]
+fn a_refusal_says_what_would_fit() {
+    let mut wrong = Vec::new();
+    for (written, advice) in [
+        ("IADD4 R1, R2", "sm_90 has no instruction IADD4; did you mean IADD3?"),
+        ("fadd R1, R2, R3", "did you mean FADD?"),
+        ("FADD R1, R2", "FADD takes `R, R, R`, "),
+        ("LDG.E R1, R2", "LDG takes `R, [R]`"),
+        ("LDG.E R1, [R2.64]", "writes such an access as `LDG.E R1, desc[UR4][R2.64]`"),
+        ("LDS R1, desc[UR4][R2]", "writes such an access as `LDS R1, [R2]`"),
+        ("LDS R1, [R2+0x1000000]", "does not fit its field, which holds -0x800000 to 0x7fffff"),
+        ("UMOV UR70, 0x1", "UR70 does not fit its field, which holds UR0 to UR62"),
+        ("MOV R1, 0.5", "which holds an integer; the bits of that float are 0x3f000000"),
+        ("MOV R1, 1.0", "write 1 for that, or 0x3f800000 for the bits of the float"),
+        ("FADD R1, R2, 1e39", "1e39 does not fit its field, which holds an f32"),
+        ("DADD R2, R2, 0.1", "the upper 32 bits of an f64; write 0.10000002384185791016, or"),
+        ("@UP0 EXIT", "its guard must be one of P0 to P6"),
+        ("MEMBAR.SC.GUP", "MEMBAR has no modifier .GUP; did you mean .GPU?"),
+        ("MEMBAR.SC.PLANET", "MEMBAR has no modifier .PLANET; it has .ALL, "),
+        ("MEMBAR.GPU.SC", "did you mean `MEMBAR.SC.GPU`?"),
+        ("ISETP.NE P0, PT, R1, RZ, PT", "did you mean `ISETP.NE.AND P0, PT, R1, RZ, PT`, "),
+        ("IADD3 R1, |R2|, R3, RZ", "did you mean `IADD3 R1, R2, R3, RZ`?"),
+        ("S2R R1, SR_TID_X", "it has no operand SR_TID_X; did you mean SR_TID.X?"),
     ] {
         let message = assemble(written, Control::default());
-        assert!(message.ends_with(cause), "{message}");
+        wrong.extend((!message.contains(advice)).then_some(message));
     }
+    assert!(wrong.is_empty(), "{wrong:#?}");
     let message = assemble("NOP", Control { stall: 15, ..Control::default() });
-    assert_eq!(message, "`NOP` cannot be encoded: it cannot be scheduled with `stall=15`");
+    assert!(message.ends_with("it cannot be scheduled with `stall=15`; add `yield`"), "{message}");
+}
+
+#[test]
+fn a_wrong_opcode_is_told_the_right_one() {
+    let mut instruction = Instruction::parse("FADD R1, R2, 1.5").unwrap();
+    instruction.row = "FADD_0x221".parse().unwrap();
+    let message = table(90).encode(&instruction, HERE).unwrap_err().to_string();
+    assert!(message.ends_with("with opcode 0x421, and not 0x221; leave the opcode out"));
+}
+
+#[test]
+fn reuse_marks_give_their_flags() {
+    let flags = |text| {
+        let instruction = Instruction::parse(text).unwrap();
+        table(90).reuse_flags(table(90).encode(&instruction, HERE).unwrap(), &instruction)
+    };
+    assert_eq!(flags("FFMA R1, R2.reuse, R3, -R4.reuse"), Some(0b101));
+    assert_eq!(flags("IADD3 R1, PT, R2, R3.reuse, RZ"), Some(0b010));
+    assert_eq!(flags("FFMA R1.reuse, R2, R3, R4"), None);
 }
 
 #[test]

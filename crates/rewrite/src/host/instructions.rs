@@ -19,7 +19,7 @@ impl Subject<'_> {
         let (table, code, editor) = (self.table, self.source.code(), self.editor()?);
         let offset = editor.offset(op)?.unwrap_or_default();
         if editor.is_changed() {
-            return Ok(table.assemble(&editor.text(op)?, Default::default(), offset).ok());
+            return Ok(table.try_assemble(&editor.text(op)?, offset));
         }
         // Until the first edit, the cubin's own word says the same, and is much quicker to read.
         let word = code.get(offset.0 as usize..).and_then(|rest| Word::all(rest).next());

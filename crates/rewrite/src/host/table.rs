@@ -217,7 +217,7 @@ host! { call;
         give(offset, Abi::of(call.subject()?.source.cubin().sm()).offset_of(&copy(name)))
     }
     can_assemble(assembly: Text) -> bool {
-        call.subject()?.table.assemble(&copy(assembly), Default::default(), Default::default()).is_ok()
+        call.subject()?.table.try_assemble(&copy(assembly), Default::default()).is_some()
     }
 
     control(of: u32, answer: *mut abi::Control) -> bool {
