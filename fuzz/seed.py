@@ -29,6 +29,14 @@ SAMPLE = """__global__ void k(volatile int *x, int n) {
   _Pragma("unroll 1") while (n--) { int t = clock(); x[0] += x[n] + clock() - t; __threadfence(); }
   _Pragma("unroll 1") for (int i = x[1]; i; i--) __threadfence();
 }"""
+ASSEMBLY = """/*0000*/ LDC R1, c[0x0][0x28] ; {stall=1}
+/*0010*/ LDC.64 %x, c[0x0][0x210] ;
+.L_0020: LDG.E R?, desc[UR4][%x.64+0x4] /* a comment */
+/*0030*/ FFMA R2, R?, R3.reuse, 0.1 ; {stall=4 wr=1 wait=0,2}
+FSETP.GT.AND %p, PT, R2, -|R3|, PT
+@!%p BRA `(.L_0020) ;
+EXIT
+"""
 ALLOW_LIST = f'[[allow]]\nrule = "membar-loop"\ncode_hash = "{"ab" * 32}"\nreason = "a probe"'
 PASSES = [
     'name = "blacklist"\nsm = ["sm_9*"]\nfn = "*"',
@@ -132,6 +140,9 @@ def seed_texts() -> None:
     seed_pieces("table", (it for it in tables if len(it) <= 2048))
     texts = (it.read_text() for it in ROOT.glob("crates/sass2mlir/tests/rewrite/ir/*.mlir"))
     seed_pieces("ir", (piece for text in texts for piece in text.split("// -----\n")))
+    texts = (it.read_text() for it in ROOT.glob("crates/sass2mlir/tests/rewrite/asm/*.sass"))
+    cases = (piece for text in texts for piece in text.split("// -----\n"))
+    seed_pieces("asm", (f".target sm_90\n.function k\n{it}" for it in [*cases, ASSEMBLY]))
     seed_pieces("ptx", map(Path.read_text, KERNELS.glob("*.ptx")))
     seed_pieces("rules", [ALLOW_LIST, *map(Path.read_text, ROOT.glob("signatures/**/*.toml"))])
     seed_pieces("config", (f'version = 1\n[[pass]]\n{it}\nmode = "apply"\n' for it in PASSES))

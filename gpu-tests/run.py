@@ -181,6 +181,25 @@ def check_patched_copy() -> str:
     return require_neutralized(run(patched), program)
 
 
+def check_edited_library() -> str:
+    """The constant of a shared library's kernel, changed as a user would change it."""
+    folder = Path(tempfile.mkdtemp(dir=SCRATCH))
+    script = (
+        '"$0" disasm libscaling.so --fn scale --format asm | sed "s/, 1.5 ;/, 0.1 ;/" > "$1/k.sass"'
+        ' && "$0" assemble "$1/k.sass" --into libscaling.so -o "$1/libscaling.so"'
+    )
+    run("bash", "-o", "pipefail", "-c", script, SASS2MLIR, folder)
+    paths = [HERE, folder]
+    before, after = (
+        run(
+            "env", f"LD_LIBRARY_PATH={it}:{os.environ.get('LD_LIBRARY_PATH', '')}", "./scaling"
+        ).printed
+        for it in paths
+    )
+    require((before, after) == ({"status": 0, "x": 15}, {"status": 0, "x": 1}), (before, after))
+    return f"10 is scaled to {before['x']}, and after 1.5 is edited to 0.1, to {after['x']}"
+
+
 def check_load_calls() -> str:
     expected = {
         "audit": "ran",
@@ -402,6 +421,7 @@ CHECKS = TIMED_CHECKS | {
     "meaning": check_meaning,
     "errors": check_errors,
     "cuda-11": check_cuda_11,
+    "edited-library": check_edited_library,
     "load-calls": check_load_calls,
     "pytorch": check_pytorch,
     "pad-own": lambda: rewrite_own_kernels("pad"),

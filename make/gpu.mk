@@ -10,7 +10,7 @@ GPU_CUDA_12 := .tools/cuda-12/nvidia/cuda_runtime
 GPU_CUDA_11 := .tools/cuda-11/nvidia/cuda_runtime
 GPU_NVCC := $(GPU_CUDA)/bin/nvcc -L$(GPU_CUDA)/lib
 GPU_SCRIPTS := $(patsubst gpu-tests/%,%,$(wildcard gpu-tests/*.py)) Makefile
-GPU_PROGRAMS := $(addprefix kernels-,static-13 shared-13 static-12 shared-12 rdc rdc-ptx debug) launch_cost libcudart.so.11.0
+GPU_PROGRAMS := $(addprefix kernels-,static-13 shared-13 static-12 shared-12 rdc rdc-ptx debug) launch_cost scaling libcudart.so.11.0
 GPU_IMAGES := infer.cubin infer.fatbin infer.ptx infer-ptx.fatbin jump_table.cubin called_jump_table.cubin crowded.cubin accesses.cubin judge.cubin
 GPU_RECORDS := $(notdir $(wildcard kernels/programs/*.json))
 GPU_SOURCES := gpu-tests/kernels.cu kernels/infer.cu kernels/shapes.cu
@@ -44,6 +44,13 @@ $(addprefix $(GPU_BUNDLE)/,$(GPU_SCRIPTS)): $(GPU_BUNDLE)/%: gpu-tests/% | $(GPU
 
 $(GPU_BUNDLE)/launch_cost: gpu-tests/launch_cost.c | $(GPU_BUNDLE)
 	$(CC) -O2 -I$(GPU_CUDA)/include $< -o $@ -ldl
+
+$(GPU_BUNDLE)/libscaling.so: gpu-tests/scaling.cu | $(GPU_BUNDLE)
+	$(GPU_NVCC) -arch=sm_$(GPU_SM) -shared -Xcompiler -fPIC $< -o $@
+
+# It has no path to the library, so that a check can choose among copies.
+$(GPU_BUNDLE)/scaling: gpu-tests/scaling.cu $(GPU_BUNDLE)/libscaling.so
+	$(CXX) -DPROGRAM -x c++ $< -L$(GPU_BUNDLE) -lscaling -o $@
 
 GPU_TARGET = $(GPU_SM)
 GPU_CHECKED_NVCC = $(GPU_NVCC) -gencode arch=compute_$(GPU_TARGET),code=sm_$(GPU_TARGET) -lineinfo -I.tools/nvtx/nvidia/cu13/include

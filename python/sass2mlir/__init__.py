@@ -3,7 +3,7 @@
 Each call takes paths or bytes, and releases the GIL while it works.
 """
 
-from . import _native
+from . import _native, passes
 from .comparison import Diff, diff
 from .decompilation import decompile
 from .errors import (
@@ -14,6 +14,8 @@ from .errors import (
     InputError,
     KernelFault,
     LaunchError,
+    PassError,
+    Refusal,
     UnsupportedError,
 )
 from .inspection import Inspection, inspect
@@ -37,6 +39,8 @@ __all__ = [
     "Instruction",
     "KernelFault",
     "LaunchError",
+    "PassError",
+    "Refusal",
     "Run",
     "Scan",
     "UnsupportedError",
@@ -45,6 +49,7 @@ __all__ = [
     "diff",
     "functions",
     "inspect",
+    "passes",
     "run",
     "scan",
 ]

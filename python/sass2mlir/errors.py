@@ -25,6 +25,14 @@ class LaunchError(Error, ValueError):
     """The arguments or the sizes do not suit the kernel."""
 
 
+class Refusal(Error):
+    """An edit is turned down. If it ends a pass, the function stays as it was and the others go on."""
+
+
+class PassError(Error):
+    """A pass has failed, or has used an op that is gone or is another function's."""
+
+
 class KernelFault(Error):
     """A thread could not go on, as after an access out of bounds."""
 

@@ -18,10 +18,10 @@ _BODY = b',"instructions":['
 class Control:
     """The bits that schedule an instruction."""
 
-    stall: int
-    yields: bool
-    reuse: int
-    wait: list[int]
+    stall: int = 1
+    yields: bool = False
+    reuse: int = 0
+    wait: list[int] = field(default_factory=list)
     write_barrier: int | None = None
     read_barrier: int | None = None
 

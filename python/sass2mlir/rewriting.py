@@ -4,14 +4,16 @@ import json
 import os
 import pathlib
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 from . import _native, _records, _sources
 from ._sources import Names, Path, Paths, Source
+from .passes import Function
 
-Pass = Mapping[str, object]
+Pass = Mapping[str, object] | Callable[[Function], object]
+Runner = Callable[[_native.Subject], object]
 
 
 @dataclass(frozen=True)
@@ -60,26 +62,52 @@ def apply(
 ) -> Applied:
     """Runs the passes of `config`, which is a TOML file or a dict for each `[[pass]]`.
 
+    A pass may also be a function that takes a `passes.Function`, on its own or as the `run` of a
+    dict. Its mode is `apply`, unless the dict says otherwise.
+
     The patched copy is written to `output`. Without that, the copy of bytes is the result's `data`,
     and passes on a file only report. `passes` is a folder of plugins.
     """
     with tempfile.TemporaryDirectory(prefix="sass2mlir-") as folder:
         scratch, copy = pathlib.Path(folder), None
+        runners: dict[str, Runner] = {}
         if isinstance(source, _sources.BYTES):
             (scratch / "bytes").write_bytes(source)
             source, copy = scratch / "bytes", scratch / "copy" if output is None else None
         if not isinstance(config, str | os.PathLike):
-            (scratch / "config").write_text(_toml(config), encoding="utf-8")
+            entries, runners = _entries(config)
+            (scratch / "config").write_text(_toml(entries), encoding="utf-8")
             config = scratch / "config"
         files = Files(_sources.existing(source), config, passes, keep_mlir, output or copy)
-        text = _native.apply(files, _sources.criteria(rules, rulesets, allow), max_unpacked, jobs)
+        criteria = _sources.criteria(rules, rulesets, allow)
+        text = _native.apply(files, list(runners.items()), criteria, max_unpacked, jobs)
         fields = json.loads(text.replace(json.dumps(f"{scratch}/bytes")[1:-1], "<bytes>"))
         return _records.read(Applied, fields | {"data": copy and copy.read_bytes()})
 
 
-def _toml(passes: Pass | Iterable[Pass]) -> str:
-    listed = [passes] if isinstance(passes, Mapping) else list(passes)
-    return "pass = [\n" + "".join(f"{_value(one)},\n" for one in listed) + "]\n"
+def _entries(passes: Pass | Iterable[Pass]) -> tuple[list[dict[str, object]], dict[str, Runner]]:
+    """Each `[[pass]]`, and those that are functions by names that no other pass has."""
+    listed = [passes] if isinstance(passes, Mapping) or callable(passes) else list(passes)
+    entries: list[dict[str, object]] = [{"run": it} if callable(it) else dict(it) for it in listed]
+    taken = {str(entry.get("name")) for entry in entries if not callable(entry.get("run"))}
+    runners: dict[str, Runner] = {}
+    for entry in entries:
+        if callable(run := entry.get("run")):
+            name = str(entry.get("name", getattr(run, "__name__", type(run).__name__)))
+            while name in taken or name in runners:
+                name += "'"
+            runners[name] = _runner(run)
+            del entry["run"]
+            entry.update(name=name, mode=entry.get("mode", "apply"))
+    return entries, runners
+
+
+def _runner(run: Callable[[Function], object]) -> Runner:
+    return lambda subject: run(Function(subject))
+
+
+def _toml(entries: list[dict[str, object]]) -> str:
+    return "pass = [\n" + "".join(f"{_value(entry)},\n" for entry in entries) + "]\n"
 
 
 def _value(value: object) -> str:

@@ -152,6 +152,18 @@ impl<'c> Function<'c> {
         }
     }
 
+    /// For each op, by its position, how many instructions stand before it.
+    pub(crate) fn instructions_before(&self) -> Vec<usize> {
+        let has_code = |op| {
+            let skeleton = mlir::view(op).and_then(|it| self.context.skeleton(op, &it.parts).ok());
+            skeleton.is_none_or(|it| it.kind.has_code())
+        };
+        let count = |before: &mut usize, op| {
+            Some(std::mem::replace(before, *before + usize::from(has_code(op))))
+        };
+        mlir::blocks(self.op()).flat_map(mlir::ops).scan(0, count).collect()
+    }
+
     /// The text of a `.mlir` file, in UTF-8.
     pub fn to_text(&self) -> Vec<u8> {
         let mut text = mlir::print(self.op());

@@ -57,6 +57,15 @@ impl Labels {
         finder.labels
     }
 
+    /// The labels of text, which says what each instruction names. Those places join the `labelled`.
+    pub fn of(
+        named: FxHashMap<ByteOffset, ByteOffset>,
+        mut labelled: FxHashSet<ByteOffset>,
+    ) -> Self {
+        labelled.extend(named.values());
+        Self { named, labelled, obstacle: None }
+    }
+
     pub fn is_labelled(&self, place: ByteOffset) -> bool {
         self.labelled.contains(&place)
     }

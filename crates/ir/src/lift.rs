@@ -2,6 +2,7 @@
 
 mod calls;
 mod flow;
+mod provenance;
 
 use melior::ir::{BlockLike, Location};
 use sass_analysis::{Cfg, Liveness, RegisterSet, Transfer};
@@ -9,9 +10,11 @@ use sass_common::ByteOffset;
 use sass_isa::{Instruction, Register, Table, Word};
 use smallvec::SmallVec;
 
+pub use self::provenance::{OpenRegisters, Provenance};
 use self::{
     calls::Handover,
     flow::{Flow, Node},
+    provenance::Section,
 };
 use crate::{
     Cause, Context, Function, Result,
@@ -56,19 +59,18 @@ impl<'c> Function<'c> {
             function.set_namesake(number);
         }
         function.record_sizes(source);
-        let lifter = Lifter::new(&function, source, &view);
-        if lifter.weight() > HEAVIEST {
-            return Err(Cause::TooLarge.into());
-        }
-        lifter.run();
+        Lifter::new(&function, &Section(source, context), &view, &OpenRegisters::default())
+            .run()?;
         Ok(function)
     }
 }
 
-struct Lifter<'a, 'c> {
+/// Gives a function that has no block yet the code of a view.
+pub struct Lifter<'a, 'c> {
     function: &'a Function<'c>,
-    source: sass_cubin::Function<'a>,
+    source: &'a dyn Provenance<'c>,
     view: &'a sass_analysis::Function<'a>,
+    open: &'a OpenRegisters,
     labels: Labels,
     flow: Flow,
     handovers: Vec<Handover>,
@@ -82,17 +84,22 @@ struct Lifter<'a, 'c> {
 }
 
 impl<'a, 'c> Lifter<'a, 'c> {
-    fn new(
+    pub fn new(
         function: &'a Function<'c>,
-        source: sass_cubin::Function<'a>,
+        source: &'a dyn Provenance<'c>,
         view: &'a sass_analysis::Function<'a>,
+        open: &'a OpenRegisters,
     ) -> Self {
         let cfg = Cfg::new(view);
         let flow = Flow::new(view, &cfg);
         let mut candidates = Vec::new();
-        let (mut transfers, mut writes) = summarize(view, &flow, &mut candidates);
-        let handovers = calls::handovers(view, &flow, &transfers, &writes);
-        for (node, handover) in handovers.iter().enumerate() {
+        let (mut transfers, mut writes) = summarize(view, open, &flow, &mut candidates);
+        let mut handovers = calls::handovers(view, &flow, &transfers, &writes);
+        let unchosen = open.all();
+        for (node, handover) in handovers.iter_mut().enumerate() {
+            // The back end chooses registers that no callee touches.
+            *handover =
+                Handover { reads: handover.reads - unchosen, writes: handover.writes - unchosen };
             let kills = handover.writes;
             transfers[node] = transfers[node].then(Transfer { reads: handover.reads, kills });
             writes[node] = writes[node] | kills;
@@ -102,7 +109,8 @@ impl<'a, 'c> Lifter<'a, 'c> {
             function,
             source,
             view,
-            labels: Labels::new(view, &cfg, source.index(), &candidates),
+            open,
+            labels: source.labels(view, &cfg, &candidates),
             liveness: Liveness::solve(&flow.graph, &transfers),
             joins: Joins::new(&flow.graph, &writes),
             blocks: flow.nodes.iter().map(|_| function.append_block()).collect(),
@@ -114,12 +122,25 @@ impl<'a, 'c> Lifter<'a, 'c> {
         }
     }
 
-    fn run(mut self) {
+    /// An open register that may be read before it is written.
+    pub fn undefined(&self) -> Option<Register> {
+        let (roots, open) =
+            ((0..self.blocks.len()).filter(|&it| self.joins.is_root[it]), self.open.all());
+        roots.into_iter().find_map(|node| (self.liveness.live_in(node) & open).iter().next())
+    }
+
+    pub fn run(mut self) -> Result<()> {
+        if self.weight() > HEAVIEST {
+            return Err(Cause::TooLarge.into());
+        }
         let context = self.function.context;
         for (node, block) in self.blocks.iter().enumerate() {
             for register in self.arguments(node).iter() {
-                let kind = mlir::register_type(&context.mlir, register.file);
-                block.add_argument(kind, context.register_location(register));
+                let (file, location) = match self.open.files.get(&register) {
+                    Some(&file) => (file, Location::unknown(&context.mlir)),
+                    None => (register.file, context.register_location(register)),
+                };
+                block.add_argument(mlir::register_type(&context.mlir, file), location);
             }
         }
         let mut instruction = Instruction::default();
@@ -131,13 +152,14 @@ impl<'a, 'c> Lifter<'a, 'c> {
                 if index != self.flow.nodes[node].instructions.start {
                     self.add_label(node, offset);
                 }
-                match self.view.code.instruction(index, &mut instruction) {
+                match self.open.instruction(&*self.view.code, index, &mut instruction) {
                     Some(instruction) => self.add_instruction(node, offset, instruction),
                     None => self.add_unknown(node, offset),
                 }
             }
             self.end_block(node);
         }
+        Ok(())
     }
 
     /// The ops, and the values that edges and calls pass on, of which each may have hundreds.
@@ -173,7 +195,7 @@ impl<'a, 'c> Lifter<'a, 'c> {
             let mut runs = Runs::new();
             Run::extend(&mut runs, live.iter());
             runs.iter_mut().for_each(|run| run.is_implicit = false);
-            self.add(node, self.fixed[0], self.location(start), &runs, false);
+            self.add(node, self.fixed[0], self.source.location(start), &runs, false);
         }
     }
 
@@ -182,7 +204,7 @@ impl<'a, 'c> Lifter<'a, 'c> {
         if !is_terminated {
             let parts = self.fixed[if *falls_through { 1 } else { 2 }];
             let location = match instructions.clone().next_back() {
-                Some(last) => self.location(ByteOffset::of_index(last)),
+                Some(last) => self.source.end_location(ByteOffset::of_index(last)),
                 None => Location::unknown(&self.function.context.mlir),
             };
             self.add(node, parts, location, &[], true);
@@ -190,16 +212,34 @@ impl<'a, 'c> Lifter<'a, 'c> {
     }
 
     fn add_label(&mut self, node: usize, place: ByteOffset) {
-        if self.labels.is_labelled(place) {
-            let label = Spelling::label(label_of(place));
-            self.add(node, self.function.context.intern(&label), self.location(place), &[], false);
+        if !self.labels.is_labelled(place) {
+            return;
+        }
+        for (nth, location) in self.source.label_locations(place).into_iter().enumerate() {
+            let name = if nth == 0 {
+                label_of(place)
+            } else {
+                format!("{}_{nth}", label_of(place)).into()
+            };
+            self.add(
+                node,
+                self.function.context.intern(&Spelling::label(name)),
+                location,
+                &[],
+                false,
+            );
         }
     }
 
     fn add_unknown(&mut self, node: usize, offset: ByteOffset) {
-        let word = Word::all(&self.source.code()[offset.0 as usize..]).next().unwrap_or_default();
-        let unknown = Spelling::unknown(word);
-        self.add(node, self.function.context.intern(&unknown), self.location(offset), &[], false);
+        let unknown = Spelling::unknown(self.view.code.word(offset.index()).unwrap_or_default());
+        self.add(
+            node,
+            self.function.context.intern(&unknown),
+            self.source.location(offset),
+            &[],
+            false,
+        );
     }
 
     fn add_instruction(&mut self, node: usize, offset: ByteOffset, instruction: &Instruction) {
@@ -219,13 +259,15 @@ impl<'a, 'c> Lifter<'a, 'c> {
             self.read(reads.iter());
             Run::extend(&mut runs, handover.writes.iter());
         }
-        if !instruction.guard.is_always() {
+        if self.open.may_keep(offset.index(), instruction) {
             shape.otherwise = instruction.defs().count();
             self.read(instruction.defs());
         }
         let mut parts = self.function.context.parts(&shape);
-        parts.control = control_property(instruction.control);
-        self.add(node, parts, self.location(offset), &runs, ends_block);
+        if self.source.is_scheduled(offset) {
+            parts.control = control_property(instruction.control);
+        }
+        self.add(node, parts, self.source.location(offset), &runs, ends_block);
     }
 
     /// Makes what `registers` hold the next op's operands. Liveness sees to it that they hold
@@ -244,7 +286,10 @@ impl<'a, 'c> Lifter<'a, 'c> {
                 successors.push((self.blocks[successor], (self.operands.len() - before) as i32));
             }
         }
-        let parts = Parts { defs: self.function.context.defs(runs), ..parts };
+        let opened = (!self.open.files.is_empty())
+            .then(|| Runs::from_iter(runs.iter().map(|&run| self.open.opened(run))));
+        let parts =
+            Parts { defs: self.function.context.defs(opened.as_deref().unwrap_or(runs)), ..parts };
         let op = mlir::create(&parts, at, &self.operands, &successors);
         let op = self.blocks[node].append_operation(op);
         self.operands.clear();
@@ -253,10 +298,6 @@ impl<'a, 'c> Lifter<'a, 'c> {
             self.scope.set(register, Some(value));
         }
     }
-
-    fn location(&self, offset: ByteOffset) -> Location<'c> {
-        self.function.context.location(offset, self.source.source_location(offset))
-    }
 }
 
 /// What each node reads and what it writes. A guarded write reads the old value.
@@ -264,6 +305,7 @@ impl<'a, 'c> Lifter<'a, 'c> {
 /// Decoding is much of the cost of lifting, so this also collects the `candidates` for [`Labels`].
 fn summarize(
     view: &sass_analysis::Function,
+    open: &OpenRegisters,
     flow: &Flow,
     candidates: &mut Vec<usize>,
 ) -> (Vec<Transfer>, Vec<RegisterSet>) {
@@ -271,7 +313,7 @@ fn summarize(
     let summary = |node: &Node| {
         let Transfer { mut reads, mut kills } = Transfer::default();
         for index in node.instructions.clone() {
-            let instruction = view.code.instruction(index, &mut scratch);
+            let instruction = open.instruction(&*view.code, index, &mut scratch);
             candidates.extend(Labels::is_candidate(instruction).then_some(index));
             let Some(instruction) = instruction else { continue };
             let mut writes = SmallVec::<[Register; 8]>::new();
@@ -279,7 +321,7 @@ fn summarize(
                 reads.extend(effect.reads().filter(|&it| !kills.contains(it)));
                 writes.extend(effect.writes());
             }
-            if !instruction.guard.is_always() {
+            if open.may_keep(index, instruction) {
                 reads.extend(writes.iter().copied().filter(|&it| !kills.contains(it)));
             }
             kills.extend(writes);

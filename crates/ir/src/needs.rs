@@ -31,14 +31,21 @@ const SIZES: [Size; 2] = [
     },
 ];
 
+/// The names of the attributes that hold sizes.
+pub fn attributes() -> impl Iterator<Item = &'static str> {
+    SIZES.into_iter().map(|size| size.attribute)
+}
+
+/// Each size of `source` that is not zero, with its attribute.
+pub fn sizes(source: sass_cubin::Function) -> impl Iterator<Item = (&'static str, i64)> {
+    let bytes = move |size: Size| Some((size.attribute, i64::try_from((size.of)(source)).ok()?));
+    SIZES.into_iter().filter_map(bytes).filter(|&(_, bytes)| bytes > 0)
+}
+
 impl Function<'_> {
     /// Records the sizes that `source` is given, so that its text carries them to any other cubin.
     pub(crate) fn record_sizes(&mut self, source: sass_cubin::Function) {
-        for Size { attribute, of, .. } in SIZES {
-            if let Ok(bytes @ 1..) = i64::try_from(of(source)) {
-                self.set_number(attribute, bytes);
-            }
-        }
+        sizes(source).for_each(|(attribute, bytes)| self.set_number(attribute, bytes));
     }
 
     /// Fails if the function, lowered as `patch`, needs more than `target` is given.

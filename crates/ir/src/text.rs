@@ -1,11 +1,14 @@
 //! Reads `.mlir` files, and points into them.
 
+mod format;
 mod screen;
 
 use melior::ir::{self, BlockLike, operation::OperationLike};
 use sass_common::{Diagnostic, Source};
 use sass_isa::Catalog;
 
+pub use self::format::{Format, span_in};
+use self::screen::Names;
 use crate::{Cause, Context, Error, Function, context::Complaint, mlir, skeleton::Kind};
 
 /// The functions of one `.mlir` file.
@@ -22,10 +25,8 @@ impl<'c> Module<'c> {
         catalog: &'c Catalog,
         source: &'c Source,
     ) -> Result<Self, Diagnostic> {
-        for (span, sm) in screen::targets(source)? {
-            let table = catalog.table(sm).map_err(|cause| source.error(span, cause))?;
-            table.rows().iter().for_each(|row| _ = context.add_row(Kind::Row(row.id)));
-        }
+        Format::Dialect.require(source)?;
+        register_rows(context, catalog, source, screen::names(source)?)?;
         context.charge(source.text.len() / screen::BYTES_PER_OP);
         let Some(module) = ir::Module::parse(&context.mlir, &source.text) else {
             return Err(explain_complaint(context, source));
@@ -54,6 +55,26 @@ impl<'c> Module<'c> {
     pub fn explain(&self, index: usize, error: &Error) -> Diagnostic {
         locate(self.functions[index].context, self.source, index, error.op, error)
     }
+}
+
+/// Registers the rows that the text names. Each must be in the table of one of its targets.
+fn register_rows(
+    context: &Context,
+    catalog: &Catalog,
+    source: &Source,
+    names: Names,
+) -> Result<(), Diagnostic> {
+    let table = |(span, sm)| catalog.table(sm).map_err(|cause| source.error(span, cause));
+    let tables = names.targets.into_iter().map(table).collect::<Result<Vec<_>, _>>()?;
+    for span in names.ops {
+        let Some(Kind::Row(row)) = Kind::of_op(&source.text[span.clone()]) else { continue };
+        let missing: Option<Vec<_>> = tables.iter().map(|table| table.missing_row(row)).collect();
+        if let Some([cause, ..]) = missing.as_deref() {
+            return Err(source.error(span, cause));
+        }
+        context.add_row(Kind::Row(row));
+    }
+    Ok(())
 }
 
 fn top_level<'c>(module: &ir::Module<'c>) -> Vec<mlir::Op<'c>> {

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{
     call::{call, to_json},
+    passes::Raised,
     request::Criteria,
 };
 
@@ -28,13 +29,17 @@ pub struct Files {
 pub fn apply(
     py: Python,
     files: Files,
+    functions: Vec<(String, Py<PyAny>)>,
     criteria: Criteria,
     max_unpacked: Option<u64>,
     jobs: Option<NonZeroUsize>,
 ) -> PyResult<String> {
     let (Files { input, config, passes, keep_mlir, output }, criteria) = (files, criteria.into());
-    let options = Options { input, config, passes, keep_mlir, output, criteria, max_unpacked };
-    call(py, jobs, |session| {
+    let raised = Raised::default();
+    let closures = functions.into_iter().map(|(name, run)| (name, raised.pass(run))).collect();
+    let options =
+        Options { input, config, passes, closures, keep_mlir, output, criteria, max_unpacked };
+    let applied = call(py, jobs, |session| {
         let (mut events, mut summaries, mut removed) = (Vec::new(), Vec::new(), Vec::new());
         let status = sass2mlir::apply::apply(session, &options, |step| {
             match step {
@@ -49,7 +54,8 @@ pub fn apply(
         to_json(
             &json!({ "events": events, "summaries": summaries, "removed": removed, "complete": complete }),
         )
-    })
+    });
+    raised.reraise(py).and(applied)
 }
 
 fn describe(event: &Event, path: Option<&str>) -> Value {

@@ -13,6 +13,8 @@ import_exception!(sass2mlir.errors, IncompleteWarning);
 import_exception!(sass2mlir.errors, InputError);
 import_exception!(sass2mlir.errors, KernelFault);
 import_exception!(sass2mlir.errors, LaunchError);
+import_exception!(sass2mlir.errors, PassError);
+import_exception!(sass2mlir.errors, Refusal);
 import_exception!(sass2mlir.errors, UnsupportedError);
 
 /// It needs no GIL, since the exception is made only when it is raised.
@@ -52,6 +54,7 @@ pub fn exception(failure: &Failure) -> PyErr {
             | run::Error::SeveralMatches(_)
             | run::Error::Namesakes(..),
         ) => FunctionError::new_err(message),
+        Rewrite(sass_rewrite::Error::Pass { .. }) => PassError::new_err(message),
         Run(_) => LaunchError::new_err(message),
         _ => Error::new_err(message),
     }

@@ -2,7 +2,7 @@
 //!
 //! Results cross as the JSON that the commands print, so Python has the same fields as the manual.
 //! Rust exports no symbol of the C++ that it links, so the MLIR in here meets no other in the process.
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod apply;
 mod call;
@@ -10,6 +10,7 @@ mod compare;
 mod decompile;
 mod errors;
 mod listing;
+mod passes;
 mod request;
 mod run;
 mod scan;
@@ -22,6 +23,7 @@ mod _native {
         compare::{diff, inspect},
         decompile::decompile,
         listing::Listing,
+        passes::{BlockHandle, OpHandle, Subject, ValueHandle},
         run::{Memory, run},
         scan::Scan,
     };

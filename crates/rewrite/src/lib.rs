@@ -5,6 +5,8 @@
 //! it. Nothing here prints, and the only files that it reads are plugins.
 
 #[forbid(unsafe_code)]
+mod closure;
+#[forbid(unsafe_code)]
 mod config;
 mod environment;
 mod hazards;
@@ -14,6 +16,7 @@ mod pipeline;
 mod plugins;
 mod stage;
 
+pub use closure::Closure;
 pub use environment::{Environment, Keep, Kept, Memory};
 pub use hazards::{NewHazards, new_hazards};
 pub use outcome::{Counter, Event, EventKind, Outcome, Site};

@@ -9,7 +9,9 @@ use sass_ir::{Context, Function};
 use sass_isa::{Catalog, Table, Word};
 use sass_scan::AllowList;
 
-use crate::{Environment, Error, Keep, Kept, Outcome, config, plugins::Plugins, stage::Stage};
+use crate::{
+    Closure, Environment, Error, Keep, Kept, Outcome, config, plugins::Plugins, stage::Stage,
+};
 
 /// The code that one pass of a config is meant for.
 #[derive(Clone, Copy, Debug)]
@@ -36,17 +38,29 @@ pub struct Pipeline {
 impl Pipeline {
     /// The passes of `config`, from the `.so` files in `plugins` or else from those linked in.
     pub fn new(config: &Source, plugins: Option<&Path>) -> Result<Self, Error> {
+        Self::with_closures(config, plugins, &BTreeMap::new())
+    }
+
+    /// As [`new`](Self::new), with `closures` before any other passes of their names. The
+    /// [fingerprint](Self::fingerprint) cannot tell what those do.
+    pub fn with_closures(
+        config: &Source,
+        plugins: Option<&Path>,
+        closures: &BTreeMap<String, Closure>,
+    ) -> Result<Self, Error> {
         let entries = config::parse(config)?;
         let Plugins { passes, mut hasher } = Plugins::load(plugins)?;
         let stage = |entry: config::Entry| {
             let name = entry.name.get_ref();
-            let Some(&pass) = passes.get(name) else {
+            let linked = || Some((*passes.get(name)?, std::ptr::null_mut()));
+            let Some((pass, state)) = closures.get(name).map(Closure::instantiate).or_else(linked)
+            else {
                 let hint =
                     config::suggest(name, &passes.keys().map(String::as_str).collect::<Vec<_>>());
                 return Err(config
                     .error(entry.name.span(), format_args!("no pass is named `{name}`; {hint}")));
             };
-            Stage::new(pass, entry, config)
+            Stage::new(pass, state, entry, config)
         };
         let stages = entries.into_iter().map(stage).collect::<Result<_, _>>()?;
         let fingerprint = hasher.update(config.text.as_bytes()).finalize().into();

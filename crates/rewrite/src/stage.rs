@@ -56,8 +56,14 @@ struct Change {
 }
 
 impl Stage {
-    pub fn new(pass: abi::Pass, entry: Entry, config: &Source) -> Result<Self, Diagnostic> {
-        let (state, has_run) = (std::ptr::null_mut(), AtomicBool::new(false));
+    /// `state` is for a pass with no `create`, and is else null.
+    pub fn new(
+        pass: abi::Pass,
+        state: *mut c_void,
+        entry: Entry,
+        config: &Source,
+    ) -> Result<Self, Diagnostic> {
+        let has_run = AtomicBool::new(false);
         let mut stage = Self { entry, pass, state, uses_signatures: false, has_run };
         let Call { failure, refusal, rejected_key, asked_keys, uses_signatures, .. } = {
             let mut call = Call::new(&stage.entry, None);

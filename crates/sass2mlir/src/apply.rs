@@ -4,21 +4,25 @@ mod older;
 mod uncompiled;
 
 use std::{
+    collections::BTreeMap,
     io,
     path::{Path, PathBuf},
     slice,
 };
 
-use sass_common::{AtomicFile, counted};
 use sass_container::{Found, Image, ImageKind, Problem, Removed, Walk};
 use sass_cubin::Cubin;
-use sass_rewrite::{Environment, Event, EventKind, Kept, Outcome, Pipeline};
+use sass_rewrite::{Closure, Environment, Event, EventKind, Kept, Outcome, Pipeline};
 use sass_scan::Scanner;
 
 use self::uncompiled::Uncompiled;
 use crate::{
-    Error, Inputs, Result, Session, Status, error::At, harvest::files::Files, scan::Criteria,
-    session, spool::Spool,
+    Error, Inputs, Result, Session, Status,
+    copy::{self, PatchedCopy},
+    error::At,
+    harvest::files::Files,
+    scan::Criteria,
+    session,
 };
 
 /// Passes hold a cubin, its new code and the new cubin at once.
@@ -33,6 +37,8 @@ pub struct Options {
     pub config: PathBuf,
     /// A folder of pass plugins.
     pub passes: Option<PathBuf>,
+    /// Passes that the config can name too, and that go before any others of their names.
+    pub closures: BTreeMap<String, Closure>,
     /// The folder that gets each selected function as it was before and after.
     pub keep_mlir: Option<PathBuf>,
     /// The patched copy. Without it, passes only report.
@@ -84,7 +90,7 @@ struct Run<'a> {
     session: &'a Session,
     pipeline: Pipeline,
     scanner: Scanner<'static>,
-    spool: Option<Spool>,
+    copy: Option<PatchedCopy<'a>>,
     walk: Walk,
 }
 
@@ -94,14 +100,15 @@ pub fn apply(
     options: &Options,
     mut each: impl FnMut(Step) -> io::Result<()>,
 ) -> Result<Status> {
-    let pipeline = load_pipeline(&options.config, options.passes.as_deref(), session)?;
+    let pipeline =
+        load_pipeline(&options.config, options.passes.as_deref(), &options.closures, session)?;
     let scanner = options.criteria.load(session)?;
     let pipeline = pipeline.allowing(scanner.allowed().clone());
-    let prepare = |output: &Path| prepare(output, options, session).at(output.display());
-    let spool = options.output.as_deref().map(prepare).transpose()?;
+    let prepare = |output| PatchedCopy::prepare(session, &options.input, output);
+    let copy = options.output.as_deref().map(prepare).transpose()?;
     let mut walk = Walk::default();
     (walk.window, walk.limits.unpacked) = (walk.window / REWRITING_GROWTH, options.max_unpacked);
-    let run = Run { options, session, pipeline, scanner, spool, walk };
+    let run = Run { options, session, pipeline, scanner, copy, walk };
     let Visits { mut status, has_functions, uncompiled } = run.visit_all(&mut each)?;
     let summaries = run.pipeline.summaries()?;
     summaries.iter().try_for_each(|line| each(Step::Summary(line)))?;
@@ -111,9 +118,9 @@ pub fn apply(
             "{config}: the `sm` and `fn` of {pass} select no function of {input}"
         ));
     }
-    match (&options.output, &run.spool) {
-        (Some(output), Some(spool)) => {
-            status = status.max(run.write(output, spool, uncompiled, &mut each)?);
+    match &run.copy {
+        Some(copy) => {
+            status = status.max(run.write(copy, uncompiled, &mut each)?);
             if has_functions && run.pipeline.has_missed() {
                 status = status.max(Status::Incomplete);
             }
@@ -127,6 +134,7 @@ pub fn apply(
 pub(crate) fn load_pipeline(
     config: &Path,
     plugins: Option<&Path>,
+    closures: &BTreeMap<String, Closure>,
     session: &Session,
 ) -> Result<Pipeline> {
     if let Some(folder) = plugins {
@@ -137,18 +145,7 @@ pub(crate) fn load_pipeline(
             session.warn(format_args!("{at}: no .so file is here, so only built-in passes run"));
         }
     }
-    Ok(Pipeline::new(&session.read_source(config)?, plugins)?)
-}
-
-/// Finds out whether `output` can be written, before the passes take their time.
-fn prepare(output: &Path, options: &Options, session: &Session) -> Result<Spool> {
-    let input = &options.input;
-    if input.exists() && !input.is_file() {
-        return Err(Error::NotRegular(input.clone()));
-    }
-    session.protect(input);
-    AtomicFile::create(output)?;
-    Ok(Spool::beside(output)?)
+    Ok(Pipeline::with_closures(&session.read_source(config)?, plugins, closures)?)
 }
 
 impl Run<'_> {
@@ -259,29 +256,19 @@ impl Run<'_> {
             keep,
         };
         let outcome = self.pipeline.run(bytes, &environment)?;
-        if let (Some(spool), Some(cubin)) = (&self.spool, &outcome.cubin) {
-            spool.insert(bytes, cubin)?;
+        if let (Some(copy), Some(cubin)) = (&self.copy, &outcome.cubin) {
+            copy.replace(bytes, cubin)?;
         }
         Ok(outcome)
     }
 
-    fn write(
-        &self,
-        output: &Path,
-        spool: &Spool,
-        uncompiled: Uncompiled,
-        each: &mut Each,
-    ) -> Result<Status> {
-        let edit = |_: &Image, old: &[u8]| spool.get(old).at(output.display());
-        let patched = sass_container::patch(&self.options.input, output, self.walk.limits, edit)?;
+    fn write(&self, copy: &PatchedCopy, uncompiled: Uncompiled, each: &mut Each) -> Result<Status> {
+        let patched = copy.write(self.walk.limits)?;
         patched.removed.iter().try_for_each(|removed| each(Step::Removed(removed)))?;
         if patched.replaced.is_empty() {
             each(Step::PlainCopy)?;
         }
-        let unread = patched.unread.first().filter(|_| !patched.replaced.is_empty()).map(|first| {
-            let parts = counted(patched.unread.len(), "part");
-            format!("{parts} copied unread, which may hold a changed function; first {first}")
-        });
+        let unread = copy::unread_warning(&patched);
         let inputs = Inputs::new([&self.options.input]);
         let mut warnings = older::warnings(&inputs, &self.walk, &self.pipeline, self.session)?;
         warnings.extend(unread.into_iter().chain(uncompiled.warning(&patched.removed)));

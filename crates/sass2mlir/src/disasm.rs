@@ -1,5 +1,6 @@
 //! Lists the instructions of each function.
 
+mod asm;
 mod dot;
 mod json;
 mod layout;
@@ -10,6 +11,7 @@ mod text;
 use std::io::{self, Write};
 
 use self::{
+    asm::Asm,
     dot::Dot,
     json::Json,
     piece::{Piece, Printed, Unknown},
@@ -47,6 +49,8 @@ pub enum Format {
     Json,
     /// As a control-flow graph for Graphviz.
     Dot,
+    /// As exact assembly, which [`assemble`](crate::assemble) reads.
+    Asm,
 }
 
 /// Writes the listing of `inputs` to `output`, in large pieces.
@@ -65,6 +69,7 @@ pub fn disasm(
         let printed = match options.format {
             Format::Text => piece.print(&Text(options), open),
             Format::Json => piece.print(&Json(options), open),
+            Format::Asm => piece.print(&Asm(options), open),
             Format::Dot => piece.print(&Dot(options), open),
         };
         Ok(printed.map_err(io::Error::other)?)

@@ -17,7 +17,7 @@ use sass_cubin::Header;
 
 use self::omissions::{Omissions, Origin};
 pub use self::{
-    cubins::OpenCubin,
+    cubins::{OpenCubin, Parsed},
     images::{Contents, Skipped},
 };
 use crate::{Error, Result, Session, Status, error::At, session::resolve};

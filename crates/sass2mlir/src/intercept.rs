@@ -28,7 +28,9 @@ impl Engine {
         config: Option<&Path>,
         passes: Option<&Path>,
     ) -> Result<Self> {
-        let pipeline = config.map(|it| apply::load_pipeline(it, passes, session)).transpose()?;
+        let pipeline = config
+            .map(|it| apply::load_pipeline(it, passes, &Default::default(), session))
+            .transpose()?;
         let scanner = criteria.load(session)?;
         let pipeline = pipeline.map(|pipeline| pipeline.allowing(scanner.allowed().clone()));
         Ok(Self { catalog: session.catalog, scanner, pipeline })

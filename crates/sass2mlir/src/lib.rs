@@ -18,6 +18,7 @@
 pub mod apply;
 pub mod assemble;
 mod columns;
+mod copy;
 pub mod crosscheck;
 pub mod decompile;
 pub mod diff;

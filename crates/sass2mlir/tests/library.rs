@@ -26,7 +26,7 @@ fn call_everything(
     assert!(listing.contains("Function : reduce"));
 
     let mut images = Vec::new();
-    extract::extract(session, &inputs, Some(&folder.join("images")), |_, path| {
+    extract::extract(session, &inputs, &[], Some(&folder.join("images")), |_, path| {
         fs::read(path.unwrap()).map(|bytes| images.push(bytes))
     })
     .unwrap();
@@ -37,7 +37,7 @@ fn call_everything(
     let (compared, status) = crosscheck::crosscheck(session, &Inputs::new([&ir])).unwrap();
     assert_eq!((compared.instructions, status), (lifted.instructions, Status::Fine));
     let options =
-        assemble::Options { sources: vec![ir], into: cubin.into(), output, allow_hazards: false };
+        assemble::Options { sources: vec![ir], into: cubin.into(), output, ..Default::default() };
     assemble::assemble(session, &options).unwrap();
     assert!(fs::read(&options.output).unwrap() == original);
 
@@ -85,7 +85,7 @@ fn an_input_is_protected_from_all_sessions_until_its_own_ends() {
     let reader = Session::default();
     harvest::harvest(&reader, &Inputs::new([&copy]), &[], &ir).unwrap();
     let options =
-        assemble::Options { sources: vec![ir], into: cubin, output: copy, allow_hazards: false };
+        assemble::Options { sources: vec![ir], into: cubin, output: copy, ..Default::default() };
     let refusal = assemble::assemble(&Session::default(), &options).unwrap_err();
     assert!(refusal.to_string().ends_with("the output would replace an input"), "{refusal}");
     drop(reader);

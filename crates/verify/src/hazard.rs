@@ -72,11 +72,18 @@ impl Hazard {
     pub(crate) fn new(earlier: usize, later: usize, cause: Cause) -> Self {
         Self { earlier: ByteOffset::of_index(earlier), later: ByteOffset::of_index(later), cause }
     }
-}
 
-impl fmt::Display for Hazard {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { earlier, later, cause } = *self;
+    /// What it displays as, with the `name` of each instruction in place of its offset.
+    pub fn describe(&self, name: &dyn Fn(ByteOffset) -> String) -> impl fmt::Display {
+        fmt::from_fn(move |f| self.write(f, name))
+    }
+
+    fn write(
+        &self,
+        f: &mut fmt::Formatter<'_>,
+        name: &dyn Fn(ByteOffset) -> String,
+    ) -> fmt::Result {
+        let (earlier, later, cause) = (name(self.earlier), name(self.later), self.cause);
         let tie = |dependency| match dependency {
             Dependency::ReadAfterWrite(it) => format!("{later} reads {it}, which {earlier} writes"),
             Dependency::GuardAfterWrite(it) => {
@@ -116,5 +123,11 @@ impl fmt::Display for Hazard {
                 write!(f, "no latencies are known for {sm}, so no edit of its code can be checked")
             }
         }
+    }
+}
+
+impl fmt::Display for Hazard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write(f, &|offset| offset.to_string())
     }
 }

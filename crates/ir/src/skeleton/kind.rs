@@ -1,10 +1,11 @@
 //! The ops of the dialect.
 
-use sass_isa::{RowId, Symbol, semantics::Semantics};
+use sass_isa::{Opcode, RowId, Symbol, semantics::Semantics};
 
 /// A table row, or one of the few ops that every architecture has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
+    /// With [`Opcode::ANY`], its operands decide which row of the mnemonic it is.
     Row(RowId),
     /// `EXIT` with no modifier and no operand.
     Exit,
@@ -33,11 +34,16 @@ impl Kind {
     pub fn of_op(name: &str) -> Option<Self> {
         let name = name.strip_prefix("sass.")?;
         let fixed = FIXED.iter().find(|(_, fixed)| *fixed == name).map(|&(kind, _)| kind);
-        fixed.or_else(|| name.parse().ok().map(Self::Row))
+        fixed.or_else(|| {
+            let by_operands = || RowId { mnemonic: name.into(), opcode: Opcode::ANY };
+            name.starts_with(char::is_uppercase)
+                .then(|| Self::Row(name.parse().unwrap_or_else(|()| by_operands())))
+        })
     }
 
     pub fn op_name(self) -> String {
         match (self, FIXED.iter().find(|(kind, _)| *kind == self)) {
+            (Self::Row(row), _) if row.opcode == Opcode::ANY => format!("sass.{}", row.mnemonic),
             (Self::Row(row), _) => format!("sass.{row}"),
             (_, fixed) => format!("sass.{}", fixed.map_or("", |(_, name)| name)),
         }

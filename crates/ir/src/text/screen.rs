@@ -19,8 +19,16 @@ const DEEPEST_ALIAS: usize = 16;
 const FOREIGN: [&str; 6] =
     ["affine_map", "affine_set", "dense", "dense_resource", "sparse", "opaque"];
 
-/// Checks that the text is safe to parse, and returns the architectures that it names.
-pub fn targets(source: &Source) -> Result<Vec<(Range<usize>, Sm)>, Diagnostic> {
+/// What a text names, each thing where it first does.
+#[derive(Default)]
+pub struct Names {
+    pub targets: Vec<(Range<usize>, Sm)>,
+    /// The words that start with `sass.`, without their modifiers.
+    pub ops: Vec<Range<usize>>,
+}
+
+/// Checks that the text is safe to parse, and returns what it names.
+pub fn names(source: &Source) -> Result<Names, Diagnostic> {
     let text = source.text.as_str();
     if let Some(at) = text.find('\0') {
         return Err(source.error(at..at + 1, "this is not text; MLIR's bytecode is not read"));
@@ -29,14 +37,15 @@ pub fn targets(source: &Source) -> Result<Vec<(Range<usize>, Sm)>, Diagnostic> {
     for span in tokens(text) {
         screen.see(text, span.clone()).map_err(|cause| source.error(span, cause))?;
     }
-    Ok(screen.targets)
+    Ok(screen.names)
 }
 
 #[derive(Default)]
 struct Screen<'a> {
     depth: usize,
     previous: [&'a str; 2],
-    targets: Vec<(Range<usize>, Sm)>,
+    names: Names,
+    ops: rustc_hash::FxHashSet<&'a str>,
     /// How deep each alias reaches through others, and the one being defined.
     aliases: rustc_hash::FxHashMap<&'a str, usize>,
     defining: Option<&'a str>,
@@ -48,13 +57,14 @@ impl<'a> Screen<'a> {
         let starts_op =
             matches!(token.trim_matches('"'), "module" | "builtin.module" | "sass.func");
         self.defining.take_if(|_| starts_op && self.depth == 0 && self.previous[1] != "=");
+        self.see_op(text, token.trim_matches('"'));
         match token.as_bytes() {
             b"(" | b"[" | b"{" | b"<" => self.depth += 1,
             b")" | b"]" | b"}" | b">" => self.depth = self.depth.saturating_sub(1),
             [b'"', .., b'"'] if matches!(self.previous, [_, "for"] | ["sm", "="]) => {
                 let sm = token.trim_matches('"').parse().map_err(|cause| format!("{cause}"))?;
-                if self.targets.iter().all(|(_, seen)| *seen != sm) {
-                    self.targets.push((span, sm));
+                if self.names.targets.iter().all(|(_, seen)| *seen != sm) {
+                    self.names.targets.push((span, sm));
                 }
             }
             [b'#', b'0'..=b'9', ..]
@@ -79,6 +89,14 @@ impl<'a> Screen<'a> {
             Err(format!("brackets nest deeper than {DEEPEST}"))
         } else {
             Ok(())
+        }
+    }
+
+    fn see_op(&mut self, text: &str, word: &'a str) {
+        let Some(rest) = word.strip_prefix("sass.") else { return };
+        let name = &word[..word.len() - rest.len() + rest.find('.').unwrap_or(rest.len())];
+        if self.ops.insert(name) {
+            self.names.ops.push(super::span_in(text, name));
         }
     }
 

@@ -5,6 +5,7 @@ use std::{fmt, sync::OnceLock};
 use sass_analysis::{Cfg, LiveRanges, RegisterSet};
 use sass_common::ByteOffset;
 use sass_cubin::{Function, SourceLocation, Subroutine};
+use sass_ir::Printer;
 use sass_isa::{Instruction, Word};
 
 use super::notes::{Note, Notes};
@@ -36,6 +37,7 @@ pub struct Analyses {
     cfg: OnceLock<Cfg>,
     live: OnceLock<LiveRanges>,
     notes: OnceLock<Notes>,
+    printer: OnceLock<Printer>,
 }
 
 impl Listing<'_> {
@@ -55,12 +57,17 @@ impl Listing<'_> {
         self.analyses.notes.get_or_init(|| Notes::new(self.function))
     }
 
+    pub fn printer(&self) -> &Printer {
+        self.analyses.printer.get_or_init(|| Printer::new(self.open.table, self.function))
+    }
+
     fn loaded(&self) -> sass_analysis::Function<'_> {
         sass_load::function(self.function, self.open.table)
     }
 }
 
 /// One word of a function.
+#[derive(Clone, Copy)]
 pub struct Line<'a> {
     pub offset: ByteOffset,
     /// Its bits. A word that its section cuts short is filled up with zeros.

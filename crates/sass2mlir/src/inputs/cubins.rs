@@ -21,7 +21,8 @@ pub struct OpenCubin<'a> {
 }
 
 self_cell!(
-    struct Parsed {
+    /// A cubin with its bytes.
+    pub struct Parsed {
         owner: Bytes,
         #[covariant]
         dependent: Cubin,

@@ -1,5 +1,6 @@
 //! The dialect, the passes and the commands around them.
 
+mod assembly;
 mod bounds;
 mod execution;
 mod filetests;

@@ -50,10 +50,10 @@ fn random_word(
     Word(if random.bool() { seed } else { seed & !sass_isa::Opcode::MASK | opcode })
 }
 
-#[test]
-fn random_code_survives_the_text() {
+/// The samples, with random words for their code.
+pub fn random_samples() -> Vec<(String, Vec<u8>)> {
     let mut random = fastrand::Rng::with_seed(2);
-    for (name, image) in samples() {
+    let scramble = |(name, image): (String, Vec<u8>)| {
         let cubin = Cubin::parse(&image).unwrap();
         let table = Catalog::builtin().table(cubin.sm()).unwrap();
         let seeds: Vec<_> = cubin.functions().flat_map(|it| Word::all(it.code())).collect();
@@ -65,8 +65,17 @@ fn random_code_survives_the_text() {
                 .overwrite(function, &words.flat_map(Word::to_bytes).collect::<Vec<_>>())
                 .unwrap();
         }
-        let image = editor.finish();
-        for function in Cubin::parse(&image).unwrap().functions() {
+        (name, editor.finish())
+    };
+    samples().into_iter().map(scramble).collect()
+}
+
+#[test]
+fn random_code_survives_the_text() {
+    for (name, image) in random_samples() {
+        let cubin = Cubin::parse(&image).unwrap();
+        let table = Catalog::builtin().table(cubin.sm()).unwrap();
+        for function in cubin.functions() {
             assert!(Word::all(function.code()).eq(through_text(table, function)), "{name}");
         }
     }

@@ -75,6 +75,11 @@ fn the_pattern_in_the_dialects_page_works_as_written() {
 }
 
 #[test]
+fn the_guide_to_editing_a_kernel_works_as_written() {
+    follow(&repository("docs/editing.md"));
+}
+
+#[test]
 fn the_guide_to_running_a_kernel_works_as_written() {
     follow(&repository("docs/running.md"));
 }

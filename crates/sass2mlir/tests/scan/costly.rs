@@ -139,7 +139,8 @@ fn bombs_and_endless_files_are_refused() {
         ("scan clean.cubin --allow /dev/zero", 2, "over the limit of 512 MiB"),
         ("scan clean.cubin --rules long.toml", 2, "over the limit of 4 MiB of TOML"),
         ("apply clean.cubin --config deep.toml", 2, "deep.toml:1:"),
-        ("assemble f.mlir --into /dev/zero -o out", 2, "over the limit of 512 MiB"),
+        ("assemble f.mlir --into /dev/zero -o out", 2, "/dev/zero is no regular file"),
+        ("assemble /dev/zero --into clean.cubin -o out", 2, "over the limit of 512 MiB"),
     ] {
         let run = capped(&desk, arguments);
         let said = format!("{}{}", run.stdout, run.stderr);

@@ -48,3 +48,21 @@ sass.func @attributes for "sm_90" {
   sass.exit {stall=5}
   // => EXIT | stall=5
 }
+// -----
+// The operands decide the row, and a number is rounded to its field or gives its bits.
+sass.func @no_opcodes for "sm_90" {
+  %a, %u, %p = sass.live_in : () -> (!sass.reg, !sass.ureg, !sass.pred) {R2, UR4, P0}
+  %x = sass.FADD %a, %a : (!sass.reg, !sass.reg) -> (!sass.reg) {R3 stall=1}
+  // => FADD R3, R2, R2 | stall=1
+  %y = sass.FADD %a, %u : (!sass.reg, !sass.ureg) -> (!sass.reg) {R3 stall=1}
+  // => FADD R3, R2, UR4 | stall=1
+  %z = sass.FADD.FTZ %a, 0.1 : (!sass.reg) -> (!sass.reg) {R3 stall=1}
+  // => FADD.FTZ R3, R2, 0.10000000149011611938 | stall=1
+  %w = sass.FMUL %a, 0x3fc00000 : (!sass.reg) -> (!sass.reg) {R3 stall=1}
+  // => FMUL R3, R2, 1.5 | stall=1
+  sass.BRA guard(%p) ^end, ^end {stall=5}
+  // => @P0 BRA 0x50 | stall=5
+^end:
+  sass.exit {stall=5}
+  // => EXIT | stall=5
+}

@@ -44,12 +44,12 @@ sass.func @no_register for "sm_90" {
 }
 // -----
 sass.func @misspelt_modifier for "sm_90" {
-  sass.MEMBAR_0x992.SC.GUP {stall=1} // error: ...
+  sass.MEMBAR_0x992.SC.GUP {stall=1} // error: has no modifier .GUP; did you mean .GPU?
   sass.exit {stall=5}
 }
 // -----
 sass.func @misspelt_row for "sm_90" {
-  sass.MEMBAR_0x993.SC.GPU {stall=1} // error: 'sass.MEMBAR_0x993.SC.GPU' is unknown...
+  sass.MEMBAR_0x993.SC.GPU {stall=1} // error: sm_90 has no row MEMBAR_0x993; leave the opcode out, or take MEMBAR_0x992
   sass.exit {stall=5}
 }
 // -----
@@ -113,5 +113,15 @@ sass.func @source_left_out for "sm_90" {
 // -----
 sass.func @source_past_the_last for "sm_90" {
   sass.NANOSLEEP_0x95d 0x1 attributes {src1 = 2} // error: has no source "src1"
+  sass.exit {stall=5}
+}
+// -----
+sass.func @misspelt_mnemonic for "sm_90" {
+  sass.MEMBER.SC.GPU {stall=1} // error: sm_90 has no instruction MEMBER; did you mean MEMBAR?
+  sass.exit {stall=5}
+}
+// -----
+sass.func @row_of_other_operands for "sm_90" {
+  %a = sass.MOV_0x202 0x1 : () -> (!sass.reg) {R4 stall=1} // error: with opcode 0x802, and not 0x202; leave the opcode out
   sass.exit {stall=5}
 }

@@ -1,8 +1,9 @@
 //! `sass2mlir apply`.
 
-use std::path::PathBuf;
+use std::{io, path::PathBuf};
 
 use anyhow::Result;
+use sass_container::Removed;
 use sass_rewrite::EventKind;
 use sass2mlir::{
     Session, Status,
@@ -40,7 +41,16 @@ pub struct Args {
 pub fn run(args: Args, session: &Session) -> Result<Status> {
     let Args { input, config, passes, keep_mlir, output, scanner, limits } = args;
     let (criteria, max_unpacked) = (scanner.criteria(), limits.max_unpacked);
-    let options = Options { input, config, passes, keep_mlir, output, criteria, max_unpacked };
+    let options = Options {
+        input,
+        config,
+        passes,
+        keep_mlir,
+        output,
+        criteria,
+        max_unpacked,
+        ..Options::default()
+    };
     Ok(apply(session, &options, |step| match step {
         Step::Event(event, place) => {
             let place = place.map(|place| format!(" [{place}]")).unwrap_or_default();
@@ -52,13 +62,18 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
             Ok(())
         }
         Step::Summary(line) => Stdout::line(line),
-        Step::Removed(removed) => Stdout::line(format!(
-            "patch: {} removed, since it would bring {} back",
-            removed.location, removed.function
-        )),
-        Step::PlainCopy if is_quiet() => Ok(()),
-        Step::PlainCopy => {
-            Stdout::line("patch: no function has changed, and the output is a plain copy")
-        }
+        Step::Removed(removed) => tell_removed(removed),
+        Step::PlainCopy => tell_plain_copy(),
     })?)
+}
+
+pub fn tell_removed(Removed { location, function, .. }: &Removed) -> io::Result<()> {
+    Stdout::line(format!("patch: {location} removed, since it would bring {function} back"))
+}
+
+pub fn tell_plain_copy() -> io::Result<()> {
+    match is_quiet() {
+        true => Ok(()),
+        false => Stdout::line("patch: no function has changed, and the output is a plain copy"),
+    }
 }

@@ -50,6 +50,8 @@ enum Format {
     Json,
     /// A control-flow graph for Graphviz
     Dot,
+    /// Exact assembly with labels and control, to edit and give to `assemble`
+    Asm,
 }
 
 pub fn run(args: Args, session: &Session) -> Result<Status> {
@@ -57,6 +59,7 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     let format = match format {
         Format::Text => disasm::Format::Text,
         Format::Json => disasm::Format::Json,
+        Format::Asm => disasm::Format::Asm,
         Format::Dot => disasm::Format::Dot,
     };
     let options = Options { format, functions, control, encoding, live, demangle };

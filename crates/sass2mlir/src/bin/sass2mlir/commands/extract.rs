@@ -19,12 +19,16 @@ pub struct Args {
     /// Only list the images: kind, target, size and nested path
     #[arg(short, long, conflicts_with = "output")]
     list: bool,
+    /// Take only the cubins and PTX that hold one of these functions, by mangled or demangled name
+    #[arg(long = "fn", value_name = "GLOB")]
+    functions: Vec<String>,
     #[command(flatten)]
     inputs: InputArgs,
 }
 
 pub fn run(args: Args, session: &Session) -> Result<Status> {
-    Ok(extract(session, &args.inputs.of(args.paths), args.output.as_deref(), |image, path| {
+    let inputs = args.inputs.of(args.paths);
+    Ok(extract(session, &inputs, &args.functions, args.output.as_deref(), |image, path| {
         let head =
             path.map(|path| printable(&path.to_string_lossy()).into_owned()).unwrap_or_else(|| {
                 let target = image.sm.map_or("-".into(), |sm| sm.to_string());

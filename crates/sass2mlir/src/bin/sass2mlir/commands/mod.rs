@@ -38,7 +38,7 @@ pub enum Command {
     Extract(extract::Args),
     /// Lift each function to a .mlir file
     Harvest(harvest::Args),
-    /// Encode .mlir files into a copy of a cubin
+    /// Encode .sass or .mlir files into a copy of a cubin, library or wheel
     Assemble(assemble::Args),
     /// Check that lifted code encodes to the bytes that it came from
     Crosscheck(crosscheck::Args),
