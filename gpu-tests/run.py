@@ -111,7 +111,9 @@ def intercepted(*command: str, options: list, codes: tuple[int, ...] = (0,)) -> 
 def watched(*command: str, policy: str = "neutralize", using: str | None = None) -> Run:
     """Nothing may go unjudged. What a pass refuses is for `rewritten_share` to weigh."""
     passes = ["--config", config(using), "--on-incomplete", "allow"] if using else []
-    done = intercepted(*command, options=["--policy", policy, *passes], codes=(0, 3) if using else (0,))
+    done = intercepted(
+        *command, options=["--policy", policy, *passes], codes=(0, 3) if using else (0,)
+    )
     require(not done.summary["blind_spots"], f"{command}: {done.events('blind-spot')[:3]}")
     gaps = [gap for line in done.events("verdict") for gap in line["unanalysed"]]
     gaps = [gap for gap in gaps if not gap.startswith("a pass had to refuse")]
@@ -319,7 +321,8 @@ def check_first_run() -> str:
         f"({ours.seconds / alone.seconds:.2f}x), memcheck {theirs.seconds:.1f} s; "
         f"{mebibytes:.1f} MiB in the cache; {found['summary']}"
     )
-    problems = [it for key in ("errors", "not_instrumented", "partly_checked", "gaps") for it in found[key]]
+    lists = ("errors", "not_instrumented", "partly_checked", "gaps")
+    problems = [it for name in lists for it in found[name]]
     require(not problems and found["summary"]["exit_code"] == 0, f"{figures}; {problems[:5]}")
     require_same(ours, *WORKLOAD)
     is_quick = ours.seconds <= 1.25 * alone.seconds and ours.seconds < theirs.seconds

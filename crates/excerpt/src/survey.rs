@@ -18,6 +18,8 @@ use crate::{
 const CALLS: [u32; 3] = [58, 75, 114];
 /// The types of the symbols of texture, surface and sampler references.
 const REFERENCES: [u8; 3] = [10, 11, 12];
+/// How the symbols start that the driver defines for each module, whether they are weak or not.
+const RESERVED_SHARED_MEMORY: &str = ".nv.reservedSmem.";
 /// Set in `st_other` for a `__managed__` variable.
 const STO_CUDA_MANAGED: u8 = 4;
 
@@ -79,8 +81,10 @@ impl Surveyor<'_> {
         for (symbol, raw) in self.cubin.symbols().iter().zip(&self.headers.symbols) {
             let home = home_of(self.cubin, symbol);
             let is_variable = home.is_some_and(Section::is_global_memory) && symbol.size > 0;
-            let is_imported =
-                home.is_none() && !symbol.is_function() && raw.st_bind() == elf::STB_GLOBAL;
+            let is_imported = home.is_none()
+                && !symbol.is_function()
+                && raw.st_bind() == elf::STB_GLOBAL
+                && !symbol.name.starts_with(RESERVED_SHARED_MEMORY);
             let is_managed = is_variable && raw.st_other & STO_CUDA_MANAGED != 0;
             if symbol.name.starts_with("__cuda_syscall_cnp") {
                 return Err(Inseparable::DeviceRuntime);

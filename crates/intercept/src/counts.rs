@@ -38,7 +38,13 @@ pub fn read<'a>(
             continue;
         }
         let counts = all.entry((*load, counter.function.as_str())).or_default();
-        counts.blocks.push(BlockCount { offset: counter.offset, threads });
+        // A function has counters of its own in each substitute that holds it.
+        match counts.blocks.binary_search_by_key(&counter.offset, |block| block.offset) {
+            Ok(known) => add(&mut counts.blocks[known].threads, threads),
+            Err(place) => {
+                counts.blocks.insert(place, BlockCount { offset: counter.offset, threads })
+            }
+        }
         for (mnemonic, times) in &counter.opcodes {
             let executed = threads.saturating_mul((*times).into());
             add(&mut counts.instructions, executed);

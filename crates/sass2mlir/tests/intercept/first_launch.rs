@@ -58,6 +58,8 @@ fn each_context_gets_the_substitute_for_its_own_gpu() {
     let target = |cubin: &Vec<u8>| Cubin::parse(cubin).unwrap().sm().number;
     assert_eq!(run.images("run").iter().map(target).collect::<Vec<_>>(), [90, 80, 80]);
     assert_eq!(loads_that_ran(&run), [1, 2, 2]);
+    let blocks = run.events("counts")[0]["blocks"].as_array().unwrap();
+    assert_eq!(blocks.iter().filter(|block| block["offset"] == 0).count(), 1, "{blocks:?}");
 }
 
 #[test]

@@ -99,10 +99,11 @@ fn shape(text: &str) -> Vec<String> {
         let is_kept =
             |it: &&str| it.starts_with(".L_") || it.starts_with("  /*") && !it.contains(" NOP ");
         let line = |it: &str| match it.split_once("*/").and_then(|it| it.1.split_once(';')) {
-            Some((code, rest)) => {
-                [&*code.trim().replace(".reuse", ""), rest.split_once("// to").map_or("", |it| it.1)]
-                    .concat()
-            }
+            Some((code, rest)) => [
+                &*code.trim().replace(".reuse", ""),
+                rest.split_once("// to").map_or("", |it| it.1),
+            ]
+            .concat(),
             None => it.to_owned(),
         };
         let lines: Vec<_> = text.lines().filter(is_kept).map(line).collect();
