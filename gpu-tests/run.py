@@ -32,9 +32,11 @@ PASSES = {
     "blacklist": 'name = "blacklist"',
     "pad": 'name = "pad"\nevery = 3',
     "count": 'name = "count"',
+    "reschedule": 'name = "reschedule"',
     "replace-add": 'name = "replace"\npattern = "IADD3 {a}, {b}, {c}, {d}"\n'
-    'with = "IADD3 {a}, {b}, {c}, {d}"',
-    "replace-load": 'name = "replace"\npattern = "LDG.E {a}, {b}"\nwith = "LDG.E {a}, {b}"',
+    'with = ["IADD3 {t}, {b}, {c}, {d}", "MOV {a}, {t}"]',
+    "replace-load": 'name = "replace"\npattern = "LDG.E {a}, {b}"\n'
+    'with = ["LDG.E {t}, {b}", "MOV {a}, {t}"]',
 }
 
 
@@ -360,7 +362,7 @@ def check_cuda_11() -> str:
 
 
 def check_replace() -> str:
-    """An instruction that replaces itself gets its scheduling from us, not from the compiler."""
+    """Instructions that are replaced by others get their scheduling repaired by us."""
     program, figures = "./kernels-static-13", []
     for using in ("replace-add", "replace-load"):
         done = watched(program, policy="audit", using=using)
@@ -413,7 +415,16 @@ def check_decompile() -> str:
     return figures
 
 
+def check_scheduling() -> str:
+    """Kernels and matrix products whose control is ours, and the example of the guide to tuning."""
+    done = run(sys.executable, "scheduling.py")
+    figures = "\n    ".join(done.printed)
+    require("all hold" in done.printed, f"{figures}\n{done.stderr}")
+    return figures
+
+
 TIMED_CHECKS = {
+    "scheduling": check_scheduling,
     "decompile": check_decompile,
     "neutralize": check_neutralize,
     "patched-copy": check_patched_copy,
@@ -430,6 +441,7 @@ CHECKS = TIMED_CHECKS | {
     "pad-own": lambda: rewrite_own_kernels("pad"),
     "count-own": lambda: rewrite_own_kernels("count"),
     "first-launch": check_first_launch,
+    "reschedule-own": lambda: rewrite_own_kernels("reschedule"),
     "bounds-own": check_bounds_own,
     "bounds-libraries": check_bounds_libraries,
     "bounds-pytorch": lambda: without_false_alarms([WORKLOAD]),
@@ -437,6 +449,7 @@ CHECKS = TIMED_CHECKS | {
     "replace": check_replace,
     "exact-counts": check_exact_counts,
     "pad-pytorch": lambda: rewrite_pytorch("pad"),
+    "reschedule-pytorch": lambda: rewrite_pytorch("reschedule"),
     "count-pytorch": lambda: rewrite_pytorch("count"),
 }
 

@@ -1,6 +1,6 @@
 # The walkthrough of the README, and the plugins that it loads.
 
-PASSES := blacklist bounds count nans pad replace
+PASSES := blacklist bounds count nans pad replace reschedule
 
 .PHONY: demo plugins dialect-plugin
 

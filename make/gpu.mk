@@ -12,6 +12,7 @@ GPU_NVCC := $(GPU_CUDA)/bin/nvcc -L$(GPU_CUDA)/lib
 GPU_SCRIPTS := $(patsubst gpu-tests/%,%,$(wildcard gpu-tests/*.py)) Makefile
 GPU_PROGRAMS := $(addprefix kernels-,static-13 shared-13 static-12 shared-12 rdc rdc-ptx debug) launch_cost scaling libcudart.so.11.0
 GPU_IMAGES := infer.cubin infer.fatbin infer.ptx infer-ptx.fatbin jump_table.cubin called_jump_table.cubin crowded.cubin accesses.cubin judge.cubin
+GPU_IMAGES += tiled_product.cubin blocked_product.cubin
 GPU_RECORDS := $(notdir $(wildcard kernels/programs/*.json))
 GPU_SOURCES := gpu-tests/kernels.cu kernels/infer.cu kernels/shapes.cu
 GPU_VIOLATIONS := $(patsubst gpu-tests/violations/%.cu,target/violations-sm_$(GPU_SM)/%.o,$(wildcard gpu-tests/violations/*.cu))
@@ -24,6 +25,14 @@ gpu-test check-suite check-cost: gpu-bundle
 gpu-bundle: gpu-files
 	cargo build --profile $(GPU_PROFILE) --locked -p sass2mlir -p sass-judge
 	install --strip target/$(GPU_PROFILE)/sass2mlir target/$(GPU_PROFILE)/sass-judge $(GPU_BUNDLE)
+	$(MAKE) $(GPU_BUNDLE)/plugins/ffma.so
+
+# The pass of the guide to tuning, as that page has it.
+$(GPU_BUNDLE)/plugins/ffma.so: docs/tuning.md $(wildcard crates/pass-sdk/src/*.rs)
+	rm -rf target/ffma && $(GPU_BUNDLE)/sass2mlir new-pass ffma -q -o target/ffma
+	awk '/^```/ { on = /file=ffma.src/; next } on' $< > target/ffma/src/lib.rs
+	cargo build --manifest-path target/ffma/Cargo.toml --target-dir target/ffma/target
+	install -D --strip target/ffma/target/debug/libffma_pass.so $@
 
 gpu-files: gpu-check-files $(addprefix $(GPU_BUNDLE)/,$(GPU_PROGRAMS) $(GPU_IMAGES) $(GPU_RECORDS) $(GPU_RECORDS:.json=.sm_80.cubin))
 

@@ -5,12 +5,12 @@ LATENCIES := cargo run --release --locked --quiet -p sass-verify --example laten
 .PHONY: latencies corpus-hazards property-test
 
 # The idioms have pairs of instructions that the libraries never put close together.
-latencies: corpus-files ## Mine crates/verify/latencies.txt from the corpus
+latencies: corpus-files ## Mine crates/latency/distances.txt from the corpus
 	mkdir -p target
 	$(CUDA_BIN)/nvcc -fatbin -arch=all kernels/idioms.cu -o target/idioms.fatbin
 	$(CUDA_BIN)/nvcc -cubin -arch=sm_90 -G kernels/idioms.cu -o target/idioms.cubin
-	$(LATENCIES) mine $(CORPUS) target/idioms.fatbin target/idioms.cubin > target/latencies.txt
-	mv target/latencies.txt crates/verify/latencies.txt
+	$(LATENCIES) mine $(CORPUS) target/idioms.fatbin target/idioms.cubin > target/distances.txt
+	mv target/distances.txt crates/latency/distances.txt
 
 corpus-hazards: corpus-files ## List the hazards that the checker finds in the corpus
 	$(LATENCIES) check $(CORPUS)

@@ -13,9 +13,9 @@ use smallvec::SmallVec;
 
 use crate::{
     error::{Cause, Result},
-    machine::MACHINE,
     op::{Kind, Op, Operand, Reference, Reg, Role, Template, VirtualId},
     registers::STACK_POINTER,
+    spelling::respell,
 };
 
 /// The file of each virtual register: `T0` to `T3`, `T4` to `T7`, and each of `Q0` to `Q3`.
@@ -31,7 +31,7 @@ pub const GROUP: u8 = 4;
 /// Assembles one line for `sm`, as it is written or else as that architecture spells it.
 pub fn assemble(table: &Table, sm: Sm, line: &str) -> Result<Instruction, EncodeError> {
     table.try_assemble(line, ByteOffset(0)).map(Ok).unwrap_or_else(|| {
-        let respelt = MACHINE.respell(line, sm);
+        let respelt = respell(line, sm);
         table.assemble(respelt.as_deref().unwrap_or(line), Control::default(), ByteOffset(0))
     })
 }

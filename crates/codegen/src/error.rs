@@ -77,10 +77,6 @@ pub enum Cause {
     #[error("a routine's registers cannot be saved here")]
     NoCall,
 
-    #[error("no scoreboard is free")]
-    NoScoreboard,
-    #[error("a DEPBAR counts on this instruction, so it must stay")]
-    CountedInstruction,
     #[error("a warpgroup's matrix operation cannot be waited for here")]
     WarpgroupInFlight,
 

@@ -1,15 +1,16 @@
 //! The registers that the compiler's instructions of variable latency may still be reading or writing.
 //!
-//! The compiler has placed its waits for the accesses that it knew. A new access needs its own, and
-//! a register that looks dead may still be in use.
+//! A register that looks dead may still be in use. Taking it would cost a wait, and where a warpgroup's
+//! matrix operation has it, no wait helps.
 
 use std::{collections::BTreeSet, rc::Rc};
 
-use rustc_hash::FxHashSet;
-use sass_isa::{Scoreboard, Symbol, Value, semantics};
+use sass_isa::{Scoreboard, Value, semantics};
+use sass_latency::Latencies;
 
 use crate::{
     calls::CallGraph,
+    error::{Cause, Result},
     function::Function,
     op::{BlockId, Kind, Op, Role},
     registers::{Effects, PREDICATES},
@@ -17,7 +18,7 @@ use crate::{
 
 pub const SCOREBOARDS: usize = 6;
 /// For an instruction that sets no scoreboard, because a later one of its queue finishes after it.
-pub const UNCOVERED: usize = SCOREBOARDS;
+const UNCOVERED: usize = SCOREBOARDS;
 /// For a warpgroup's matrix operation, which no scoreboard can wait for.
 pub const WARPGROUP: usize = SCOREBOARDS + 1;
 
@@ -27,18 +28,13 @@ pub type Pending = [Effects; SCOREBOARDS + 2];
 pub struct InFlight {
     /// What is pending at the start of each block. The many blocks of probes share theirs.
     starts: Vec<Rc<Pending>>,
-    /// The mnemonics that set a scoreboard somewhere in the function.
-    scoreboarded: FxHashSet<Symbol>,
+    latencies: &'static Latencies,
 }
 
 impl InFlight {
     pub fn new(function: &Function, calls: &CallGraph) -> Self {
-        let sets_scoreboard =
-            |op: &&Op| op.control.is_some_and(|it| it.write_barrier.or(it.read_barrier).is_some());
-        let scoreboarded =
-            function.ops().filter(sets_scoreboard).filter_map(Op::mnemonic).collect();
-        let graph = &calls.complete;
-        let mut this = Self { starts: vec![Rc::default(); graph.len()], scoreboarded };
+        let (graph, latencies) = (&calls.complete, Latencies::of(function.sm));
+        let mut this = Self { starts: vec![Rc::default(); graph.len()], latencies };
 
         let order = graph.reverse_postorder(0..graph.len());
         let mut rank = vec![0; graph.len()];
@@ -65,11 +61,31 @@ impl InFlight {
         *self.starts[block.index()]
     }
 
-    /// Whether `op` can change what is pending. New instructions finish within their block.
+    /// Fails if new code touches the registers of a warpgroup's matrix operation, or is one.
+    pub fn check_warpgroups(&self, function: &Function) -> Result<()> {
+        if !function.ops().any(is_warpgroup_operation) {
+            return Ok(());
+        }
+        for (id, block) in function.blocks.iter_enumerated() {
+            let mut pending = self.at_start(id);
+            for op in &block.ops {
+                let conflicts = || !op.effects().conflicts(&pending[WARPGROUP]).is_empty();
+                if Self::matters(op) {
+                    self.step(op, &mut pending);
+                } else if op.has_code() && (is_warpgroup_operation(op) || conflicts()) {
+                    return Err(op.error(Cause::WarpgroupInFlight));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether `op` can change what is pending, which is only the compiler's.
     pub fn matters(op: &Op) -> bool {
         match op.kind {
             Kind::Flush => true,
-            Kind::Instruction(_) | Kind::Anchor => op.is_intact,
+            Kind::Instruction(_) => op.is_same,
+            Kind::Anchor => op.is_intact,
             _ => false,
         }
     }
@@ -99,24 +115,17 @@ impl InFlight {
         }
     }
 
-    /// Where the reads and the writes of an intact op are pending, unless its latency is fixed.
-    pub fn slots(&self, op: &Op) -> Option<(usize, usize)> {
-        let control = op.control?;
+    /// Where the reads and the writes of an op are pending, unless its latency is fixed.
+    fn slots(&self, op: &Op) -> Option<(usize, usize)> {
+        let control = op.control.unwrap_or_default();
         if is_warpgroup_operation(op) && op.operands.iter().any(|it| it.role == Role::Write) {
             return Some((WARPGROUP, WARPGROUP));
         }
         let slot =
             |it: Option<Scoreboard>| it.map_or(UNCOVERED, |it| usize::from(it).min(UNCOVERED));
         let read = control.read_barrier.or(control.write_barrier);
-        (read.is_some() || self.is_variable(op)).then(|| (slot(read), slot(control.write_barrier)))
-    }
-
-    /// Whether the op needs a scoreboard here. Where that depends on the architecture, the compiler's
-    /// own choice in this function tells.
-    pub fn is_variable(&self, op: &Op) -> bool {
-        let is_proven = || op.mnemonic().is_some_and(|it| self.scoreboarded.contains(&it));
-        op.semantics().is_some_and(|it| it.variable_latency)
-            && (!op.timing().may_be_fixed || is_proven())
+        let is_variable = op.class().is_some_and(|it| self.latencies.needs_scoreboard(it));
+        (read.is_some() || is_variable).then(|| (slot(read), slot(control.write_barrier)))
     }
 }
 

@@ -4,8 +4,8 @@
 //! as ops, and [`Probe`]s as text that becomes ops and blocks. From there on both take one way:
 //! registers and stack slots are allocated, the ops are scheduled, and the blocks are laid out.
 //!
-//! Each step only adds to what the compiler decided. Its values keep their registers, and its stalls
-//! and waits never shrink. A function with nothing new is encoded as it stands.
+//! Each step disturbs the least that it can. The compiler's values keep their registers, and its
+//! control changes only where an edit invalidates it. A function with nothing new is encoded as it stands.
 #![forbid(unsafe_code)]
 
 mod allocate;
@@ -13,22 +13,24 @@ mod assembler;
 mod calls;
 mod emit;
 mod error;
+mod forms;
 mod frame;
 mod function;
 mod in_flight;
-mod machine;
 mod op;
 mod original;
 mod patch;
 mod probes;
 mod registers;
 mod repairs;
-mod reuse_slots;
+
 mod schedule;
+mod spelling;
 
 pub use allocate::{Assignment, reservable_pair};
 pub use assembler::assemble;
 pub use error::{Cause, Error};
+pub use forms::reuse_slots;
 pub use function::Function;
 pub use op::{
     BlockId, Claim, Kind, LabelId, Op, Operand, Reference, Reg, Role, Template, VirtualId,
@@ -36,7 +38,6 @@ pub use op::{
 pub use patch::Patch;
 pub use probes::{Probe, Probes, Routine, Side};
 pub use repairs::Repairs;
-pub use reuse_slots::reuse_slots;
 use sass_isa::Word;
 
 use crate::{
@@ -73,8 +74,7 @@ impl Function<'_> {
         source: Option<sass_cubin::Function>,
         probes: &Probes,
     ) -> Result<(Assignment, u32)> {
-        let is_undisturbed = original.is_all_intact() && self.ops().all(|op| op.is_intact);
-        if is_undisturbed && self.virtuals.is_empty() && probes.at.is_empty() {
+        if original.is_undisturbed(self) && self.virtuals.is_empty() && probes.at.is_empty() {
             return Ok((Assignment::default(), 0));
         }
         self.ops().try_for_each(Op::require_understood)?;
@@ -88,7 +88,8 @@ impl Function<'_> {
         let assignment =
             allocate::allocate(self, &calls, &in_flight, &budget, &mut assembler, &mut frame)?;
         let extra_stack = frame.finish(self)?;
-        schedule::schedule(self, original, &in_flight, assembler.op("NOP")?.clone())?;
+        in_flight.check_warpgroups(self)?;
+        schedule::schedule(self, original, assembler.op("NOP")?);
         Ok((assignment, extra_stack))
     }
 }

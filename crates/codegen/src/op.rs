@@ -7,11 +7,11 @@ use sass_isa::{
     Control, Instruction, Origin, Register, Symbol, Value, Word,
     semantics::{self, Semantics},
 };
+use sass_latency::{Class, Trait};
 use smallvec::SmallVec;
 
 use crate::{
     error::{Cause, Error, Result},
-    machine::{LatencyClass, MACHINE, Timing},
     registers::{Effects, PREDICATES},
 };
 
@@ -50,8 +50,9 @@ pub struct Op {
     pub position: u32,
     /// The index of the old instruction that it stands for.
     pub(crate) replaces: Option<u32>,
-    /// Whether it is the compiler's, on the same registers and in the same order, so that its
-    /// control is right as it stands.
+    /// Whether it is that instruction, on the same registers.
+    pub(crate) is_same: bool,
+    /// Whether it has also kept its place among the others. A pseudo-op that was given always has.
     pub(crate) is_intact: bool,
     pub(crate) scratch: Scratch,
 }
@@ -87,8 +88,6 @@ pub enum Kind {
     Release,
     /// Stands for the op that a probe is at, whose operands it has, and makes nothing live.
     Anchor,
-    /// Has the next instruction wait for the scoreboards of all new code.
-    Drain,
     /// Has the next instruction wait until nothing at all is in flight.
     Flush,
 }
@@ -97,16 +96,14 @@ pub enum Kind {
 #[derive(Debug)]
 pub struct Template {
     pub(crate) instruction: Instruction,
-    pub(crate) semantics: Option<Semantics>,
-    pub(crate) timing: Timing,
+    /// None if its mnemonic is not understood.
+    pub(crate) class: Option<Class>,
 }
 
 impl Template {
     /// Takes `instruction` with any registers where operands will go.
     pub fn new(instruction: Instruction) -> Rc<Self> {
-        let semantics = Semantics::of(&instruction);
-        let timing = semantics.map(|it| MACHINE.timing(&instruction, &it)).unwrap_or_default();
-        Rc::new(Self { instruction, semantics, timing })
+        Rc::new(Self { class: Class::of(&instruction), instruction })
     }
 }
 
@@ -215,7 +212,7 @@ impl Op {
     /// An unscheduled op with no operands.
     pub fn new(kind: Kind, position: u32) -> Self {
         let (operands, reference, control, origin, replaces, scratch) = Default::default();
-        let (claim, is_intact) = Default::default();
+        let (claim, is_same, is_intact) = Default::default();
         Self {
             kind,
             operands,
@@ -225,6 +222,7 @@ impl Op {
             origin,
             position,
             replaces,
+            is_same,
             is_intact,
             scratch,
         }
@@ -242,7 +240,7 @@ impl Op {
     }
 
     pub(crate) fn semantics(&self) -> Option<&Semantics> {
-        self.template()?.semantics.as_ref()
+        Some(&self.class()?.semantics)
     }
 
     pub(crate) fn is(&self, kind: semantics::Kind) -> bool {
@@ -273,17 +271,12 @@ impl Op {
             && self.scratch != Scratch::ALL
     }
 
-    pub(crate) fn timing(&self) -> Timing {
-        self.template().map(|it| it.timing).unwrap_or_default()
+    pub(crate) fn class(&self) -> Option<&Class> {
+        self.template()?.class.as_ref()
     }
 
-    pub(crate) fn latency_class(&self, effects: &Effects) -> LatencyClass {
-        match self.timing() {
-            it if it.is_usual_with_carry && !(effects.writes & *PREDICATES).is_empty() => {
-                LatencyClass::Usual
-            }
-            it => it.class,
-        }
+    pub(crate) fn has_trait(&self, it: Trait) -> bool {
+        self.class().is_some_and(|class| class.has(it))
     }
 
     /// Its physical registers in `role`, singly.
@@ -317,7 +310,7 @@ impl Op {
                 Role::Read | Role::Keep => effects.reads.extend(operand.registers()),
             }
         }
-        if self.timing().accumulates {
+        if self.has_trait(Trait::Accumulates) {
             effects.reads = effects.reads | (effects.writes & *PREDICATES);
         }
         effects
@@ -340,7 +333,7 @@ impl Op {
     pub(crate) fn require_understood(&self) -> Result<()> {
         match &self.kind {
             Kind::Unknown(_) => Err(self.error(Cause::UnknownWord)),
-            Kind::Instruction(it) if it.semantics.is_none() => {
+            Kind::Instruction(it) if it.class.is_none() => {
                 Err(self.error(Cause::UnknownRow(it.instruction.row)))
             }
             _ => Ok(()),

@@ -2,12 +2,13 @@
 
 use sass_common::ByteOffset;
 use sass_isa::{Control, Instruction, Table, Word};
+use sass_latency::Trait;
 use smallvec::SmallVec;
 
 use crate::{
     error::{Cause, Error, Result},
     function::Function,
-    op::{Kind, Op, Role},
+    op::{Claim, Kind, Op, Reference, Role},
 };
 
 /// The code that a function is to replace, and what has become of each instruction.
@@ -21,7 +22,10 @@ pub struct Original<'a> {
 
 #[derive(Clone, Copy, Default)]
 pub struct Old {
-    pub control: Control,
+    /// None if the word does not decode, as in zeroed code.
+    pub control: Option<Control>,
+    /// Where it branches to.
+    target: Option<i64>,
     /// Whether an [intact](Op::is_intact) op stands for it.
     pub is_intact: bool,
     /// The bits that relocations fill in.
@@ -33,7 +37,8 @@ impl<'a> Original<'a> {
     pub fn none(function: &mut Function) -> Self {
         for op in function.ops_mut() {
             op.replaces = None;
-            op.is_intact = op.control.is_some() || op.template().is_none();
+            op.is_same = op.control.is_some();
+            op.is_intact = op.is_same || op.template().is_none();
         }
         Self::default()
     }
@@ -52,6 +57,7 @@ impl<'a> Original<'a> {
             Self { code, instructions: vec![Old::default(); count], ..Self::default() };
         original.match_ops(table, function.ops_mut().collect());
         original.mark_moved(function);
+        function.ops_mut().for_each(|op| original.settle_claim(op));
 
         let names_place = |op: &Op| op.reference.is_some() || matches!(op.kind, Kind::Label(_));
         let is_straight = function.blocks.len() == 1 && !function.ops().any(names_place);
@@ -70,7 +76,7 @@ impl<'a> Original<'a> {
         original.check_relocations(function).map(|()| original)
     }
 
-    fn word(&self, index: usize) -> Word {
+    pub fn word(&self, index: usize) -> Word {
         Word::all(&self.code[index * Word::BYTES..]).next().unwrap_or_default()
     }
 
@@ -90,35 +96,42 @@ impl<'a> Original<'a> {
             let (word, offset) = (self.word(index), ByteOffset::of_index(index));
             let old = table.decode_into(word, offset, &mut scratch).then_some(&scratch);
             // An old word that does not decode, as in zeroed code, differs from no op.
-            let is_unchanged = |op: &Op| match old {
-                Some(old) => op.control.is_some() && is_same(op, old),
-                None => op.control.is_some() || op.template().is_none(),
-            };
-            let same = candidates.iter().find(|&&it| is_unchanged(ops[it]));
+            let is_unchanged = |&&nth: &&usize| old.is_none_or(|old| is_same(ops[nth], old));
+            // An op that is put beside an instruction has its origin too, and no control.
+            let same =
+                candidates.iter().filter(is_unchanged).min_by_key(|&&it| ops[it].control.is_none());
             let mnemonic = old.map(|old| old.row.mnemonic);
             let alike = || candidates.iter().find(|&&it| ops[it].mnemonic() == mnemonic);
-            let (control, is_intact) = (Control::of(word), same.is_some());
-            self.instructions[index] = Old { control, is_intact, relocated_bits: 0 };
+            let (control, target) = (old.map(|it| it.control), old.and_then(Instruction::target));
+            let is_intact = same.is_some();
+            self.instructions[index] = Old { control, target, is_intact, relocated_bits: 0 };
             if let Some(&nth) = same.or_else(alike) {
                 ops[nth].replaces = Some(index as u32);
+                ops[nth].is_same = is_intact;
                 ops[nth].is_intact |= is_intact;
             }
         }
     }
 
-    /// An instruction that has changed places with another of its block is scheduled anew.
+    /// Takes the fewest instructions to have moved that leave the others in their old order.
     fn mark_moved(&mut self, function: &mut Function) {
-        for block in &mut function.blocks {
-            let mut latest = None;
-            for op in block.ops.iter_mut().filter(|op| op.is_intact) {
-                match op.replaces {
-                    Some(index) if op.replaces < latest => {
-                        (op.is_intact, self.instructions[index as usize].is_intact) =
-                            (false, false);
-                    }
-                    _ => latest = latest.max(op.replaces),
-                }
-            }
+        let mut ops: Vec<_> = function.ops_mut().filter(|op| op.is_same).collect();
+        let order: Vec<_> = ops.iter().filter_map(|op| op.replaces).collect();
+        for ((op, &index), stays) in ops.iter_mut().zip(&order).zip(longest_increasing(&order)) {
+            (op.is_intact, self.instructions[index as usize].is_intact) = (stays, stays);
+        }
+    }
+
+    /// Tells stated control from that which came along with a text, and hands down what is inherited.
+    fn settle_claim(&self, op: &mut Op) {
+        let at_origin = op.origin.and_then(|it| self.instructions.get(it.index()));
+        let came_along =
+            |control| at_origin.is_some_and(|old| old.control.is_none_or(|it| it == control));
+        match (op.claim, op.control) {
+            (Claim::Written, Some(control)) if !came_along(control) => op.claim = Claim::Stated,
+            (Claim::Inherited, None) => op.control = self.of(op).and_then(|old| old.control),
+            (Claim::Stated, None) => op.claim = Claim::Written,
+            _ => {}
         }
     }
 
@@ -169,8 +182,19 @@ impl<'a> Original<'a> {
         self.instructions.get(op.replaces? as usize)
     }
 
-    pub fn is_all_intact(&self) -> bool {
+    /// Whether `function` is the old code, but for immediates and stated control.
+    pub fn is_undisturbed(&self, function: &Function) -> bool {
+        let keeps_target = |op: &Op| {
+            let Some(Reference::Block(block)) = op.reference else { return true };
+            let first = function.blocks[block].ops.iter().find_map(|it| it.replaces);
+            let targets = self.of(op).and_then(|old| old.target).zip(first);
+            targets.is_none_or(|(old, new)| old == ByteOffset::of_index(new as usize).0.into())
+        };
+        let is_settled = |op: &Op| op.control.is_some() && op.claim != Claim::Inherited;
+        let is_as_before =
+            |op: &Op| op.template().is_none() || (is_settled(op) && keeps_target(op));
         self.instructions.iter().all(|old| old.is_intact)
+            && function.ops().all(|op| op.is_intact && is_as_before(op))
     }
 
     /// Where `op` was, if a relocation fills it in.
@@ -189,10 +213,31 @@ impl<'a> Original<'a> {
     }
 }
 
-/// Immediates may differ: they change nothing that the schedule rests on.
+/// Immediates may differ, and so may how an access is cached: the schedule rests on neither.
 fn is_same(op: &Op, old: &Instruction) -> bool {
-    let is_alike = |it: &Instruction| it.row == old.row && it.modifiers == old.modifiers;
+    let is_access = op.has_trait(Trait::InOrder);
+    let is_alike =
+        |it: &Instruction| it.row == old.row && (is_access || it.modifiers == old.modifiers);
     op.template().is_some_and(|it| is_alike(&it.instruction))
         && op.has(Role::Read, old.uses())
         && op.has(Role::Write, old.defs())
+}
+
+/// For each of `numbers`, whether it is in a longest increasing subsequence.
+fn longest_increasing(numbers: &[u32]) -> Vec<bool> {
+    // For each length, where the subsequence ends whose last number is the least.
+    let mut ends = Vec::<usize>::new();
+    let mut previous = Vec::with_capacity(numbers.len());
+    for (at, &number) in numbers.iter().enumerate() {
+        let length = ends.partition_point(|&end| numbers[end] < number);
+        previous.push(length.checked_sub(1).map(|it| ends[it]));
+        match ends.get_mut(length) {
+            Some(end) => *end = at,
+            None => ends.push(at),
+        }
+    }
+    let mut is_member = vec![false; numbers.len()];
+    std::iter::successors(ends.last().copied(), |&at| previous[at])
+        .for_each(|at| is_member[at] = true);
+    is_member
 }

@@ -132,6 +132,11 @@ impl Patch {
         matches!(self.fit, Fit::Moved { .. })
     }
 
+    /// Whether nothing of the old code is left.
+    pub fn replaces_body(&self) -> bool {
+        matches!(self.fit, Fit::Replacement)
+    }
+
     /// Where the instruction that was at `old` is now, unless it is gone.
     pub fn follow(&self, old: ByteOffset) -> Option<ByteOffset> {
         match &self.fit {

@@ -253,7 +253,6 @@ impl Expander<'_, '_, '_> {
     /// Ends a probe on one of its paths.
     fn close(&mut self) {
         self.mark_scratch(Kind::Release, Role::Read);
-        self.builder.mark(Kind::Drain);
     }
 
     fn mark_scratch(&mut self, kind: Kind, role: Role) {

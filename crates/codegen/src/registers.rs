@@ -35,10 +35,6 @@ impl Effects {
         self.reads | self.writes
     }
 
-    pub fn is_empty(&self) -> bool {
-        *self == Self::default()
-    }
-
     /// The registers for which this must wait until `earlier` is done.
     pub fn conflicts(&self, earlier: &Self) -> RegisterSet {
         (self.all() & earlier.writes) | (self.writes & earlier.reads)

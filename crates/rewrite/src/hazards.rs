@@ -23,7 +23,10 @@ pub struct NewHazards {
 /// so from a compiler. That is not held against the patch, unless the patch makes it worse.
 pub fn new_hazards(table: &Table, source: Function, patch: &Patch, patched: &Cubin) -> NewHazards {
     let (sm, is_scratch) = (patched.sm(), |offset, origin| patch.is_scratch(offset, origin));
-    let check = |it| sass_verify::check_rewritten(&sass_load::function(it, table), sm, is_scratch);
+    let is_stated = |offset| patch.is_stated(offset);
+    let check = |it| {
+        sass_verify::check_rewritten(&sass_load::function(it, table), sm, is_scratch, is_stated)
+    };
     let mut hazards = patched.function(source.index()).map(check).unwrap_or_default();
     if hazards.is_empty() {
         return NewHazards::default();

@@ -8,13 +8,14 @@ use sass_pass_sdk::{abi, descriptor};
 
 use crate::Error;
 
-const LINKED: [abi::Pass; 6] = [
+const LINKED: [abi::Pass; 7] = [
     descriptor::<sass_pass_blacklist::Blacklist>(),
     descriptor::<sass_pass_bounds::Bounds>(),
     descriptor::<sass_pass_count::Count>(),
     descriptor::<sass_pass_nans::Nans>(),
     descriptor::<sass_pass_pad::Pad>(),
     descriptor::<sass_pass_replace::Replace>(),
+    descriptor::<sass_pass_reschedule::Reschedule>(),
 ];
 
 /// Passes by name. A plugin takes the place of a linked pass of its name.

@@ -271,12 +271,19 @@ fn store(
 
 fn describe(patch: &Patch, source: Function) -> String {
     let (name, old, new) = (source.name(), source.code().len(), patch.code().len());
-    let second_copy =
-        if source.cubin().has_second_copy() { ", second copy of the code removed" } else { "" };
+    let second_copy = if source.cubin().has_second_copy() && patch.code() != source.code() {
+        ", second copy of the code removed"
+    } else {
+        ""
+    };
+    let repairs =
+        if patch.replaces_body() { String::new() } else { format!("; {}", patch.repairs()) };
     match patch.moves_code() {
         true => format!(
-            ".text of {name} laid out again, {old} to {new} bytes, .nv.info follows{second_copy}"
+            ".text of {name} laid out again, {old} to {new} bytes, .nv.info follows{second_copy}{repairs}"
         ),
-        false => format!(".text rewritten in slot {name}, .nv.info unchanged{second_copy}"),
+        false => {
+            format!(".text rewritten in slot {name}, .nv.info unchanged{second_copy}{repairs}")
+        }
     }
 }

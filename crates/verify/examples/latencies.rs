@@ -1,4 +1,4 @@
-//! `latencies mine PATH…` prints `latencies.txt` for the GPU code under the paths.
+//! `latencies mine PATH…` prints `distances.txt` for the GPU code under the paths.
 //! `latencies check PATH…` prints the hazards in that code, of which there should be none.
 
 use std::{env, process::ExitCode};

@@ -2,15 +2,13 @@
 
 use sass_analysis::RegisterSet;
 use sass_isa::Register;
+use sass_latency::HORIZON;
 
 use crate::{
     Dependency,
-    latencies::Key,
     timed::{Listing, Span, Timed, WARPGROUP, mask},
 };
 
-/// No fixed latency is longer than this.
-pub(crate) const HORIZON: u8 = 40;
 /// The paths that are followed back from one instruction. Compiled code has a handful.
 const MOST_PATHS: usize = 64;
 
@@ -21,12 +19,8 @@ pub(crate) struct Distance {
     pub later: usize,
     pub dependency: Dependency,
     pub cycles: u8,
-}
-
-impl Distance {
-    pub fn key(&self, listing: &Listing) -> Key {
-        Key::new(self.dependency, &listing.ops[self.earlier], &listing.ops[self.later])
-    }
+    /// The earliest instruction on the path whose control was stated, the later one aside.
+    pub stated: Option<usize>,
 }
 
 /// A path being followed back from an instruction.
@@ -40,6 +34,7 @@ struct Path {
     settled: RegisterSet,
     /// Whether the predicate of the instruction's guard has kept its value so far.
     keeps_guard: bool,
+    stated: Option<usize>,
 }
 
 /// Reports each dependency, within the horizon, on an instruction that `is_timed`, and each wait
@@ -47,6 +42,7 @@ struct Path {
 pub(crate) fn each(
     listing: &Listing,
     is_timed: impl Fn(&Timed) -> bool,
+    is_stated: impl Fn(usize) -> bool,
     mut report: impl FnMut(Distance),
 ) {
     let is_timed: Vec<_> = listing.ops.iter().map(is_timed).collect();
@@ -61,10 +57,11 @@ pub(crate) fn each(
                 cycles: 0,
                 settled: RegisterSet::default(),
                 keeps_guard: true,
+                stated: None,
             });
             let mut room = MOST_PATHS;
             while let Some(mut path) = paths.pop() {
-                if path.follow(listing, later, &is_timed, &mut report) {
+                if path.follow(listing, later, &is_timed, &is_stated, &mut report) {
                     let sources = listing.graph.predecessors(path.block).iter().take(room);
                     room -= sources.len();
                     let end = |block: usize| blocks[block].instructions.end;
@@ -86,6 +83,7 @@ impl Path {
         listing: &Listing,
         later: usize,
         is_timed: &[bool],
+        is_stated: impl Fn(usize) -> bool,
         report: &mut impl FnMut(Distance),
     ) -> bool {
         let op = &listing.ops[later];
@@ -97,8 +95,10 @@ impl Path {
             if self.cycles >= HORIZON {
                 return false;
             }
-            let cycles = self.cycles;
-            let mut report = |dependency| report(Distance { earlier, later, dependency, cycles });
+            self.stated = is_stated(earlier).then_some(earlier).or(self.stated);
+            let Self { cycles, stated, .. } = *self;
+            let mut report =
+                |dependency| report(Distance { earlier, later, dependency, cycles, stated });
             if awaited & !mask(Some(WARPGROUP)) != 0 {
                 report(Dependency::WaitAfterSet(awaited.trailing_zeros() as u8));
             }

@@ -3,7 +3,10 @@
 use std::fmt;
 
 use sass_common::{ByteOffset, Sm};
-use sass_isa::{Register, Scoreboard};
+use sass_isa::{Register, RegisterFile, Scoreboard};
+use sass_latency::Tie;
+
+use crate::Remedy;
 
 /// Two instructions of which the second may run before the first has done its part, or may read
 /// what the first has destroyed.
@@ -16,6 +19,8 @@ pub struct Hazard {
     pub later: ByteOffset,
     /// What is missing between them.
     pub cause: Cause,
+    /// The least change of control that would remove it, if one would.
+    pub remedy: Option<Remedy>,
 }
 
 /// Why a [`Hazard`] is one.
@@ -28,7 +33,7 @@ pub enum Cause {
         dependency: Dependency,
         /// The cycles on the shortest path.
         cycles: u8,
-        /// The fewest that the compiler leaves.
+        /// The fewest that do.
         needed: u8,
     },
     /// The first has a variable latency, and on some path nothing waits for it.
@@ -68,14 +73,31 @@ pub enum Dependency {
     WaitAfterSet(Scoreboard),
 }
 
+impl Dependency {
+    /// How the tables of latencies name it.
+    pub(crate) fn tie(self) -> (Tie, Option<RegisterFile>) {
+        match self {
+            Self::ReadAfterWrite(it) => (Tie::Read, Some(it.file)),
+            Self::GuardAfterWrite(it) => (Tie::Guard, Some(it.file)),
+            Self::WriteAfterWrite(it) => (Tie::Rewrite, Some(it.file)),
+            Self::WriteAfterRead(it) => (Tie::Overwrite, Some(it.file)),
+            Self::WaitAfterSet(_) => (Tie::Wait, None),
+        }
+    }
+}
+
 impl Hazard {
     pub(crate) fn new(earlier: usize, later: usize, cause: Cause) -> Self {
-        Self { earlier: ByteOffset::of_index(earlier), later: ByteOffset::of_index(later), cause }
+        let [earlier, later] = [earlier, later].map(ByteOffset::of_index);
+        Self { earlier, later, cause, remedy: None }
     }
 
     /// What it displays as, with the `name` of each instruction in place of its offset.
     pub fn describe(&self, name: &dyn Fn(ByteOffset) -> String) -> impl fmt::Display {
-        fmt::from_fn(move |f| self.write(f, name))
+        fmt::from_fn(move |f| {
+            self.write(f, name)?;
+            self.remedy.map_or(Ok(()), |it| write!(f, "; {} would do", it.describe(name)))
+        })
     }
 
     fn write(
@@ -128,6 +150,6 @@ impl Hazard {
 
 impl fmt::Display for Hazard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.write(f, &|offset| offset.to_string())
+        self.describe(&|offset| offset.to_string()).fmt(f)
     }
 }

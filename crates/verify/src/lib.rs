@@ -5,43 +5,46 @@
 //! [`check_rewritten`] also follows each value through the registers and spills of new code. Neither
 //! shares logic with the back end, so that a mistake there shows here.
 //!
-//! NVIDIA publishes no latencies. Ours are the shortest distances that its compiler leaves anywhere
-//! in a corpus, as a [`Miner`] finds them. So a hazard is code that the compiler was never seen to
-//! emit, and code without one can still be too tight where the corpus has no example.
+//! NVIDIA publishes no latencies. Those of [`sass_latency`] come from compiled code, in part as a
+//! [`Miner`] finds them. So a hazard is code that the compiler was never seen to emit, and code
+//! without one can still be too tight where the corpus has no example.
 #![forbid(unsafe_code)]
 
 mod distances;
 mod hazard;
-mod latencies;
 mod mine;
+mod remedy;
 mod reuse;
 mod scoreboards;
 mod timed;
 mod values;
 
 pub use hazard::{Cause, Dependency, Hazard, Location};
-pub use latencies::Latencies;
 pub use mine::Miner;
+pub use remedy::Remedy;
 use sass_analysis::{Block, Ending, Function};
 use sass_common::{ByteOffset, Sm};
-
 use sass_isa::Origin;
+use sass_latency::Latencies;
 
-use crate::{timed::Listing, values::Step};
+use crate::{distances::Distance, timed::Listing, values::Step};
 
 /// Every hazard of timing in `function`, by the instruction that runs too early.
 pub fn check(function: &Function<'_>, sm: Sm) -> Vec<Hazard> {
-    Listing::new(function, |_, _| ()).map_or_else(not_understood, |it| check_timing(&it, sm))
+    Listing::new(function, |_, _| ())
+        .map_or_else(not_understood, |it| check_timing(&it, sm, |_| false))
 }
 
 /// Each use in `function` whose value has been overwritten, and then all that [`check`] finds.
 ///
 /// `is_scratch` tells the operands whose registers or stack slots the back end chose, by the offset of
 /// their instruction. For [`Origin::Implicit`] it tells whether the back end wrote the whole instruction.
+/// `is_stated` tells the instructions whose control the user stated, which a [`Remedy`] then names.
 pub fn check_rewritten(
     function: &Function<'_>,
     sm: Sm,
     is_scratch: impl Fn(ByteOffset, Origin) -> bool,
+    is_stated: impl Fn(ByteOffset) -> bool,
 ) -> Vec<Hazard> {
     let mut steps = Vec::with_capacity(function.code.count());
     let listing = Listing::new(function, |index, instruction| {
@@ -49,8 +52,11 @@ pub fn check_rewritten(
             .push(Step::new(instruction, |origin| is_scratch(ByteOffset::of_index(index), origin)));
     });
     listing.map_or_else(not_understood, |listing| {
-        [values::check(&steps, &listing.cfg, function.is_kernel), check_timing(&listing, sm)]
-            .concat()
+        [
+            values::check(&steps, &listing.cfg, function.is_kernel),
+            check_timing(&listing, sm, is_stated),
+        ]
+        .concat()
     })
 }
 
@@ -58,7 +64,7 @@ fn not_understood(index: usize) -> Vec<Hazard> {
     vec![Hazard::new(index, index, Cause::NotUnderstood)]
 }
 
-fn check_timing(listing: &Listing, sm: Sm) -> Vec<Hazard> {
+fn check_timing(listing: &Listing, sm: Sm, is_stated: impl Fn(ByteOffset) -> bool) -> Vec<Hazard> {
     if sm.is_before_turing() {
         // A lone `EXIT`, as in a neutralized kernel, waits for nothing on any target.
         let is_lone = |it: &Block| {
@@ -69,20 +75,24 @@ fn check_timing(listing: &Listing, sm: Sm) -> Vec<Hazard> {
     }
     let latencies = Latencies::of(sm);
     let mut hazards = scoreboards::check(listing, latencies);
-    distances::each(
-        listing,
-        |op| latencies.is_timed(op),
-        |found| {
-            let needed = latencies.shortest(found.key(listing));
-            if found.cycles < needed {
-                let cause =
-                    Cause::TooClose { dependency: found.dependency, cycles: found.cycles, needed };
-                hazards.push(Hazard::new(found.earlier, found.later, cause));
-            }
-        },
-    );
+    let is_stated = |index| is_stated(ByteOffset::of_index(index));
+    let measure = |found| hazards.extend(too_close(found, listing, latencies));
+    distances::each(listing, |op| op.is_timed(latencies), is_stated, measure);
     hazards.extend(reuse::check(listing));
+    remedy::complete(&mut hazards, listing);
     hazards.sort_by_key(|hazard| -> (ByteOffset, ByteOffset) { (hazard.later, hazard.earlier) });
     hazards.dedup_by_key(|hazard| (hazard.later, hazard.earlier));
     hazards
+}
+
+fn too_close(distance: Distance, listing: &Listing, latencies: &Latencies) -> Option<Hazard> {
+    let Distance { earlier, later, dependency, cycles, stated } = distance;
+    let ((tie, file), ops) = (dependency.tie(), &listing.ops);
+    let needed = latencies.least(tie, file, &ops[earlier].class, &ops[later].class);
+    (cycles < needed).then(|| {
+        let at = stated.unwrap_or(earlier);
+        let remedy = Remedy::Stall(ByteOffset::of_index(at), ops[at].cycles() + needed - cycles);
+        let cause = Cause::TooClose { dependency, cycles, needed };
+        Hazard { remedy: Some(remedy), ..Hazard::new(earlier, later, cause) }
+    })
 }

@@ -9,11 +9,13 @@ use rustc_hash::FxHashMap;
 use sass_analysis::Function;
 use sass_common::Sm;
 use sass_isa::Symbol;
+use sass_latency::{
+    Latencies,
+    distances::{FAMILIES, Key, family, heading},
+};
 
 use crate::{
-    Dependency, Latencies, distances,
-    latencies::{self, FAMILIES, Key},
-    scoreboards,
+    Dependency, distances, scoreboards,
     timed::{Listing, Timed},
 };
 
@@ -23,7 +25,7 @@ const TRUSTED: u64 = 256;
 /// A wait is only measured right after its scoreboard is set. Longer stalls there have other causes.
 const LONGEST_SETTING: u8 = 2;
 
-/// What has been seen of each family of architectures. It displays as `latencies.txt`.
+/// What has been seen of each family of architectures. It displays as `distances.txt`.
 #[derive(Debug, Default)]
 pub struct Miner {
     families: [Family; FAMILIES.len()],
@@ -53,25 +55,33 @@ impl Miner {
     /// Takes in a function as NVIDIA's compiler made it. One that is not understood is passed over.
     pub fn observe(&mut self, function: &Function<'_>, sm: Sm) {
         let Ok(listing) = Listing::new(function, |_, _| ()) else { return };
-        let family = &mut self.families[latencies::family(sm)];
+        let family = &mut self.families[family(sm)];
         family.instructions += listing.ops.len() as u64;
-        for op in listing.ops.iter().filter(|op| op.has_variable_latency) {
-            family.uses.entry(op.mnemonic).or_default().all += 1;
+        for op in listing.ops.iter().filter(|op| op.has_variable_latency()) {
+            family.uses.entry(op.class.mnemonic).or_default().all += 1;
         }
         for hazard in scoreboards::check(&listing, &Latencies::default()) {
             let op = &listing.ops[hazard.earlier.index()];
-            family.uses.entry(op.mnemonic).or_default().not_awaited += u64::from(op.sets() == 0);
+            family.uses.entry(op.class.mnemonic).or_default().not_awaited +=
+                u64::from(op.sets() == 0);
         }
-        let may_be_timed = |op: &Timed| !op.has_variable_latency || op.sets() == 0;
+        let may_be_timed = |op: &Timed| !op.has_variable_latency() || op.sets() == 0;
         let mut own = FxHashMap::default();
-        distances::each(&listing, may_be_timed, |found| {
-            let seen = match found.dependency {
-                Dependency::WaitAfterSet(_) => found.cycles.min(LONGEST_SETTING),
-                _ => found.cycles,
-            };
-            let cycles = own.entry(found.key(&listing)).or_insert(seen);
-            *cycles = seen.min(*cycles);
-        });
+        distances::each(
+            &listing,
+            may_be_timed,
+            |_| false,
+            |found| {
+                let seen = match found.dependency {
+                    Dependency::WaitAfterSet(_) => found.cycles.min(LONGEST_SETTING),
+                    _ => found.cycles,
+                };
+                let ((tie, file), ops) = (found.dependency.tie(), &listing.ops);
+                let key = Key::new(tie, file, &ops[found.earlier].class, &ops[found.later].class);
+                let cycles = own.entry(key).or_insert(seen);
+                *cycles = seen.min(*cycles);
+            },
+        );
         for (key, cycles) in own {
             note(&mut family.shortest, key, Shortest { cycles, functions: 1 });
         }
@@ -143,12 +153,7 @@ impl fmt::Display for Miner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(PREAMBLE)?;
         for (index, family) in self.families.iter().enumerate() {
-            writeln!(
-                f,
-                "\n{}\n# From {} instructions.",
-                latencies::heading(index),
-                family.instructions
-            )?;
+            writeln!(f, "\n{}\n# From {} instructions.", heading(index), family.instructions)?;
             writeln!(
                 f,
                 "{}",

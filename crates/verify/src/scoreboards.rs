@@ -8,10 +8,11 @@ use std::collections::BTreeSet;
 
 use sass_analysis::Budget;
 use sass_isa::Guard;
+use sass_latency::{Latencies, Queue, Unit};
 
 use crate::{
-    Cause, Dependency, Hazard, Latencies,
-    timed::{Listing, Queue, Span, Timed, Unit, mask},
+    Cause, Dependency, Hazard,
+    timed::{Listing, Span, Timed, mask, reads_before},
 };
 
 /// Counts of later users stop here, above any that a `DEPBAR` can name.
@@ -77,7 +78,7 @@ impl State {
         let touched = op.touched();
         self.0.retain_mut(|flight| {
             let is_read =
-                op.is_barrier && !flight.is_write && flight.queue.reads_before(Queue::Shared);
+                op.empties_queues && !flight.is_write && reads_before(flight.queue, Queue::Shared);
             let is_awaited = flight.covers & op.control.wait_mask != 0 || drained(flight);
             if is_awaited || is_read || flight.cycles_left == Some(0) {
                 return false;
@@ -87,16 +88,16 @@ impl State {
             flight.pass(op);
             conflict.is_none()
         });
-        if latencies.is_timed(op) {
+        if op.is_timed(latencies) {
             return;
         }
         let flight = |span: Span, is_write, covers| Flight {
             span,
             is_write,
-            queue: op.queue,
+            queue: op.class.queue,
             covers,
             followers: 0,
-            cycles_left: latencies.longest(op),
+            cycles_left: latencies.longest(&op.class),
             guard: op.guard,
             keeps_guard: true,
             bloom: span.bloom() | op.guard_bloom(),
@@ -150,7 +151,7 @@ impl Flight {
         // cuBLAS has `@P LDG R; @!P MOV R, RZ` twice with no wait, on a path that other predicates
         // rule out. We do not follow their values, so we let that pair pass.
         let fills_in = op.excludes(self.guard);
-        let accumulates = is_in_order && op.unit == Unit::Tensor;
+        let accumulates = is_in_order && op.class.unit == Unit::Tensor;
         (op.reads.overlap(self.span).filter(|_| !accumulates).map(Dependency::ReadAfterWrite))
             .or(guard.map(Dependency::GuardAfterWrite))
             .or(overwritten.filter(|_| !fills_in).map(Dependency::WriteAfterWrite))
@@ -158,11 +159,11 @@ impl Flight {
 
     /// Whether it happens before the same step of `op`, with no wait between the two.
     fn precedes(&self, op: &Timed) -> bool {
-        op.has_variable_latency
+        op.has_variable_latency()
             && if self.is_write {
-                self.queue == op.queue
+                self.queue == op.class.queue
             } else {
-                self.queue.reads_before(op.queue)
+                reads_before(self.queue, op.class.queue)
             }
     }
 

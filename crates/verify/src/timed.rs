@@ -2,13 +2,16 @@
 
 use sass_analysis::{Callee, Cfg, Ending, Function, Graph};
 use sass_isa::{
-    Control, Guard, Instruction, Origin, Register, RegisterFile, Symbol, Value,
-    semantics::{Kind, Semantics, Space},
+    Control, Guard, Instruction, Origin, Register, RegisterFile, Value, semantics::Kind,
 };
+use sass_latency::{Class, Latencies, Queue, Trait};
 use smallvec::SmallVec;
 
 /// The scoreboard that we pretend warpgroup operations to set. Real ones are below it.
 pub(crate) const WARPGROUP: u8 = 6;
+
+/// How many predicates a file has, the constant one aside.
+const PREDICATES: u8 = 7;
 
 /// Consecutive registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -67,44 +70,20 @@ impl Spans {
     }
 }
 
-/// Instructions that take their operands at about the same moment after issue.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Unit {
-    Logic,
-    Multiplier,
-    Half,
-    Double,
-    Tensor,
-    Uniform,
-    Branch,
-    Queued,
-}
-
-/// Where an instruction of variable latency waits. What passes through in order was learnt from
-/// the scoreboards that the compiler leaves out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Queue {
-    Memory,
-    Shared,
-    Functions,
-    Own(Symbol),
-}
-
-impl Queue {
-    /// Whether an instruction in this queue has read its sources before a later one in `other` has.
-    pub fn reads_before(self, other: Self) -> bool {
-        self == other || [self, other].iter().all(|it| matches!(it, Self::Memory | Self::Shared))
-    }
+/// Whether an instruction in one queue has read its sources before a later one in the other has.
+pub(crate) fn reads_before(earlier: Queue, later: Queue) -> bool {
+    earlier == later
+        || [earlier, later].iter().all(|it| matches!(it, Queue::Memory | Queue::Shared))
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Timed {
-    pub mnemonic: Symbol,
-    pub unit: Unit,
-    pub queue: Queue,
-    pub has_variable_latency: bool,
-    /// Whether the warp waits here until the accesses before it have left their queue.
+    pub class: Class,
+    /// Whether it is a barrier at which the warp waits.
     pub is_barrier: bool,
+    /// Whether it waits there until the accesses before it have left their queue. With `DEFER_BLOCKING`
+    /// arithmetic runs on meanwhile.
+    pub empties_queues: bool,
     /// Whether more than its guard decides if it branches.
     has_condition: bool,
     pub guard: Guard,
@@ -119,16 +98,20 @@ pub(crate) struct Timed {
 
 impl Timed {
     pub fn new(instruction: &Instruction) -> Option<Self> {
-        let semantics = Semantics::of(instruction)?;
+        let class = Class::of(instruction)?;
         let (mut reads, mut writes) = (Spans::default(), Spans::default());
         let effects = instruction.effects().filter(|it| it.origin != Origin::Guard);
         for effect in effects.filter(|_| !instruction.guard.is_never()) {
             reads.push(effect.first, effect.access.reads);
             // NVIDIA's life ranges show loads as also writing the predicate that they read.
-            let is_condition = semantics.is(Kind::Load)
+            let is_condition = class.semantics.is(Kind::Load)
                 && effect.first.file.is_predicate()
                 && effect.access.reads > 0;
             writes.push(effect.first, if is_condition { 0 } else { effect.access.writes });
+        }
+        // It writes back the predicates outside its mask, so it reads all that are of their file.
+        if let Some(merged) = writes.list.first().filter(|_| class.has(Trait::Merges)) {
+            reads.push(Register::new(merged.first.file, 0), PREDICATES);
         }
         let mut control = instruction.control;
         if instruction.mnemonic().ends_with("GMMA") {
@@ -136,12 +119,11 @@ impl Timed {
         }
         let drains = drains(instruction, &mut control.wait_mask);
         let reused = instruction.terms.iter().filter(|term| term.reuse.is_some());
+        let is_barrier = instruction.mnemonic() == "BAR" && !instruction.has_modifier("ARV");
         Some(Self {
-            mnemonic: instruction.row.mnemonic,
-            unit: unit(instruction, &semantics),
-            queue: queue(instruction, &semantics),
-            has_variable_latency: semantics.variable_latency,
-            is_barrier: instruction.mnemonic() == "BAR" && !instruction.has_modifier("ARV"),
+            class,
+            is_barrier,
+            empties_queues: is_barrier && !instruction.has_modifier("DEFER_BLOCKING"),
             has_condition: instruction.terms.len() > 1 || instruction.tests_divergence(),
             guard: instruction.guard,
             control,
@@ -159,12 +141,23 @@ impl Timed {
 
     /// Whether it reads `span` only when it leaves its queue, and not at issue.
     pub fn queues(&self, span: Span) -> bool {
-        let own_file = if self.mnemonic.starts_with('U') {
+        let own_file = if self.class.mnemonic.starts_with('U') {
             RegisterFile::Uniform
         } else {
             RegisterFile::General
         };
-        self.has_variable_latency && span.first.file == own_file
+        self.has_variable_latency() && span.first.file == own_file
+    }
+
+    /// Whether it needs a scoreboard on some architecture.
+    pub fn has_variable_latency(&self) -> bool {
+        self.class.semantics.variable_latency
+    }
+
+    /// Whether stalls alone keep other instructions away from it.
+    pub fn is_timed(&self, latencies: &Latencies) -> bool {
+        !self.has_variable_latency()
+            || (self.sets() == 0 && !latencies.needs_scoreboard(&self.class))
     }
 
     pub fn guard_bloom(&self) -> u64 {
@@ -189,33 +182,6 @@ impl Timed {
 
 pub(crate) fn mask(scoreboard: Option<u8>) -> u8 {
     scoreboard.map_or(0, |number| 1 << number)
-}
-
-fn unit(instruction: &Instruction, semantics: &Semantics) -> Unit {
-    let is_uniform = instruction.guard.predicate.file == RegisterFile::UniformPredicate;
-    match instruction.mnemonic().as_bytes() {
-        _ if semantics.transfers_control() || semantics.is(Kind::Convergence) => Unit::Branch,
-        _ if semantics.is(Kind::Tensor) => Unit::Tensor,
-        [b'D', ..] if semantics.is_pure() => Unit::Double,
-        b"ULDC" => Unit::Uniform,
-        _ if semantics.variable_latency => Unit::Queued,
-        name if is_uniform || name.starts_with(b"U") => Unit::Uniform,
-        [b'H', ..] => Unit::Half,
-        name if semantics.is(Kind::Multiply) || name.starts_with(b"FADD") => Unit::Multiplier,
-        _ => Unit::Logic,
-    }
-}
-
-fn queue(instruction: &Instruction, semantics: &Semantics) -> Queue {
-    match semantics.spaces() {
-        spaces if spaces.intersects([Space::Global, Space::Generic, Space::Local].into()) => {
-            Queue::Memory
-        }
-        spaces if spaces.contains(Space::Shared) => Queue::Shared,
-        _ if matches!(instruction.mnemonic(), "SHFL" | "MOVM") => Queue::Shared,
-        _ if semantics.is_pure() && !semantics.is(Kind::Constant) => Queue::Functions,
-        _ => Queue::Own(instruction.row.mnemonic),
-    }
 }
 
 /// What `DEPBAR.LE SB0, 0x2, {4,3}` or `WARPGROUP.DEPBAR.LE gsb0, 0x1` waits for. The scoreboards

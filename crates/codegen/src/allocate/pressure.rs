@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use sass_analysis::{Liveness, RegisterSet, Transfer};
 use sass_isa::{Register, Value, semantics};
+use sass_latency::{HORIZON, Trait};
 
 use super::budget::{Budget, RESERVED_REGISTERS};
 use crate::{
@@ -11,7 +12,6 @@ use crate::{
     error::{Cause, Result},
     function::{BlockKind, Function},
     in_flight::{InFlight, WARPGROUP},
-    machine::LatencyClass,
     op::{BlockId, Kind, Op},
     registers::{Effects, GENERAL, UNIFORM, general, union},
 };
@@ -100,7 +100,7 @@ impl<'a> Pressure<'a> {
             for op in &block.ops {
                 let effects = op.named_effects();
                 (used, *whole) = (used | effects.all(), whole.then(transfer(op, effects)));
-                if op.timing().class == LatencyClass::Slow {
+                if is_slow(op) {
                     slow = slow | effects.all();
                 }
             }
@@ -142,7 +142,7 @@ impl<'a> Pressure<'a> {
 
     /// Fills in the points of `region`. It fails where a probe calls a routine and cannot.
     pub fn survey(&self, region: &mut Region) -> Result<()> {
-        let slow_cycles = LatencyClass::Slow.cycles().result;
+        let slow_cycles = i32::from(HORIZON);
         // The registers of slow ops, each with the cycle from which they are free.
         let (mut slow, mut now) = (vec![(self.slow, slow_cycles)], 0);
         region.points.reserve_exact(region.ops.len());
@@ -168,7 +168,7 @@ impl<'a> Pressure<'a> {
                     self.in_flight.step(op, &mut pending);
                     busy = None;
                 }
-                if op.timing().class == LatencyClass::Slow {
+                if is_slow(op) {
                     slow.push((effects.all(), now + slow_cycles));
                 }
                 if op.has_code() && block.kind != BlockKind::Cold {
@@ -206,6 +206,11 @@ impl<'a> Pressure<'a> {
             dead,
         }
     }
+}
+
+/// Whether its registers may be in use for long with no scoreboard to tell.
+fn is_slow(op: &Op) -> bool {
+    op.has_trait(Trait::MayBeFixed) && !op.is(semantics::Kind::Constant)
 }
 
 /// A guard that is false leaves a register as it was, whether or not the op says so.

@@ -1,175 +1,162 @@
 //! Variable latencies: which scoreboards an instruction sets, and which it waits for.
+//!
+//! There are only six, and a wait lasts until all users of a scoreboard are done. So sharing one is
+//! always right, and the choice is by an estimate of the cycles that it would waste.
 
-use sass_analysis::RegisterSet;
-use sass_isa::{Control, Scoreboard, Value};
+use std::{cell::LazyCell, cmp::Reverse};
 
-use crate::{
-    error::Cause,
-    function::Function,
-    in_flight::{InFlight, Pending, SCOREBOARDS, UNCOVERED, WARPGROUP},
-    machine::MACHINE,
-    op::Op,
-    registers::{Effects, GENERAL, PREDICATES},
+use sass_isa::{Scoreboard, semantics::Kind};
+use sass_latency::Queue;
+
+use super::{
+    Scheduler,
+    flight::{Access, Course, Flight},
+    node::{Mask, Node, Standing, members},
 };
+use crate::in_flight::SCOREBOARDS;
 
-/// A bit for each scoreboard.
-type Mask = u8;
+/// Guesses at the cycles of an access that may go to DRAM, of any other that has a result, and of the
+/// reading of sources.
+const LONG: u16 = 800;
+const SHORT: u16 = 48;
+const SOURCES: u16 = 20;
+/// Long flights keep off these scoreboards, so that short ones never have to share with them.
+const FOR_SHORT_FLIGHTS: Mask = 0b11;
+/// What it costs, in the same unit, to change the word of an instruction that was not edited.
+const DISTURBANCE: u32 = 64;
 
-const ALL: Mask = (1 << SCOREBOARDS) - 1;
+/// For each node, how long each scoreboard is expected to stay busy when control arrives.
+struct Loads(Vec<[u16; SCOREBOARDS]>);
 
-fn mask(scoreboard: Option<Scoreboard>) -> Mask {
-    scoreboard.filter(|&it| usize::from(it) < SCOREBOARDS).map_or(0, |it| 1 << it)
-}
-
-fn members(mask: Mask) -> impl DoubleEndedIterator<Item = usize> {
-    (0..SCOREBOARDS).filter(move |it| mask >> it & 1 == 1)
-}
-
-/// The scoreboards that an instruction sets.
-pub fn sets(control: Control) -> Mask {
-    mask(control.write_barrier) | mask(control.read_barrier)
-}
-
-#[derive(Default)]
-pub struct Scoreboards {
-    /// Those whose count a `DEPBAR` compares with a number, so that it must not change.
-    counted: Mask,
-    /// The one that the compiler set least often. Sharing one only makes waits longer.
-    spare: Option<Scoreboard>,
-    /// The registers whose uncovered accesses must set the spare one, since new code waits for them.
-    to_cover: RegisterSet,
-    /// What the compiler's ops have in flight.
-    compiler: Pending,
-    /// What new ops have in flight, under the scoreboards in `in_use`. None outlasts its block.
-    new: [Effects; SCOREBOARDS],
-    in_use: Mask,
-    /// What the next instruction must wait for.
-    owed: Mask,
-}
-
-impl Scoreboards {
-    pub fn new(function: &Function) -> Self {
-        let terms = function.ops().filter_map(|op| op.as_a("DEPBAR")).flat_map(|it| &it.terms);
-        let named = terms.map(|term| match term.value {
-            Value::Name(name) => name.strip_prefix("SB").and_then(|number| number.parse().ok()),
-            _ => None,
-        });
-        let counted = named.fold(0, |all, scoreboard| all | mask(scoreboard));
-        let mut uses = [0usize; SCOREBOARDS];
-        let controls = function.ops().filter_map(|op| op.control);
-        controls.flat_map(|it| members(sets(it))).for_each(|it| uses[it] += 1);
-        let spare = members(!counted).rev().min_by_key(|&it| uses[it]).map(|it| it as Scoreboard);
-        Self { counted, spare, ..Self::default() }
-    }
-
-    /// Starts a block.
-    pub fn enter(&mut self, pending: Pending) {
-        self.compiler = pending;
-    }
-
-    pub fn step(&mut self, in_flight: &InFlight, op: &Op) {
-        in_flight.step(op, &mut self.compiler);
-    }
-
-    /// One for a new op. Sharing it with a load in flight would mean waiting for that load.
-    pub fn idle(&self) -> Result<Scoreboard, Cause> {
-        let is_idle = |&it: &usize| {
-            self.compiler[it].is_empty()
-                && (Some(it as Scoreboard) != self.spare || self.compiler[UNCOVERED].is_empty())
+impl Loads {
+    fn add(&mut self, scoreboard: Option<Scoreboard>, latency: u16, course: &Course) {
+        let Some(scoreboard) = scoreboard.map(usize::from).filter(|&it| it < SCOREBOARDS) else {
+            return;
         };
-        let idle = members(!self.counted).rfind(is_idle).map(|it| it as Scoreboard);
-        idle.or(self.spare).ok_or(Cause::NoScoreboard)
-    }
-
-    /// The waits of a new op for the compiler's ops.
-    pub fn waits_for_compiler(&mut self, effects: &Effects) -> Result<Mask, Cause> {
-        if !effects.conflicts(&self.compiler[WARPGROUP]).is_empty() {
-            return Err(Cause::WarpgroupInFlight);
+        for &(at, age) in &course.trail {
+            let load = &mut self.0[at][scoreboard];
+            *load = remaining(latency, age).max(*load);
         }
-        let uncovered = effects.conflicts(&self.compiler[UNCOVERED]);
-        let mut waits = self.wait_for_uncovered(uncovered)?;
-        for it in members(ALL).filter(|&it| !effects.conflicts(&self.compiler[it]).is_empty()) {
-            waits |= 1 << it;
+    }
+}
+
+impl Scheduler<'_> {
+    pub(super) fn place_scoreboards(&mut self) {
+        let count = self.ops.len();
+        (0..count).for_each(|at| self.drop_unfit_scoreboards(at));
+        let mut loads = Loads(vec![[0; _]; self.code.nodes.len()]);
+        let accesses = (0..count).flat_map(|at| [(at, Access::Write), (at, Access::Read)]);
+        let flights =
+            accesses.filter_map(|(at, it)| Flight::of(&self.code, at, it, self.latencies));
+        let (mut open, mut given): (Vec<_>, Vec<_>) =
+            flights.partition(|it| self.code.nodes[it.from].standing == Standing::Open);
+
+        // Open instructions choose among what the others leave. They go before those that an edit has
+        // left without a wait, since their scoreboards may cover these too.
+        given.retain(|flight| {
+            let (course, node) = (self.follow(flight), &self.code.nodes[flight.from]);
+            loads.add(flight.access.own(node.control), latency(node, flight.access), &course);
+            !course.conflicts.is_empty()
+        });
+        open.sort_by_key(|it| Reverse(latency(&self.code.nodes[it.from], it.access)));
+        open.iter().chain(&given).for_each(|flight| self.secure(flight, &mut loads));
+    }
+
+    /// An instruction that was changed into another may have inherited a scoreboard that it cannot set.
+    fn drop_unfit_scoreboards(&mut self, at: usize) {
+        let node = &mut self.code.nodes[at];
+        if node.standing == Standing::Inherited && node.twin.is_none() {
+            let (form, varies) =
+                (self.forms.of(self.ops[at]), node.class.semantics.variable_latency);
+            node.control.write_barrier.take_if(|_| !(varies && form.takes_write_barrier));
+            node.control.read_barrier.take_if(|_| !(varies && form.takes_read_barrier));
         }
-        Ok(waits)
     }
 
-    /// The waits of any op for new ops, and those that are owed. All of these and of `others` are then
-    /// taken to be made.
-    pub fn waits_for_new(&mut self, effects: &Effects, others: Mask) -> Mask {
-        let mut waits = std::mem::take(&mut self.owed);
-        for it in members(self.in_use).filter(|&it| !effects.conflicts(&self.new[it]).is_empty()) {
-            waits |= 1 << it;
+    fn follow(&self, flight: &Flight) -> Course {
+        let nodes = &self.code.nodes;
+        let old = LazyCell::new(|| {
+            nodes[flight.from].twin.map(|index| self.precedent.unawaited(index, flight.access))
+        });
+        let is_excused = |index| old.as_ref().is_some_and(|it| it.contains(index));
+        flight.follow(&self.code, |at| nodes[at].twin.is_some_and(is_excused))
+    }
+
+    /// Sees to it that each instruction which conflicts with `flight` waits for it.
+    fn secure(&mut self, flight: &Flight, loads: &mut Loads) {
+        let (mut course, Flight { from, access, .. }) = (self.follow(flight), *flight);
+        let latency = latency(&self.code.nodes[from], access);
+        if let Some(barrier) = self.missing_barrier(flight, &course) {
+            let cost = |&it: &usize| self.cost(it, flight, &course, loads);
+            let best = (0..SCOREBOARDS).min_by_key(cost).map(|it| it as Scoreboard);
+            *barrier.barrier(&mut self.code.nodes[from].control) = best;
+            course = self.follow(flight);
         }
-        for it in members(waits | others) {
-            (self.new[it], self.compiler[it]) = Default::default();
-        }
-        self.in_use &= !(waits | others);
-        waits
-    }
-
-    pub fn add_new(&mut self, control: Control, effects: &Effects) {
-        // Predicates are read at issue.
-        let effects = Effects { reads: effects.reads - *PREDICATES, ..*effects };
-        members(sets(control)).for_each(|it| self.new[it].add(&effects));
-        self.in_use |= sets(control);
-    }
-
-    pub fn owes(&self) -> bool {
-        self.owed != 0
-    }
-
-    /// Has the next instruction wait for all new ops.
-    pub fn owe_new(&mut self) {
-        self.owed |= self.in_use;
-    }
-
-    /// Has the next instruction wait for all that may still touch a thread's registers.
-    pub fn owe_all(&mut self) -> Result<(), Cause> {
-        let Effects { reads, writes } = self.compiler[UNCOVERED];
-        self.owed = ALL;
-        self.wait_for_uncovered((reads & *GENERAL) | writes).map(drop)
-    }
-
-    /// Has the next instruction make the waits of one that is gone.
-    pub fn owe_for_removed(&mut self, control: Control) -> Result<(), Cause> {
-        if sets(control) & self.counted != 0 {
-            return Err(Cause::CountedInstruction);
-        }
-        // Its scoreboard may have stood for the uncovered accesses before it in its queue.
-        if sets(control) != 0 {
-            self.owed |= self.wait_for_uncovered(self.compiler[UNCOVERED].all())?;
-        }
-        self.owed |= control.wait_mask;
-        Ok(())
-    }
-
-    /// The wait after which the uncovered accesses of `registers` are done.
-    fn wait_for_uncovered(&mut self, registers: RegisterSet) -> Result<Mask, Cause> {
-        if registers.is_empty() {
-            return Ok(0);
-        }
-        self.to_cover = self.to_cover | registers;
-        self.compiler[UNCOVERED].retire(&Effects { writes: registers, ..Effects::default() });
-        self.spare.map(|it| 1 << it).ok_or(Cause::NoScoreboard)
-    }
-
-    /// Gives the spare scoreboard to each uncovered access that new code waits for.
-    pub fn cover(&self, function: &mut Function, in_flight: &InFlight) {
-        for op in function.ops_mut().filter(|op| op.is_intact && !self.to_cover.is_empty()) {
-            let Some((read, written)) = in_flight.slots(op) else { continue };
-            let (Effects { reads, writes }, control) =
-                (op.effects(), op.control.get_or_insert_default());
-            let accesses = [
-                (written, writes, &mut control.write_barrier),
-                (read, reads - *PREDICATES, &mut control.read_barrier),
-            ];
-            for (slot, registers, barrier) in accesses {
-                if slot == UNCOVERED && !(registers & self.to_cover).is_empty() {
-                    *barrier = self.spare;
-                    control.stall = control.stall.max(MACHINE.scoreboard_delay);
-                }
+        for conflict in &course.conflicts {
+            let node = &mut self.code.nodes[conflict.at];
+            if node.standing != Standing::Stated && node.waits() & conflict.covers == 0 {
+                let soonest = members(conflict.covers).min_by_key(|&it| loads.0[conflict.at][it]);
+                node.control.wait_mask |= soonest.map_or(0, |it| 1 << it);
             }
         }
+        loads.add(access.own(self.code.nodes[from].control), latency, &course);
     }
+
+    /// Which scoreboard the instruction of `flight` should set, and does not.
+    fn missing_barrier(&mut self, flight: &Flight, course: &Course) -> Option<Access> {
+        let node = &self.code.nodes[flight.from];
+        let is_uncovered = course.conflicts.iter().any(|it| it.covers == 0);
+        let is_wanted = match node.standing {
+            Standing::Open => flight.access == Access::Write || !course.conflicts.is_empty(),
+            Standing::Inherited => is_uncovered,
+            Standing::Stated => false,
+        };
+        if !is_wanted || flight.access.own(node.control).is_some() {
+            return None;
+        }
+        let form = self.forms.of(self.ops[flight.from]);
+        match flight.access {
+            Access::Read if form.takes_read_barrier => Some(Access::Read),
+            Access::Read if !is_uncovered => None,
+            _ => form.takes_write_barrier.then_some(Access::Write),
+        }
+    }
+
+    /// What `flight` would waste on this scoreboard.
+    fn cost(&self, scoreboard: usize, flight: &Flight, course: &Course, loads: &Loads) -> u32 {
+        let (nodes, bit) = (&self.code.nodes, 1 << scoreboard);
+        let latency = latency(&nodes[flight.from], flight.access);
+        let load = |at: usize| loads.0[at][scoreboard];
+        // The waits for others on its way would last until it is done as well.
+        let waits = course.trail.iter().filter(|&&(at, _)| nodes[at].waits() & bit != 0);
+        let prolonged = waits.map(|&(at, age)| remaining(latency, age).saturating_sub(load(at)));
+        // Its own waits would last until the others are done.
+        let added = course.conflicts.iter().filter(|it| it.awaited & bit == 0).map(|it| {
+            let is_disturbed = !nodes[it.at].is_edited;
+            u32::from(load(it.at).saturating_sub(remaining(latency, it.age)))
+                + if is_disturbed { DISTURBANCE } else { 0 }
+        });
+        let penalties = [
+            // An idle one is worth keeping for a flight that fits with no other.
+            (load(flight.from) == 0, latency / 16),
+            (latency == LONG && FOR_SHORT_FLIGHTS & bit != 0, LONG / 2),
+            (self.code.counted & bit != 0, LONG),
+        ];
+        let penalties = penalties.into_iter().filter(|it| it.0).map(|it| u32::from(it.1));
+        u32::from(prolonged.max().unwrap_or(0)) + added.max().unwrap_or(0) + penalties.sum::<u32>()
+    }
+}
+
+fn latency(node: &Node, access: Access) -> u16 {
+    let is_far = node.class.queue == Queue::Memory || node.class.semantics.is(Kind::Texture);
+    match access {
+        Access::Write if is_far => LONG,
+        Access::Write => SHORT,
+        Access::Read => SOURCES,
+    }
+}
+
+/// A flight that nothing has waited for is never quite known to be done.
+fn remaining(latency: u16, age: u16) -> u16 {
+    latency.saturating_sub(age).max(1)
 }

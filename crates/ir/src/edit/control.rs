@@ -24,7 +24,8 @@ impl<'c> Editor<'c> {
         let op = self.op(id)?;
         let instruction = self.stand_in(op)?.ok_or(Cause::NoInstruction)?;
         if let Some(control) = control
-            && let Some(why) = self.objection(Instruction { control, ..instruction })
+            && let Some(why) =
+                self.objection(Instruction { control, ..instruction }, self.control(id)?)
         {
             return Err(Cause::WrongControl { op: self.text(id)?, control, why }.into());
         }
@@ -49,21 +50,29 @@ impl<'c> Editor<'c> {
         Ok(self.function.requests.get(&op.key()).copied().unwrap_or(lifted))
     }
 
-    /// Why no word can hold the control of `instruction`.
-    fn objection(&self, instruction: Instruction) -> Option<&'static str> {
-        let control = instruction.control;
+    /// Why no word can hold the control of `instruction`, which is to follow `old`.
+    fn objection(&self, instruction: Instruction, old: Option<Control>) -> Option<&'static str> {
+        let (control, table) = (instruction.control, self.function.table);
         let encodes = |control| {
-            let instruction = Instruction { control, ..instruction.clone() };
-            self.function.table.encode(&instruction, ByteOffset(0)).is_ok()
+            table.encode(&Instruction { control, ..instruction.clone() }, ByteOffset(0)).is_ok()
         };
         let highest = control.write_barrier.max(control.read_barrier);
+        // The compiler also uses the bits of reuse for other ends, and those may stay as they are.
+        let has_new_flags = control.reuse != 0
+            && old.is_none_or(|old| (old.reuse, old.yields) != (control.reuse, control.yields));
+        let has_no_slot =
+            |(slot, term): (usize, &Option<u8>)| term.is_none() && control.reuse >> slot & 1 == 1;
         Some(if control.bits().is_none() || highest.is_some_and(|it| it >= SCOREBOARDS) {
             "a stall is at most 15, scoreboards are 0 to 5, and reuse has four bits"
+        } else if has_new_flags && control.yields {
+            "a yield rules out reuse flags"
+        } else if has_new_flags
+            && reuse_slots(table, &instruction).iter().enumerate().any(has_no_slot)
+        {
+            "it has no source in the slot of that reuse flag"
         } else if encodes(control) || !encodes(Control::default()) {
             // A fault of the instruction itself is named when the function is encoded.
             return None;
-        } else if control.reuse != 0 && encodes(Control { reuse: 0, ..control }) {
-            "a reuse flag needs a register source in its slot, and no yield"
         } else if encodes(Control { yields: true, reuse: 0, ..control }) {
             "a stall of 0 or of more than 11 needs a yield"
         } else {

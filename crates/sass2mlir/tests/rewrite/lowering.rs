@@ -40,7 +40,7 @@ fn run(config: &str, image: &[u8]) -> Outcome {
     pipeline.run(image, &Environment { catalog, rules, memory: Some(&memory), keep: None }).unwrap()
 }
 
-fn apply(name: &str, config: &str, image: &[u8]) -> Outcome {
+pub fn apply(name: &str, config: &str, image: &[u8]) -> Outcome {
     let outcome = run(&format!("mode = 'apply'\n{config}"), image);
     let refusal = outcome.events.iter().find(|event| event.kind == EventKind::Refused);
     assert_eq!(refusal.map(ToString::to_string), None, "{name}");
@@ -161,40 +161,6 @@ fn no_pass_spills_where_an_earlier_one_has() {
             let room = stack(&image).unwrap() - stack(&original).unwrap();
             assert!(now.keys().all(|byte| -byte <= room.into()), "{passes:?}");
         }
-    }
-}
-
-#[test]
-fn instructions_of_each_latency_can_be_built_again_and_scheduled_anew() {
-    let lines = [
-        ("IADD3 {a}, {b}, {c}, {d}", "IADD3"),
-        ("LDG.E {a}, {b}", "LDG"),
-        ("STL {a}, {b}", "STL"),
-        ("DFMA {a}, {b}, {c}, {d}", "DFMA"),
-    ];
-    let unscheduled = |it: &Instruction| (it.row, it.uses().collect(), it.defs().collect());
-    let code = |image: &[u8]| -> Vec<(_, Vec<_>, Vec<_>)> {
-        listings(image)
-            .concat()
-            .iter()
-            .filter(|it| it.mnemonic() != "NOP")
-            .map(unscheduled)
-            .collect()
-    };
-    let samples = samples();
-    for (line, mnemonic) in lines {
-        let mut rescheduled = 0;
-        for (name, image) in &samples {
-            let config = format!("name = 'replace'\npattern = '{line}'\nwith = '{line}'");
-            let Some(rebuilt) = apply(name, &config, image).cubin else { continue };
-            assert_eq!(code(&rebuilt), code(image), "{name}: {line}");
-            let controls = |image: &[u8]| -> Vec<_> {
-                let all = listings(image).concat().into_iter();
-                all.filter(|it| it.mnemonic() == mnemonic).map(|it| it.control).collect()
-            };
-            rescheduled += usize::from(controls(&rebuilt) != controls(image));
-        }
-        assert!(rescheduled > 0, "no sample has had a {mnemonic} scheduled anew");
     }
 }
 

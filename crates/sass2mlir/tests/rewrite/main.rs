@@ -9,6 +9,7 @@ mod nans;
 mod random;
 mod rig;
 mod roundtrip;
+mod scheduling;
 mod sdk;
 mod sessions;
 

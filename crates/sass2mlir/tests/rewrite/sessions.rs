@@ -19,7 +19,10 @@ fi"#;
 fn follow(page: &Path) {
     let folder = tempfile::tempdir().unwrap();
     fs::copy(cubin("infer.cu", "sm_90", &[]), folder.path().join("infer.cubin")).unwrap();
-    for file in ["blacklist.toml", "neutralize.toml", "examples/c-pass/nap.c"].map(repository) {
+    for file in
+        ["blacklist.toml", "neutralize.toml", "examples/c-pass/nap.c", "kernels/blocked_product.cu"]
+            .map(repository)
+    {
         fs::copy(&file, folder.path().join(file.file_name().unwrap())).unwrap();
     }
     let mut commands = 0;
@@ -82,4 +85,9 @@ fn the_guide_to_editing_a_kernel_works_as_written() {
 #[test]
 fn the_guide_to_running_a_kernel_works_as_written() {
     follow(&repository("docs/running.md"));
+}
+
+#[test]
+fn the_guide_to_tuning_works_as_written() {
+    follow(&repository("docs/tuning.md"));
 }

@@ -22,7 +22,8 @@ fn lost_values_are_named() {
         let code: Vec<_> = lines.iter().enumerate().map(assemble).collect();
         let mut function = Function::new("f", code);
         function.is_kernel = !case.contains("device function");
-        let found = check_rewritten(&function, sm, |at, _| lines[at.index()].starts_with('*'));
+        let found =
+            check_rewritten(&function, sm, |at, _| lines[at.index()].starts_with('*'), |_| false);
         let lost = found.iter().filter(|it| matches!(it.cause, Cause::Overwritten(_)));
         assert_eq!(lost.map(ToString::to_string).collect::<Vec<_>>(), expected, "{case}");
     }

@@ -1,29 +1,26 @@
 //! The mined distances, and the text that holds them.
 
-use std::{fmt, sync::OnceLock};
+use std::fmt;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sass_common::Sm;
-use sass_isa::{Instruction, RegisterFile, Symbol};
+use sass_isa::{RegisterFile, Symbol};
 
-use crate::{
-    Dependency,
-    timed::{Timed, Unit},
-};
+use crate::{Class, Tie, Unit, file_named};
 
 /// Architectures that are scheduled alike. One that is not listed goes with the next lower.
-pub(crate) const FAMILIES: [&[u16]; 7] =
+pub const FAMILIES: [&[u16]; 7] =
     [&[75], &[80], &[86, 87, 88, 89], &[90], &[100, 107], &[101, 103, 110], &[120, 121]];
 
 /// Results that set a scoreboard, and that the compiler yet uses with no wait once they are old
 /// enough: the target, the mnemonic, and the fewest cycles that the corpus leaves between the two.
 const BOUNDED: [(u16, &str, u8); 1] = [(90, "DMMA", 234)];
 
-const TEXT: &str = include_str!("../latencies.txt");
+const TEXT: &str = include_str!("../distances.txt");
 
 /// The shortest distances that NVIDIA's compiler leaves on one family of architectures.
 #[derive(Debug, Default)]
-pub struct Latencies {
+pub(crate) struct Distances {
     /// The mnemonics that may need a scoreboard elsewhere, but that it times by stalls here.
     timed: FxHashSet<Symbol>,
     shortest: FxHashMap<Key, u8>,
@@ -32,15 +29,14 @@ pub struct Latencies {
 
 /// What a distance depends on. Where there is no row for it, it is looked up less precisely.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Key {
-    tie: &'static str,
+pub struct Key {
+    tie: Tie,
     file: Option<RegisterFile>,
     earlier_unit: Option<Unit>,
     later_unit: Option<Unit>,
     earlier: Option<Symbol>,
 }
 
-const TIES: [&str; 5] = ["read", "guard", "rewrite", "overwrite", "wait"];
 const UNITS: [(&str, Unit); 8] = [
     ("logic", Unit::Logic),
     ("multiplier", Unit::Multiplier),
@@ -53,22 +49,10 @@ const UNITS: [(&str, Unit); 8] = [
 ];
 
 impl Key {
-    pub fn new(dependency: Dependency, earlier: &Timed, later: &Timed) -> Self {
-        let (tie, register) = match dependency {
-            Dependency::ReadAfterWrite(register) => (TIES[0], Some(register)),
-            Dependency::GuardAfterWrite(register) => (TIES[1], Some(register)),
-            Dependency::WriteAfterWrite(register) => (TIES[2], Some(register)),
-            Dependency::WriteAfterRead(register) => (TIES[3], Some(register)),
-            Dependency::WaitAfterSet(_) => (TIES[4], None),
-        };
+    /// The most precise one. A wait has no `file`.
+    pub fn new(tie: Tie, file: Option<RegisterFile>, earlier: &Class, later: &Class) -> Self {
         let (earlier_unit, later_unit) = (Some(earlier.unit), Some(later.unit));
-        Self {
-            tie,
-            file: register.map(|it| it.file),
-            earlier_unit,
-            later_unit,
-            earlier: Some(earlier.mnemonic),
-        }
+        Self { tie, file, earlier_unit, later_unit, earlier: Some(earlier.mnemonic) }
     }
 
     /// This key, then ever less precise ones.
@@ -78,10 +62,12 @@ impl Key {
         [self, by_units, by_earlier_unit, Self { earlier_unit: None, ..by_earlier_unit }]
     }
 
+    /// That of the earlier instruction, if it is so precise.
     pub fn mnemonic(self) -> Option<Symbol> {
         self.earlier
     }
 
+    /// How many of the units and the mnemonic it names.
     pub fn precision(self) -> usize {
         usize::from(self.earlier.is_some())
             + self.earlier_unit.iter().chain(&self.later_unit).count()
@@ -90,21 +76,22 @@ impl Key {
     /// Whether its shortest distance says anything of the hardware. The compiler hurries to read a
     /// result, but how soon it reuses a register is mostly chance, which precise rows would record.
     pub fn is_informative(self) -> bool {
-        matches!(self.tie, "read" | "guard" | "wait") || self.later_unit.is_none()
+        matches!(self.tie, Tie::Read | Tie::Guard | Tie::Wait) || self.later_unit.is_none()
     }
 
     /// Whether it is about what even a queued instruction does as it issues: setting a scoreboard,
     /// or reading anything but a general register.
     pub fn is_about_issue(self) -> bool {
-        self.tie == "wait" || (self.tie == "overwrite" && self.file != Some(RegisterFile::General))
+        self.tie == Tie::Wait
+            || (self.tie == Tie::Overwrite && self.file != Some(RegisterFile::General))
     }
 
     fn parse(words: &[&str]) -> Option<Self> {
         let &[tie, file, earlier_unit, later_unit, earlier] = words else { return None };
         let unit = |name| UNITS.iter().find(|it| it.0 == name).map(|it| it.1);
         Some(Self {
-            tie: TIES.into_iter().find(|&it| it == tie)?,
-            file: RegisterFile::ALL.into_iter().find(|it| it.prefix() == file),
+            tie: Tie::named(tie)?,
+            file: file_named(file),
             earlier_unit: unit(earlier_unit),
             later_unit: unit(later_unit),
             earlier: (earlier != "*").then(|| earlier.into()),
@@ -120,68 +107,55 @@ impl fmt::Display for Key {
         write!(
             f,
             "{:9} {file:2} {from:10} {to:10} {:9}",
-            self.tie,
+            self.tie.name(),
             self.earlier.map_or("*", |it| it.as_str())
         )
     }
 }
 
 /// The index in [`FAMILIES`] for `sm`.
-pub(crate) fn family(sm: Sm) -> usize {
+pub fn family(sm: Sm) -> usize {
     let nearest_below =
         |&family: &usize| FAMILIES[family].iter().filter(|&&it| it <= sm.number).max();
     (0..FAMILIES.len()).rev().max_by_key(nearest_below).unwrap_or(0)
 }
 
-pub(crate) fn heading(family: usize) -> String {
+/// The line with which the rows of a family start.
+pub fn heading(family: usize) -> String {
     FAMILIES[family].iter().fold("targets".into(), |line, number| format!("{line} sm_{number}"))
 }
 
-impl Latencies {
-    /// The distances for `sm`, or for the nearest older architecture that has any.
-    pub fn of(sm: Sm) -> &'static Self {
-        static PARSED: [OnceLock<Latencies>; FAMILIES.len()] = [const { OnceLock::new() }; _];
-        PARSED[family(sm)].get_or_init(|| Self::of_family(family(sm)))
-    }
-
-    fn of_family(family: usize) -> Self {
+impl Distances {
+    pub fn of(family: usize) -> Self {
         let bounded = BOUNDED.into_iter().filter(|(sm, ..)| FAMILIES[family].contains(sm));
         let longest = bounded.map(|(_, mnemonic, cycles)| (mnemonic.into(), cycles)).collect();
-        let (mut latencies, heading) = (Self { longest, ..Self::default() }, heading(family));
+        let (mut distances, heading) = (Self { longest, ..Self::default() }, heading(family));
         let section = TEXT.lines().skip_while(|&line| line != heading).skip(1);
         for line in
             section.take_while(|line| !line.is_empty()).filter(|line| !line.starts_with('#'))
         {
             match &line.split_whitespace().collect::<Vec<_>>()[..] {
                 ["timed", mnemonics @ ..] => {
-                    latencies.timed.extend(mnemonics.iter().map(|&it| Symbol::from(it)))
+                    distances.timed.extend(mnemonics.iter().map(|&it| Symbol::from(it)))
                 }
                 [key @ .., cycles] => {
-                    latencies.shortest.extend(Key::parse(key).zip(cycles.parse().ok()))
+                    distances.shortest.extend(Key::parse(key).zip(cycles.parse().ok()))
                 }
                 [] => {}
             }
         }
-        latencies
+        distances
     }
 
-    /// Whether the results of `instruction` must be waited for on a scoreboard.
-    pub fn needs_scoreboard(&self, instruction: &Instruction) -> bool {
-        Timed::new(instruction)
-            .is_none_or(|op| op.has_variable_latency && !self.timed.contains(&op.mnemonic))
+    pub fn is_timed(&self, mnemonic: Symbol) -> bool {
+        self.timed.contains(&mnemonic)
     }
 
-    /// Whether stalls alone keep other instructions away from `op`.
-    pub(crate) fn is_timed(&self, op: &Timed) -> bool {
-        !op.has_variable_latency || (op.sets() == 0 && self.timed.contains(&op.mnemonic))
+    pub fn longest(&self, mnemonic: Symbol) -> Option<u8> {
+        self.longest.get(&mnemonic).copied()
     }
 
-    /// The cycles after which `op` is done even if nothing waits for it, where that is known.
-    pub(crate) fn longest(&self, op: &Timed) -> Option<u8> {
-        self.longest.get(&op.mnemonic).copied()
-    }
-
-    pub(crate) fn shortest(&self, key: Key) -> u8 {
+    pub fn shortest(&self, key: Key) -> u8 {
         key.and_coarser().iter().find_map(|key| self.shortest.get(key)).copied().unwrap_or(1)
     }
 }
