@@ -7,7 +7,10 @@ import json
 import sys
 
 import torch
+import triton
+import triton.language as tl
 from torch import nn
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 
 def random(*shape: int) -> torch.Tensor:
@@ -50,8 +53,40 @@ def factorizations() -> list[torch.Tensor]:
     return [torch.linalg.cholesky(definite), torch.linalg.inv(definite), torch.linalg.qr(matrix).R]
 
 
+def products() -> list[torch.Tensor]:
+    """Hopper's own kernels, with each operand in both orders and tiles that overhang."""
+    results = []
+    for m, n, k in [(2048, 2048, 1024), (200, 1000, 328), (8, 4096, 4096), (4096, 24, 512)]:
+        for a in (random(m, k).bfloat16(), random(k, m).bfloat16().T):
+            results += [a @ random(k, n).bfloat16(), a @ random(n, k).bfloat16().T]
+    a, b = (random(512, 256).to(torch.float8_e4m3fn) for _ in range(2))
+    one = torch.ones((), device="cuda")
+    results.append(torch._scaled_mm(a, b.T, one, one, out_dtype=torch.bfloat16))
+    images = random(16, 128, 28, 28).bfloat16().to(memory_format=torch.channels_last)
+    results += trained(nn.Conv2d(128, 256, 3, padding=1), images.requires_grad_())
+    query = random(2, 8, 333, 128).half().requires_grad_()
+    nn.functional.scaled_dot_product_attention(query, query, query, is_causal=True).sum().backward()
+    return [*results, query.grad]
+
+
+@triton.jit
+def tiled_product(a, b, c, depth, TILE: tl.constexpr):
+    row, column = tl.program_id(0) * TILE, tl.program_id(1) * TILE
+    sums = tl.zeros((TILE, TILE), tl.float32)
+    for k in range(0, depth, TILE):
+        sums = tl.dot(a.load([row, k]), b.load([k, column]), sums)
+    c.store([row, column], sums.to(tl.float16))
+
+
+def tensor_maps() -> list[torch.Tensor]:
+    tensors = [random(*shape).half() for shape in [(300, 520), (520, 200), (300, 200)]]
+    maps = [TensorDescriptor.from_tensor(tensor, [64, 64]) for tensor in tensors]
+    tiled_product[(5, 4)](*maps, 520, TILE=64)
+    return tensors[2:]
+
+
 def main() -> None:
-    steps = [convolutions, transformer, indexing, transforms, factorizations]
+    steps = [convolutions, transformer, indexing, transforms, factorizations, products, tensor_maps]
     for step in [step for step in steps if step.__name__ in sys.argv] or steps:
         torch.manual_seed(0)
         total = sum(float(tensor.detach().cpu().double().abs().sum()) for tensor in step())

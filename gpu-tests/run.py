@@ -334,6 +334,7 @@ def check_first_run() -> str:
 
 def check_bounds_libraries() -> str:
     steps = ["convolutions", "transformer", "indexing", "transforms", "factorizations"]
+    steps += ["products", "tensor_maps"]
     return without_false_alarms([(sys.executable, "libraries.py", step) for step in steps])
 
 
