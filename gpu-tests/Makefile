@@ -1,8 +1,8 @@
-# For the folder that `make gpu-bundle` builds. CHECKS, SUITE and COST are arguments for the three
+# For the folder that `make gpu-bundle` builds. CHECKS, SUITE, COST and RACES are arguments for the
 # scripts: see their `--help`.
 PYTHON ?= python3
 
-.PHONY: gpu-test check-suite check-cost
+.PHONY: gpu-test check-suite check-cost check-races
 gpu-test:
 	$(PYTHON) run.py $(CHECKS)
 
@@ -11,3 +11,6 @@ check-suite:
 
 check-cost:
 	$(PYTHON) check_cost.py $(COST)
+
+check-races:
+	$(PYTHON) check_races.py $(RACES)

@@ -30,6 +30,7 @@ class Run:
     log: str
     reports: list[str] = field(default_factory=list)
     trouble: str | None = None
+    whole_log: str = ""
 
 
 def alone(command: Sequence[str], seconds: float) -> Run:
@@ -55,6 +56,12 @@ def alone(command: Sequence[str], seconds: float) -> Run:
     return Run(printed, status, time.perf_counter() - start, log[-2000:], trouble=trouble)
 
 
+def culprit(error: dict) -> str:
+    """The kernel of an error. Of a race, that of its later access."""
+    places = error.get("accesses") or [error.get("barrier", error)]
+    return places[-1].get("kernel") or "the host"
+
+
 def under_check(command: Sequence[str], seconds: float, *flags: str) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "report.json")
@@ -64,7 +71,7 @@ def under_check(command: Sequence[str], seconds: float, *flags: str) -> Run:
             run.trouble = run.trouble or f"no report, exit {run.status}"
             return run
         report = json.loads(path.read_text())
-    run.reports = [f"{it['kind']} in {it.get('kernel') or 'the host'}" for it in report["errors"]]
+    run.reports = [f"{it['kind']} in {culprit(it)}" for it in report["errors"]]
     run.log += json.dumps(report["errors"][:20])
     if left := report["not_instrumented"]:
         run.trouble = "not instrumented: " + "; ".join(
@@ -80,15 +87,16 @@ def under_check(command: Sequence[str], seconds: float, *flags: str) -> Run:
     return run
 
 
-def under_sanitizer(command: Sequence[str], seconds: float, tool: str) -> Run:
+def under_sanitizer(command: Sequence[str], seconds: float, tool: str, *flags: str) -> Run:
     """Its detection is as by default, so a CUDA call that fails counts as a report."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "log")
         options = ["--tool", tool, "--log-file", str(path), "--show-backtrace", "no"]
         options += ["--port", str(next(PORTS)), "--max-connections", str(PORTS_EACH)]
-        run = alone([SANITIZER, *options, *command], seconds)
+        run = alone([SANITIZER, *options, *flags, *command], seconds)
         log = path.read_text(errors="replace") if path.exists() else ""
     run.log += log[:2000]
+    run.whole_log = log
     summary = re.search(r"(?:ERROR|RACECHECK) SUMMARY: (\d+)", log)
     if refusal := re.search(r"Device not supported|Internal Sanitizer Error.*", log):
         run.trouble = refusal[0]

@@ -1,12 +1,15 @@
 // A tiled matrix product and a five-point stencil. Prints each one's best time and a checksum.
+// With --short, it times only a smaller product, and only once.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <numeric>
 #include <vector>
 
 constexpr int TILE = 16;
+static bool is_short;
 
 extern "C" __global__ void matmul(const float *a, const float *b, float *c, int n) {
   __shared__ float left[TILE][TILE], right[TILE][TILE];
@@ -46,7 +49,7 @@ static float *matrix(int n) {
 // The host's clock also sees what a checker does around each launch. The first turn loads the code.
 template <class Launch> static void measure(const char *name, int n, const float *out, Launch launch) {
   double best = 1e30;
-  for (int turn = 0; turn < 4; turn++) {
+  for (int turn = 0; turn < (is_short ? 2 : 4); turn++) {
     auto start = std::chrono::steady_clock::now();
     launch(dim3(n / TILE, n / TILE), dim3(TILE, TILE));
     require(cudaGetLastError());
@@ -59,9 +62,11 @@ template <class Launch> static void measure(const char *name, int n, const float
   printf("{\"%s_ms\": %.4f, \"%s\": %.17g}\n", name, best, name, std::accumulate(values.begin(), values.end(), 0.0));
 }
 
-int main() {
-  constexpr int N = 1024, GRID = 4096;
+int main(int count, char **words) {
+  is_short = count > 1 && !strcmp(words[1], "--short");
+  const int N = is_short ? 512 : 1024, GRID = 4096;
   float *a = matrix(N), *b = matrix(N), *c = matrix(N), *in = matrix(GRID), *out = matrix(GRID);
   measure("matmul", N, c, [&](dim3 grid, dim3 block) { matmul<<<grid, block>>>(a, b, c, N); });
+  if (is_short) return 0;
   measure("stencil", GRID, out, [&](dim3 grid, dim3 block) { stencil<<<grid, block>>>(in, out, GRID); });
 }

@@ -1,5 +1,5 @@
 # Tests on a real GPU. `make gpu-bundle` needs no GPU, and the folder that it builds needs no Rust:
-# copy it to a machine with a GPU and PyTorch, and run `make gpu-test check-suite check-cost` in it.
+# copy it to a machine with a GPU and PyTorch, and run `make gpu-test check-suite check-cost check-races` in it.
 
 GPU_BUNDLE ?= dist/gpu-tests
 GPU_SM ?= 90
@@ -17,9 +17,9 @@ GPU_RECORDS := $(notdir $(wildcard kernels/programs/*.json))
 GPU_SOURCES := gpu-tests/kernels.cu kernels/infer.cu kernels/shapes.cu
 GPU_VIOLATIONS := $(patsubst gpu-tests/violations/%.cu,target/violations-sm_$(GPU_SM)/%.o,$(wildcard gpu-tests/violations/*.cu))
 
-.PHONY: gpu-test check-suite check-cost gpu-bundle gpu-files gpu-check-files
+.PHONY: gpu-test check-suite check-cost check-races gpu-bundle gpu-files gpu-check-files
 
-gpu-test check-suite check-cost: gpu-bundle
+gpu-test check-suite check-cost check-races: gpu-bundle
 	$(MAKE) -C $(GPU_BUNDLE) $@
 
 gpu-bundle: gpu-files
@@ -36,7 +36,7 @@ $(GPU_BUNDLE)/plugins/ffma.so: docs/tuning.md $(wildcard crates/pass-sdk/src/*.r
 
 gpu-files: gpu-check-files $(addprefix $(GPU_BUNDLE)/,$(GPU_PROGRAMS) $(GPU_IMAGES) $(GPU_RECORDS) $(GPU_RECORDS:.json=.sm_80.cubin))
 
-gpu-check-files: $(addprefix $(GPU_BUNDLE)/,$(GPU_SCRIPTS) violations timed_kernels memory_uses first_launch)
+gpu-check-files: $(addprefix $(GPU_BUNDLE)/,$(GPU_SCRIPTS) violations timed_kernels memory_uses first_launch data_races race_free)
 
 $(GPU_BUNDLE): | tools
 	mkdir -p $@
@@ -74,7 +74,11 @@ target/violations-sm_$(GPU_SM)/%.o: gpu-tests/violations/%.cu gpu-tests/violatio
 $(GPU_BUNDLE)/violations: $(GPU_VIOLATIONS)
 	$(CXX) -s $^ $(GPU_CUDA)/lib/libcudart_static.a -ldl -lrt -pthread -o $@
 
-$(addprefix $(GPU_BUNDLE)/,timed_kernels memory_uses first_launch): $(GPU_BUNDLE)/%: gpu-tests/%.cu | $(GPU_BUNDLE)
+# It has no lines, since racecheck would then name inlined functions and not their kernels.
+$(GPU_BUNDLE)/data_races: gpu-tests/data_races.cu kernels/data_races.cu | $(GPU_BUNDLE)
+	$(GPU_NVCC) -arch=sm_$(GPU_SM) -Xlinker -s $< -o $@
+
+$(addprefix $(GPU_BUNDLE)/,timed_kernels memory_uses first_launch race_free): $(GPU_BUNDLE)/%: gpu-tests/%.cu | $(GPU_BUNDLE)
 	$(GPU_CHECKED_NVCC) -O2 -Xlinker -s $< -o $@
 
 # One object serves all four runtimes. The shared ones are found beside the program.

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt::Debug};
 use sass_cubin::Cubin;
 use sass_intercept::Sites;
 
-use crate::{findings::Findings, memory::MemoryChecker, nans::NanChecker};
+use crate::{findings::Findings, memory::MemoryChecker, nans::NanChecker, races::RaceChecker};
 
 /// What a run looks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +17,8 @@ pub enum Checks {
     },
     /// Instructions that make a NaN or an infinity.
     Nans,
+    /// Data races, and barriers that only some threads reach.
+    Races,
 }
 
 impl Default for Checks {
@@ -30,6 +32,7 @@ impl Checks {
         match self {
             Self::Memory { uninitialized } => Box::new(MemoryChecker { uninitialized }),
             Self::Nans => Box::new(NanChecker),
+            Self::Races => Box::new(RaceChecker::default()),
         }
     }
 
@@ -54,7 +57,13 @@ pub(crate) trait Checker: Debug + Send + Sync {
     fn own_bytes(&self) -> u64;
 
     /// Kernels of process `pid` have left `records`, each at one of `sites`.
-    fn records(&self, pid: u32, records: &[u8], sites: &[&Sites], findings: &mut Findings);
+    fn records(&self, _pid: u32, _records: &[u8], _sites: &[&Sites], _findings: &mut Findings) {}
+
+    /// As for a [`Tool`](sass_intercept::Tool::placed).
+    fn placed(&self, _pid: u32, _sites: &[Sites]) {}
+
+    /// The program has ended.
+    fn finish(&self, _findings: &mut Findings) {}
 
     /// Its shim has made a `record` of the driver call `call`.
     fn call_record(&self, _pid: u32, _call: &str, _record: &[u8], _findings: &mut Findings) {}

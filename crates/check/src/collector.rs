@@ -39,6 +39,10 @@ impl Tool for Collector {
         self.checker.records(pid, records, sites, &mut self.findings());
     }
 
+    fn placed(&self, pid: u32, sites: &[Sites]) {
+        self.checker.placed(pid, sites);
+    }
+
     fn call_record(&self, pid: u32, call: &str, record: &[u8]) {
         self.checker.call_record(pid, call, record, &mut self.findings());
     }

@@ -11,6 +11,7 @@ pub(crate) use self::origin::Origin;
 use crate::{
     memory::MemoryError,
     nans::NonFinite,
+    races::{DivergentBarrier, Race},
     suppressions::{Suppression, Suppressions},
 };
 
@@ -26,6 +27,9 @@ pub(crate) const KINDS: &[&str] = &[
     "uninitialized-read",
     "nan",
     "infinity",
+    Race::KIND,
+    Race::SAME_VALUE,
+    DivergentBarrier::KIND,
     NOT_INSTRUMENTED,
     PARTLY_CHECKED,
 ];
@@ -34,6 +38,7 @@ pub(crate) const KINDS: &[&str] = &[
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Findings {
     errors: Vec<Error>,
+    warnings: Vec<Error>,
     not_instrumented: BTreeSet<Unchecked>,
     partly_checked: BTreeSet<Unchecked>,
     gaps: Vec<Gap>,
@@ -47,6 +52,8 @@ pub struct Findings {
 pub(crate) enum Error {
     Memory(MemoryError),
     NonFinite(NonFinite),
+    Race(Race),
+    DivergentBarrier(DivergentBarrier),
 }
 
 impl Error {
@@ -55,14 +62,18 @@ impl Error {
         match self {
             Self::Memory(it) => it.kind.into(),
             Self::NonFinite(it) => it.kind.name(),
+            Self::Race(it) => it.kind,
+            Self::DivergentBarrier(_) => DivergentBarrier::KIND,
         }
     }
 
     /// The instructions or calls that it blames.
-    fn origins(&self) -> Vec<&Origin> {
+    pub(crate) fn origins(&self) -> Vec<&Origin> {
         match self {
             Self::Memory(it) => vec![&it.origin],
             Self::NonFinite(it) => vec![&it.origin],
+            Self::Race(it) => it.origins().into(),
+            Self::DivergentBarrier(it) => it.origins().into(),
         }
     }
 
@@ -70,6 +81,8 @@ impl Error {
         match (self, earlier) {
             (Self::Memory(it), Self::Memory(earlier)) => it.repeats(earlier),
             (Self::NonFinite(it), Self::NonFinite(earlier)) => it.repeats(earlier),
+            (Self::Race(it), Self::Race(earlier)) => it.repeats(earlier),
+            (Self::DivergentBarrier(it), Self::DivergentBarrier(earlier)) => it.repeats(earlier),
             _ => false,
         }
     }
@@ -80,6 +93,8 @@ impl fmt::Display for Error {
         match self {
             Self::Memory(it) => it.fmt(f),
             Self::NonFinite(it) => it.fmt(f),
+            Self::Race(it) => it.fmt(f),
+            Self::DivergentBarrier(it) => it.fmt(f),
         }
     }
 }
@@ -127,6 +142,11 @@ impl Findings {
         self.errors.len()
     }
 
+    /// How many reports are of what is most likely harmless, and so do not count as errors.
+    pub fn warnings(&self) -> usize {
+        self.warnings.len()
+    }
+
     /// How many of the kernels that were launched ran unchecked.
     pub fn not_instrumented(&self) -> usize {
         self.not_instrumented.len()
@@ -171,6 +191,10 @@ impl Findings {
         if !self.gaps.contains(&gap) {
             self.gaps.push(gap);
         }
+    }
+
+    pub(crate) fn set_warnings_apart(&mut self) {
+        self.warnings.extend(self.errors.extract_if(.., |it| it.kind() == Race::SAME_VALUE));
     }
 
     /// Moves each report under the first entry that fits it.

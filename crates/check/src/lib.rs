@@ -10,6 +10,7 @@ mod engine;
 mod findings;
 mod memory;
 mod nans;
+mod races;
 mod report;
 mod suppressions;
 
@@ -60,6 +61,8 @@ pub fn run(
     program.envs(&environment);
     let outcome = sass_intercept::run(program, watch, engine, say)?;
     let mut findings = collector.findings().clone();
+    checker.finish(&mut findings);
     findings.suppress(&options.suppressions);
+    findings.set_warnings_apart();
     Ok(Report::new(&outcome, findings, environment))
 }

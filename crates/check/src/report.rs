@@ -25,6 +25,7 @@ pub struct Report {
 #[derive(Debug, Serialize)]
 struct Totals {
     errors: usize,
+    warnings: usize,
     kernels_launched: u64,
     not_instrumented: usize,
     partly_checked: usize,
@@ -50,6 +51,7 @@ impl Report {
         }
         let summary = Totals {
             errors: findings.errors(),
+            warnings: findings.warnings(),
             kernels_launched: summary.kernels_launched(),
             not_instrumented: findings.not_instrumented(),
             partly_checked: findings.partly_checked(),
@@ -65,6 +67,7 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Totals {
             errors,
+            warnings,
             kernels_launched,
             not_instrumented,
             partly_checked,
@@ -76,6 +79,9 @@ impl fmt::Display for Report {
         write!(f, "not instrumented: {not_instrumented}")?;
         if partly_checked > 0 {
             write!(f, "; partly checked: {partly_checked}")?;
+        }
+        if warnings > 0 {
+            write!(f, "; warnings: {warnings}")?;
         }
         if suppressed > 0 {
             write!(f, "; suppressed: {suppressed}")?;

@@ -3,7 +3,12 @@
 mod allocator;
 mod borrower;
 
-use std::{collections::HashMap, io, ops::Range, sync::Mutex};
+use std::{
+    collections::HashMap,
+    io,
+    ops::Range,
+    sync::{Arc, Mutex},
+};
 
 use blake3::Hash;
 use sass_protocol::Order;
@@ -16,8 +21,8 @@ use crate::{Sites, Tool, conversation::Conversation, counts, journal::Journal, l
 /// The memory that each process has lent.
 pub struct Arenas {
     by_token: Mutex<HashMap<u64, Arena>>,
-    /// How much of each a tool keeps for itself, if there is one.
-    tool_bytes: Option<u64>,
+    /// It keeps the start of each for itself.
+    tool: Option<Arc<dyn Tool>>,
 }
 
 /// Nothing is given back: the counts of an unloaded image are still to be read.
@@ -33,8 +38,12 @@ struct Arena {
 }
 
 impl Arenas {
-    pub fn new(tool: Option<&dyn Tool>) -> Self {
-        Self { by_token: Mutex::default(), tool_bytes: tool.map(Tool::own_bytes) }
+    pub fn new(tool: Option<Arc<dyn Tool>>) -> Self {
+        Self { by_token: Mutex::default(), tool }
+    }
+
+    fn tool_bytes(&self) -> Option<u64> {
+        self.tool.as_deref().map(Tool::own_bytes)
     }
 
     /// Gives `tool` the records that kernels have left in one arena.

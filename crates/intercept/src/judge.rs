@@ -50,7 +50,7 @@ impl Judge {
         journal: Journal,
     ) -> Self {
         let fingerprint = fingerprint(&options, &*engine);
-        let arenas = Arenas::new(options.tool.as_deref());
+        let arenas = Arenas::new(options.tool.clone());
         let deferrals = Deferrals::default();
         Self { options, kernels, engine, fingerprint, cache, capture, journal, arenas, deferrals }
     }

@@ -17,6 +17,9 @@ pub trait Tool: Debug + Send + Sync {
     /// their address from [`Memory::ledger`](sass_rewrite::Memory::ledger).
     fn own_bytes(&self) -> u64;
 
+    /// Process `pid` is being given code that has these `sites`.
+    fn placed(&self, _pid: u32, _sites: &[Sites]) {}
+
     /// Kernels of process `pid` have left `records`, each at one of `sites`.
     fn records(&self, pid: u32, records: &[u8], sites: &[&Sites]);
 

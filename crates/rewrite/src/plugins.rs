@@ -8,12 +8,13 @@ use sass_pass_sdk::{abi, descriptor};
 
 use crate::Error;
 
-const LINKED: [abi::Pass; 7] = [
+const LINKED: &[abi::Pass] = &[
     descriptor::<sass_pass_blacklist::Blacklist>(),
     descriptor::<sass_pass_bounds::Bounds>(),
     descriptor::<sass_pass_count::Count>(),
     descriptor::<sass_pass_nans::Nans>(),
     descriptor::<sass_pass_pad::Pad>(),
+    descriptor::<sass_pass_races::Races>(),
     descriptor::<sass_pass_replace::Replace>(),
     descriptor::<sass_pass_reschedule::Reschedule>(),
 ];
@@ -36,7 +37,7 @@ impl Plugins {
             paths.sort();
             paths.iter().try_for_each(|path| plugins.add(path))?;
         }
-        for pass in LINKED {
+        for &pass in LINKED {
             plugins.passes.entry(name_of(&pass)).or_insert(pass);
         }
         Ok(plugins)

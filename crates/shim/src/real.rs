@@ -182,6 +182,7 @@ calls! {
     #[safe] fn cuMemFree_v2(address: u64);
     #[safe] fn cuMemFreeHost(address: u64);
     #[safe] fn cuMemGetAddressRange_v2(start: &mut u64, size: &mut usize, address: u64);
+    #[safe] fn cuMemHostRegister_v2(start: u64, size: usize, flags: c_uint);
     #[safe] fn cuMemHostGetDevicePointer_v2(view: &mut u64, address: u64, flags: c_uint);
 }
 

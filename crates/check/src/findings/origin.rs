@@ -47,15 +47,33 @@ impl Origin {
         })
     }
 
+    /// The file and the line, if the code tells.
+    pub fn source(&self) -> Option<(&str, u32)> {
+        match self {
+            Self::Device { file, line, .. } => file.as_deref().zip(*line),
+            Self::Host { .. } => None,
+        }
+    }
+
+    /// The function and the offset, or the call.
+    pub fn place(&self) -> (&str, Option<ByteOffset>) {
+        match self {
+            Self::Device { kernel, offset, .. } => (kernel, Some(*offset)),
+            Self::Host { call } => (call, None),
+        }
+    }
+
+    /// Whether both are one line of one function, or where there are no lines, one place.
+    pub fn is_same_line(&self, other: &Self) -> bool {
+        match self.source() {
+            Some(line) => (self.place().0, Some(line)) == (other.place().0, other.source()),
+            None => self.is_same_place(other),
+        }
+    }
+
     /// Whether both are one instruction, in whatever thread, or one driver call.
     pub fn is_same_place(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Device { kernel: a, offset: at, .. }, Self::Device { kernel, offset, .. }) => {
-                (a, at) == (kernel, offset)
-            }
-            (Self::Host { call: a }, Self::Host { call }) => a == call,
-            _ => false,
-        }
+        self.place() == other.place()
     }
 }
 

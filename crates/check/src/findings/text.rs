@@ -8,7 +8,7 @@ use super::{Findings, Unchecked};
 
 impl fmt::Display for Findings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.errors.iter().try_for_each(|error| writeln!(f, "{error}\n"))?;
+        self.errors.iter().chain(&self.warnings).try_for_each(|it| writeln!(f, "{it}\n"))?;
         let lists = [
             ("not instrumented", &self.not_instrumented),
             ("partly checked", &self.partly_checked),

@@ -72,6 +72,7 @@ impl<'a> Borrower<'a> {
 
     /// Notes where the code records its faults.
     pub fn settle(&self, Placement { parts, sites, .. }: Placement) {
+        self.arenas.tool.iter().for_each(|tool| tool.placed(self.pid, &sites));
         self.with_arena(|arena| arena.sites.insert((self.key, parts), sites));
     }
 
@@ -84,7 +85,7 @@ impl<'a> Borrower<'a> {
         let pid = self.pid;
         match self.shim.ask(&Order::LendMemory).ok()? {
             Answer::Memory { token, address, size } => {
-                let kept = self.arenas.tool_bytes.unwrap_or(0);
+                let kept = self.arenas.tool_bytes().unwrap_or(0);
                 let allocator =
                     Allocator::new(address.checked_add(kept)?..address.checked_add(size)?);
                 let (counters, sites) = Default::default();
@@ -109,7 +110,7 @@ impl Memory for Borrower<'_> {
     fn reserve(&self, size: usize) -> Option<u64> {
         let take = |Arena { allocator, .. }: &mut Arena| {
             let mut parts = lock(&self.parts);
-            let wish = match (self.arenas.tool_bytes, parts.last()) {
+            let wish = match (self.arenas.tool_bytes(), parts.last()) {
                 (None, _) => allocator.end(),
                 (_, Some(Some(latest))) => latest.end,
                 _ => allocator.place_for(u64::from_le_bytes(self.key.as_bytes().as_chunks().0[0])),
@@ -122,7 +123,7 @@ impl Memory for Borrower<'_> {
     }
 
     fn ledger(&self) -> Option<u64> {
-        self.arenas.tool_bytes?;
+        self.arenas.tool_bytes()?;
         self.with_arena(|it| it.address.is_multiple_of(it.size).then_some(it.address))?
     }
 }

@@ -3,6 +3,7 @@
 
 mod gpu;
 mod nans;
+mod races;
 
 use std::{
     fs::{self, File},
@@ -56,13 +57,17 @@ impl Session {
 
     /// Returns how many instructions it took.
     fn launch(&mut self, kernel: &str, object: u64, index: i64) -> u64 {
+        self.launch_block(kernel, 1, [object, index.cast_unsigned(), self.out])
+    }
+
+    fn launch_block(&mut self, kernel: &str, threads: u32, arguments: [u64; 3]) -> u64 {
         assert_eq!(self.call("launch", kernel), 0);
         let trace = fs::read_to_string(self.rig.path("record/trace")).unwrap();
         let record = trace.lines().rev().find_map(|line| line.strip_prefix("run ")).unwrap();
         let image = fs::read(self.rig.path("record").join(record)).unwrap();
         let cubin = Cubin::parse(&image).unwrap();
         let kernel = cubin.functions().find(|it| it.name() == kernel).unwrap();
-        self.gpu.run(kernel, [object, index.cast_unsigned(), self.out])
+        self.gpu.run(kernel, threads, arguments)
     }
 
     fn heap_object(&mut self, bytes: i64) -> u64 {

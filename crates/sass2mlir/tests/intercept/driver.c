@@ -131,7 +131,8 @@ CUresult cuCtxPushCurrent(CUcontext context) { contexts[++depth] = (long)context
 CUresult cuCtxPopCurrent(CUcontext *context) { depth--; OK; }
 CUresult cuCtxGetCurrent(CUcontext *context) { *context = (CUcontext)CURRENT; OK; }
 CUresult cuCtxGetLimit(size_t *value, CUlimit limit) { *value = limit == CU_LIMIT_MALLOC_HEAP_SIZE ? 8 << 20 : 0; OK; }
-CUresult cuCtxSynchronize(void) { wait_for_gpu(__func__); return is_reset ? CUDA_ERROR_CONTEXT_IS_DESTROYED : CUDA_SUCCESS; }
+static void deliver_to_host(void);
+CUresult cuCtxSynchronize(void) { wait_for_gpu(__func__), deliver_to_host(); return is_reset ? CUDA_ERROR_CONTEXT_IS_DESTROYED : CUDA_SUCCESS; }
 CUresult cuCtxGetDevice(CUdevice *device) { *device = CURRENT < 100 ? CURRENT - 1 : 0; return CURRENT ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT; }
 
 // Loads. The exported calls build on each other, as a wrapping driver's do.
@@ -387,6 +388,20 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuui
   OK;
 }
 CUresult cuTensorMapReplaceAddress(CUtensorMap *map, void *start) { map->opaque[0] = (long)start; OK; }
+
+// Kernels see registered memory at VIEW, and what they write there reaches the host when it waits.
+#define VIEW (MEMORY + MEMORY_SIZE / 4 * 3)
+static struct { volatile unsigned *words; size_t count; } registered;
+
+CUresult cuMemHostRegister(void *start, size_t size, unsigned flags) { registered.words = start, registered.count = size / 4; OK; }
+CUresult cuMemHostGetDevicePointer(CUdeviceptr *view, void *start, unsigned flags) {
+  return start == registered.words ? *view = VIEW, CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+static void deliver_to_host(void) {
+  unsigned *view = (unsigned *)VIEW;
+  for (size_t i = 0; i < registered.count && has_memory(); i++)
+    if (view[i]) registered.words[i] = view[i], view[i] = 0;
+}
 
 CUresult cuEventCreate(CUevent *event, unsigned flags) { OK; }
 CUresult cuEventRecord(CUevent event, CUstream stream) { OK; }

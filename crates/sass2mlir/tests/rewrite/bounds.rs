@@ -16,13 +16,13 @@ use sass_testkit::{cubin, repository};
 
 use crate::source;
 
-const LEDGER: u64 = 0x7f00_0000_0000;
+pub const LEDGER: u64 = 0x7f00_0000_0000;
 const ROOM_FOR_SITES: u32 = 1 << 20;
 /// One for each opcode table.
 const TARGETS: [u8; 10] = [75, 80, 86, 89, 90, 100, 103, 107, 110, 120];
 
 /// Holds the address of the next site.
-struct Sites(AtomicU64);
+pub struct Sites(pub AtomicU64);
 
 impl Memory for Sites {
     fn reserve(&self, bytes: usize) -> Option<u64> {

@@ -6,6 +6,7 @@ mod execution;
 mod filetests;
 mod lowering;
 mod nans;
+mod races;
 mod random;
 mod rig;
 mod roundtrip;

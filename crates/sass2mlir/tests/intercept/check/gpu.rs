@@ -52,14 +52,17 @@ impl Gpu {
         self.freed.lock().unwrap().clone()
     }
 
-    /// Runs one thread, with no more stack than the cubin asks for, and counts its instructions.
-    pub fn run(&self, kernel: Function, arguments: [u64; 3]) -> u64 {
+    /// Runs one block, with no more stack than the cubin asks for, and counts its instructions.
+    pub fn run(&self, kernel: Function, threads: u32, arguments: [u64; 3]) -> u64 {
         let (cubin, mut device) = (kernel.cubin(), Device::default());
         device.map("the driver's memory", MEMORY, self.memory);
         let table = Catalog::builtin().table(cubin.sm()).unwrap();
         let module = Module::load_sharing(cubin, table, &mut device, |it| Some(address_of(it)));
-        let mut launch =
-            Launch::new([1; 3], [1; 3], arguments.map(|it| it.to_le_bytes().into()).into());
+        let mut launch = Launch::new(
+            [1; 3],
+            [threads, 1, 1],
+            arguments.map(|it| it.to_le_bytes().into()).into(),
+        );
         (launch.spare_stack, launch.max_steps) = (0, 100_000);
         let outcome = module.unwrap().launch(kernel, &launch, &mut device, self);
         outcome.unwrap_or_else(|error| panic!("{error}")).steps

@@ -24,6 +24,9 @@ pub struct Args {
     /// Report the instructions that make NaNs and infinities, in place of memory errors
     #[arg(long, conflicts_with = "uninitialized")]
     nans: bool,
+    /// Report data races and divergent barriers, in place of memory errors
+    #[arg(long, conflicts_with_all = ["uninitialized", "nans"])]
+    races: bool,
     /// Set apart the reports that this file names, so that they do not count
     #[arg(long, value_name = "FILE")]
     suppress: Vec<PathBuf>,
@@ -60,6 +63,7 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     }
     let checks = match args {
         Args { nans: true, .. } => check::Checks::Nans,
+        Args { races: true, .. } => check::Checks::Races,
         Args { uninitialized, .. } => check::Checks::Memory { uninitialized },
     };
     let suppressions = args.suppress.iter().map(|path| session.read_source(path));
