@@ -36,7 +36,9 @@ def applied(cubin: Path, options: str) -> Path:
     config, output = folder / "config.toml", folder / cubin.name
     config.write_text(f'[[pass]]\nmode = "apply"\n{options}\n')
     command = [HERE / "sass2mlir", "apply", "-q", cubin, "--passes", HERE / "plugins"]
-    subprocess.run([*command, "--config", config, "-o", output], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(
+        [*command, "--config", config, "-o", output], check=True, stdout=subprocess.DEVNULL
+    )
     assert output.read_bytes() != cubin.read_bytes(), f"{options} changed nothing"
     return output
 
@@ -45,7 +47,9 @@ def differing_kernels(record: Path) -> list[str]:
     expected = json.loads(record.read_text())
     found = results(applied(record.with_suffix(".cubin"), RESCHEDULE))
     wrong = [name for name in expected if found.get(name) != expected[name]]
-    print(f"{record.stem}: {len(expected) - len(wrong)}/{len(expected)} kernels as recorded {wrong}")
+    print(
+        f"{record.stem}: {len(expected) - len(wrong)}/{len(expected)} kernels as recorded {wrong}"
+    )
     return wrong
 
 

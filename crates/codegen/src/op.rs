@@ -61,7 +61,7 @@ pub struct Op {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Claim {
     /// It comes from a text, which does not say. It is inherited if the old instruction at the op's
-    /// origin has the same, and else stated.
+    /// origin has the same, or only more reuse flags, and else stated.
     #[default]
     Written,
     /// It is an old instruction's, and changes where an edit invalidates it. An op that has none

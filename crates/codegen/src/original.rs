@@ -125,8 +125,11 @@ impl<'a> Original<'a> {
     /// Tells stated control from that which came along with a text, and hands down what is inherited.
     fn settle_claim(&self, op: &mut Op) {
         let at_origin = op.origin.and_then(|it| self.instructions.get(it.index()));
+        // A `.reuse` goes with the operand that is typed over, and a cleared flag is never set again.
+        let is_from =
+            |old: Control, new: Control| new == Control { reuse: new.reuse & old.reuse, ..old };
         let came_along =
-            |control| at_origin.is_some_and(|old| old.control.is_none_or(|it| it == control));
+            |new| at_origin.is_some_and(|old| old.control.is_none_or(|old| is_from(old, new)));
         match (op.claim, op.control) {
             (Claim::Written, Some(control)) if !came_along(control) => op.claim = Claim::Stated,
             (Claim::Inherited, None) => op.control = self.of(op).and_then(|old| old.control),

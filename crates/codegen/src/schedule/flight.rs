@@ -45,7 +45,8 @@ pub struct Flight {
     pub from: usize,
     pub access: Access,
     registers: RegisterSet,
-    /// Whether it changes state that no register shows, so that nothing may run meanwhile.
+    /// Whether it changes state that no register shows, so that only arithmetic may run meanwhile,
+    /// and not even that if it also drains.
     is_signal: bool,
 }
 
@@ -167,7 +168,7 @@ impl Flight {
             }
         };
         is_touched
-            || self.is_signal
+            || (self.is_signal && (origin.class.has(Trait::Drains) || !node.class.semantics.is_pure()))
             || node.drains
             // Code that runs in line should not have to wait on account of a cold block.
             || (origin.is_cold && node.leaves_cold)

@@ -10,7 +10,7 @@ use crate::op::{Operand, Role};
 const SLOTS: usize = 4;
 /// How many instructions ahead a new flag's reader may be, and an inherited one's is looked for.
 const REACH: usize = 2;
-const WINDOW: usize = 16;
+const WINDOW: usize = 32;
 
 impl Scheduler<'_> {
     pub(super) fn place_reuse_flags(&mut self) {
@@ -78,37 +78,45 @@ impl Scheduler<'_> {
             && !node.is_guarded
     }
 
-    /// Whether no edit is near enough after the node `at` to matter to its flags.
-    fn is_followed_as_before(&self, at: usize) -> bool {
-        self.as_before(at).all(|(_, is_as_before)| is_as_before)
+    /// The nodes that run straight after the node `at`, as far as its flags may matter.
+    fn followers(&self, at: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(self.code.next(at), |&it| self.code.next(it)).take(WINDOW)
     }
 
-    /// The node `at` and those that run straight after it, each with whether it did so in the old code.
-    fn as_before(&self, at: usize) -> impl Iterator<Item = (usize, bool)> {
-        let (nodes, first) = (&self.code.nodes, self.code.nodes[at].twin);
-        let run = std::iter::successors(Some(at), |&it| self.code.next(it)).take(WINDOW).zip(0..);
-        run.map(move |(it, nth)| {
-            (it, first.is_some_and(|first| nodes[it].twin == Some(first + nth)))
+    /// Whether no edit is near enough after the node `at` to matter to its flags.
+    fn is_followed_as_before(&self, at: usize) -> bool {
+        let nodes = &self.code.nodes;
+        nodes[at].twin.is_some_and(|first| {
+            self.followers(at).zip(first + 1..).all(|(it, index)| nodes[it].twin == Some(index))
         })
     }
 
-    /// Whether the source is read through its slot again before it is written or control may leave.
+    /// Whether the source is read through its slot again before it is written or control may leave, or
+    /// all is as in the old code but for new instructions that have nothing to do with it.
     fn is_still_valid(&mut self, at: usize, slot: usize) -> bool {
-        let Some(source) = self.source(at, slot) else { return self.code.nodes[at].twin.is_some() };
-        let mut is_unchanged = true;
-        for (nth, (next, is_as_before)) in
-            Vec::from_iter(self.as_before(at)).into_iter().enumerate()
-        {
-            is_unchanged &= is_as_before;
-            if nth > 0 && self.reads_through(next, slot, source) {
+        // The last old instruction so far, while all is as it was.
+        let mut last = self.code.nodes[at].twin;
+        let Some(source) = self.source(at, slot).filter(|&it| !self.overwrites(at, it)) else {
+            return last.is_some();
+        };
+        for (nth, next) in Vec::from_iter(self.followers(at)).into_iter().enumerate() {
+            if self.reads_through(next, slot, source) {
                 return true;
             }
-            let is_displaced = nth == 1 && !is_unchanged && self.source(next, slot).is_some();
-            if is_displaced || self.overwrites(next, source) {
-                return is_unchanged;
+            let (takes_slot, overwrites) =
+                (self.source(next, slot).is_some(), self.overwrites(next, source));
+            let node = &self.code.nodes[next];
+            last = match node.twin {
+                Some(index) => Some(index).filter(|_| last.map(|it| it + 1) == Some(index)),
+                None => last.filter(|_| {
+                    !(takes_slot || overwrites || node.class.semantics.transfers_control())
+                }),
+            };
+            if overwrites || (nth == 0 && takes_slot && last.is_none()) {
+                break;
             }
         }
-        false
+        last.is_some()
     }
 }
 

@@ -53,11 +53,11 @@ sass.func @overwrites_a_store for "sm_90" {
   // => EXIT | stall=5
 }
 // -----
-// A reuse flag goes where nothing takes it up. A value of several blocks gets a register of its own.
+// A reuse flag outlives what leaves its slot alone. A value of several blocks gets a register of its own.
 sass.func @across_a_loop for "sm_90" {
   %a, %p = sass.live_in : () -> (!sass.reg, !sass.pred) {R0, P0}
   %b = sass.IADD3_0x810 %a, 0x1, RZ : (!sass.reg) -> (!sass.reg) {R2 stall=1 reuse=0x1}
-  // => IADD3 R2, R0, 0x1, RZ | stall=1
+  // => IADD3 R2, R0.reuse, 0x1, RZ | stall=1 reuse=0x1
   %zero = sass.UMOV_0x882 0x0 : () -> (!sass.ureg) {UR?}
   // => UMOV UR0, 0x0 | stall=7 yield
   sass.fallthrough ^loop(%zero : !sass.ureg)
