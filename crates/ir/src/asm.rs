@@ -13,7 +13,7 @@ mod places;
 mod print;
 
 use sass_common::{ByteOffset, Diagnostic, Source};
-use sass_isa::Table;
+use sass_isa::{Register, Table};
 
 use self::{
     code::Code,
@@ -35,7 +35,7 @@ pub struct Assembly<'s> {
 }
 
 /// A function of an [`Assembly`], encoded for its target.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Assembled {
     /// The new code, unless the text says just what the target holds.
@@ -44,6 +44,8 @@ pub struct Assembled {
     pub instructions: usize,
     /// The number of the line, from one, that each instruction of the patch is or was added for.
     pub lines: Vec<usize>,
+    /// Each register that the edit leaves unwritten, with the number of the first line that reads it.
+    pub unwritten: Vec<(usize, Register)>,
 }
 
 impl<'s> Assembly<'s> {
@@ -72,11 +74,7 @@ impl<'s> Assembly<'s> {
         let render = |mistake: Located| mistake.render(self.source, &self.plain);
         let code = Code::read(&self.plain[header.span.clone()], table, target).map_err(render)?;
         if code.is_same_as(target) {
-            return Ok(Assembled {
-                patch: None,
-                instructions: code.lines.len(),
-                lines: Vec::new(),
-            });
+            return Ok(Assembled { instructions: code.lines.len(), ..Assembled::default() });
         }
         let context = Context::current();
         let mut function = Function::empty(&context, table, &header.name, header.sm);
@@ -92,7 +90,10 @@ impl<'s> Assembly<'s> {
         }
         let (instructions, lines) =
             (patch.instructions(), self.lines(header, &code, &function, &patch));
-        Ok(Assembled { patch: Some(patch), instructions, lines })
+        let unwritten = if is_zeroed { Vec::new() } else { code.unwritten(table, target) };
+        let unwritten =
+            unwritten.iter().map(|&(line, it)| (header.line + line.number, it)).collect();
+        Ok(Assembled { patch: Some(patch), instructions, lines, unwritten })
     }
 
     fn explain(&self, header: &Header, code: &Code, ir: &Function, error: &Error) -> Diagnostic {

@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use rayon::prelude::*;
 use sass_common::{ByteOffset, Sm, counted, printable};
 use sass_container::Removed;
-use sass_cubin::{Cubin, Editor};
+use sass_cubin::{Cubin, Editor, Function};
 use sass_ir::Repairs;
 use sass_rewrite::{NewHazards, new_hazards};
 
@@ -49,10 +49,24 @@ pub struct Tally {
     pub changed: usize,
     /// What the edits have made the back end change of the compiler's control.
     pub repairs: Repairs,
+    /// The functions that now take more registers.
+    pub grown: Vec<Growth>,
     /// The images that are left out of the copy, since they would bring a changed function back.
     pub removed: Vec<Removed>,
     /// It is incomplete where the copy may still hold a changed function as it was.
     pub status: Status,
+}
+
+/// A function whose threads take more registers after an edit, so that fewer of them may fit a GPU.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Growth {
+    /// Its symbol.
+    pub function: String,
+    /// Its old count.
+    pub before: u32,
+    /// Its new one.
+    pub after: u32,
 }
 
 /// Why the functions cannot go into the file.
@@ -84,7 +98,7 @@ pub enum Error {
     Binary,
     #[error(transparent)]
     Refused(sass_cubin::Refusal),
-    #[error("{output} is not written, since the edit adds {}; restore the stalls and waits, or pass --allow-hazards", counted(*added, "hazard"))]
+    #[error("{output} is not written, since the edit adds {}; restore the stalls and waits, leave the control out to have it made, or pass --allow-hazards", counted(*added, "hazard"))]
     Hazards { output: String, added: usize },
 }
 
@@ -102,9 +116,9 @@ pub fn assemble(session: &Session, options: &Options) -> Result<Tally> {
     let functions: Vec<_> =
         files.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
     let edits = choose_edits(&functions)?;
-    let mut added = 0;
+    let (mut added, mut grown) = (0, Vec::new());
     for edits in edits.chunk_by(|a, b| a.section.cubin == b.section.cubin) {
-        added += patch_cubin(session, edits, &copy)?;
+        added += patch_cubin(session, edits, &copy, &mut grown)?;
     }
     if added > 0 && !options.allow_hazards {
         return Err(Error::Hazards { output: options.output.display().to_string(), added }.into());
@@ -116,6 +130,7 @@ pub fn assemble(session: &Session, options: &Options) -> Result<Tally> {
         instructions: functions.iter().map(|it| it.instructions).sum(),
         changed: edits.len(),
         repairs: edits.iter().map(|edit| edit.patch.repairs()).sum(),
+        grown,
         removed: patched.removed,
         status: if unread.is_some() { Status::Incomplete } else { Status::Fine },
     })
@@ -147,7 +162,12 @@ fn choose_edits<'a>(functions: &'a [Encoded<'a>]) -> Result<Vec<&'a Edit<'a>>> {
 
 /// Puts the cubin that has all `edits` in `copy`. Warns of each hazard that the originals are not known to
 /// have had, and counts those that the edits are known to have added.
-fn patch_cubin(session: &Session, edits: &[&Edit], copy: &PatchedCopy) -> Result<usize> {
+fn patch_cubin(
+    session: &Session,
+    edits: &[&Edit],
+    copy: &PatchedCopy,
+    grown: &mut Vec<Growth>,
+) -> Result<usize> {
     let first = edits[0].section;
     let mut editor = Editor::new(first.function.cubin());
     for Edit { path, section, patch, .. } in edits {
@@ -159,6 +179,11 @@ fn patch_cubin(session: &Session, edits: &[&Edit], copy: &PatchedCopy) -> Result
     let check =
         |edit: &&Edit| new_hazards(first.table, edit.section.function, &edit.patch, &patched);
     let checked: Vec<_> = edits.par_iter().with_max_len(1).map(check).collect();
+    let growth = |(old, new): (Function, Function)| {
+        let (before, after) = (old.register_count()?, new.register_count()?);
+        (after > before).then(|| Growth { function: old.name().into(), before, after })
+    };
+    grown.extend(first.function.cubin().functions().zip(patched.functions()).filter_map(growth));
     copy.replace(first.image, &image)?;
     Ok(edits.iter().zip(checked).map(|(edit, hazards)| report(session, edit, hazards)).sum())
 }

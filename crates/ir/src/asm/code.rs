@@ -1,6 +1,7 @@
 //! A function's lines as words, each encoded as it stands.
 
 mod lifting;
+mod unwritten;
 
 use std::borrow::Cow;
 
@@ -77,8 +78,8 @@ fn split(text: &str) -> Result<'_, (Vec<Line<'_>>, FxHashMap<&str, usize>)> {
     }
     let mut labels = FxHashMap::from_iter([(START, 0)]);
     for (name, index) in defined {
-        if name.parse::<Register>().is_ok() {
-            return Err(Mistake::LabelLikeRegister.at(name));
+        if name.parse::<Register>().is_ok() || name.starts_with(char::is_numeric) {
+            return Err(Mistake::LabelLikeOperand.at(name));
         } else if labels.insert(name, index).is_some() {
             return Err(Mistake::RepeatedLabel.at(name));
         }

@@ -53,8 +53,8 @@ pub enum Mistake {
     // Places
     #[error("this label stands twice")]
     RepeatedLabel,
-    #[error("this reads as a register; give the label another name")]
-    LabelLikeRegister,
+    #[error("this reads as a register or a number; give the label another name")]
+    LabelLikeOperand,
     #[error("no label has this name{}", .0.as_ref().map(|it| format!("; did you mean {it}?")).unwrap_or_default())]
     UnknownLabel(Option<String>),
     #[error("no instruction follows this label")]

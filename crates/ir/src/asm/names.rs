@@ -24,6 +24,9 @@ pub struct Mention {
     nth: u8,
 }
 
+/// Which name a register is, if any, and how far into that.
+type Use = Option<(usize, u8)>;
+
 struct Name {
     text: String,
     file: RegisterFile,
@@ -33,9 +36,8 @@ struct Name {
 #[derive(Default)]
 pub struct Names {
     names: Vec<Name>,
-    /// For each instruction with a name, its index. With that, for each of its registers that is not
-    /// constant, which name it is if any, and how far into it.
-    uses: Vec<(usize, Vec<Option<(usize, u8)>>)>,
+    /// The index of each instruction with a name, and what each of its registers is, constant ones aside.
+    uses: Vec<(usize, Vec<Use>)>,
 }
 
 /// `text` with a register that parses for each name, and those names in order.
@@ -75,6 +77,11 @@ fn registers(instruction: &mut Instruction) -> impl Iterator<Item = &mut Registe
 impl Names {
     pub fn is_empty(&self) -> bool {
         self.names.is_empty()
+    }
+
+    /// Whether the instruction at `index` has a name.
+    pub fn is_in(&self, index: usize) -> bool {
+        self.uses.binary_search_by_key(&index, |it| it.0).is_ok()
     }
 
     /// Puts register 0 in place of each [`mark`] of the instruction at `index`. A new name gets the first
@@ -171,7 +178,7 @@ impl StandIns {
         &mut self,
         index: usize,
         mut instruction: Instruction,
-        uses: &[Option<(usize, u8)>],
+        uses: &[Use],
         written: &mut RegisterSet,
     ) -> Result<(), Mistake> {
         for (register, name) in registers(&mut instruction).zip(uses) {

@@ -23,7 +23,7 @@ impl Table {
     /// Why `row` is not in this table, with those that may be meant. It is `None` if it is.
     pub fn missing_row(&self, row: RowId) -> Option<EncodeError> {
         let (table, mnemonic) = (self.header.targets.first()?, row.mnemonic);
-        let rows: Vec<_> = self.rows_named(mnemonic).map(|it| it.id).collect();
+        let mut rows: Vec<_> = self.rows_named(mnemonic).map(|it| it.id).collect();
         if rows.is_empty() {
             let known = self.rows.iter().map(|row| row.id.mnemonic.as_str());
             let near = closest(&mnemonic.to_ascii_uppercase(), known);
@@ -31,6 +31,7 @@ impl Table {
             return Some(EncodeError(format!("{table} has no instruction {mnemonic}{hint}")));
         }
         (row.opcode != Opcode::ANY && !rows.contains(&row)).then(|| {
+            rows.sort_by_key(|it| it.opcode);
             let rows = listed(rows.iter().map(RowId::to_string), usize::MAX);
             EncodeError(format!("{table} has no row {row}; leave the opcode out, or take {rows}"))
         })
@@ -136,7 +137,9 @@ impl<'a> Advisor<'a> {
         let kinds = |form: &Form| form.terms.iter().map(Kind::of_slot).collect::<Vec<_>>();
         let common = |kinds: &[Kind]| kinds.iter().zip(&given).filter(|(a, b)| a == b).count();
         let mut all: Vec<_> = self.forms().map(kinds).collect();
-        all.sort_by_key(|it| (it.len().max(given.len()) - common(it), it.len()));
+        all.sort_by_cached_key(|it| {
+            (it.len().max(given.len()) - common(it), it.len(), Kind::signature(it))
+        });
         let signatures = listed(all.iter().map(|it| Kind::signature(it)), MOST_LISTED);
         format!("{} takes {signatures}", self.instruction.row.mnemonic)
     }

@@ -1,5 +1,7 @@
 //! From an instruction to a word.
 
+use std::cmp::Reverse;
+
 use rustc_hash::FxHashMap;
 use sass_common::ByteOffset;
 
@@ -111,11 +113,16 @@ impl Table {
         })
     }
 
-    /// The rows of `mnemonic`, by opcode.
+    /// The rows of `mnemonic`, in the order in which they are tried.
+    ///
+    /// Where two print alike, compilers use the one without bit 91, and else the higher opcode: that
+    /// of `BAR.SYNC 0x0` with an immediate for its count, and not with an `RZ` that is not printed.
     pub fn rows_named(&self, mnemonic: Symbol) -> impl Iterator<Item = &Row> + Clone {
         let index = self.by_mnemonic.get_or_init(|| {
-            let mut index = FxHashMap::<_, Vec<_>>::default();
-            self.rows.iter().for_each(|it| index.entry(it.id.mnemonic).or_default().push(it.index));
+            let (mut index, mut rows) =
+                (FxHashMap::<_, Vec<_>>::default(), Vec::from_iter(&self.rows));
+            rows.sort_by_key(|it| (it.id.opcode.index() >> 12, Reverse(it.id.opcode)));
+            rows.iter().for_each(|it| index.entry(it.id.mnemonic).or_default().push(it.index));
             index
         });
         index.get(&mnemonic).into_iter().flatten().map(|&row| &self.rows[usize::from(row)])

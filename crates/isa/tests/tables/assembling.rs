@@ -53,7 +53,7 @@ fn a_refusal_says_what_would_fit() {
     for (written, advice) in [
         ("IADD4 R1, R2", "sm_90 has no instruction IADD4; did you mean IADD3?"),
         ("fadd R1, R2, R3", "did you mean FADD?"),
-        ("FADD R1, R2", "FADD takes `R, R, R`, "),
+        ("FADD R1, R2", "FADD takes `R, R, R`, `R, R, UR`, `R, R, imm`, "),
         ("LDG.E R1, R2", "LDG takes `R, [R]`"),
         ("LDG.E R1, [R2.64]", "writes such an access as `LDG.E R1, desc[UR4][R2.64]`"),
         ("LDS R1, desc[UR4][R2]", "writes such an access as `LDS R1, [R2]`"),
@@ -85,6 +85,18 @@ fn a_wrong_opcode_is_told_the_right_one() {
     instruction.row = "FADD_0x221".parse().unwrap();
     let message = table(90).encode(&instruction, HERE).unwrap_err().to_string();
     assert!(message.ends_with("with opcode 0x421, and not 0x221; leave the opcode out"));
+}
+
+#[test]
+fn of_rows_that_print_alike_the_compilers_is_taken() {
+    for (sm, text, row) in [
+        (75, "BAR.SYNC 0x0", "BAR_0xb1d"),
+        (90, "BAR.SYNC.DEFER_BLOCKING 0x0", "BAR_0xb1d"),
+        (75, "SHFL.IDX PT, R0, R1, R2, R3", "SHFL_0x389"),
+        (80, "LDL R0, [R1]", "LDL_0x983"),
+    ] {
+        assert_eq!(table(sm).try_assemble(text, HERE).unwrap().row.to_string(), row);
+    }
 }
 
 #[test]

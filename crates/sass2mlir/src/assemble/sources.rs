@@ -103,8 +103,14 @@ impl<'a> SourceFile<'a, '_> {
         let encode = |(index, header): (usize, &Header)| {
             let Header { ref name, sm, namesake, original, .. } = *header;
             self.function(Identity { name, sm, namesake, original }, |section| {
-                let Assembled { patch, instructions, lines, .. } =
+                let Assembled { patch, instructions, lines, unwritten, .. } =
                     assembly.lower(index, section.table, section.function)?;
+                for (line, register) in unwritten {
+                    let file = self.path.display();
+                    self.session.warn(format_args!(
+                        "{file}: line {line} reads {register}, which nothing writes"
+                    ));
+                }
                 Ok((instructions, patch.map(|patch| (patch, lines))))
             })
         };

@@ -117,7 +117,8 @@ fn shape(text: &str) -> Vec<String> {
 fn kernels_compute_the_same_however_their_text_is_worn() {
     let no_offset = |line: &str| line.split_once("*/").unwrap().1.to_owned();
     let no_control = |line: &str| line.split_once(';').unwrap().0.to_owned();
-    let wear: [(&str, &dyn Fn(&str) -> String); 4] = [
+    type Change<'a> = &'a dyn Fn(&str) -> String;
+    let wear: [(&str, Change); 4] = [
         ("no control", &no_control),
         ("no offsets, and a new line", &|it| {
             no_offset(it) + if it.contains(" LDG") { "\nNOP" } else { "" }

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use sass_common::counted;
+use sass_common::{counted, printable};
 use sass2mlir::{
     Session, Status,
-    assemble::{Options, Tally, assemble},
+    assemble::{Growth, Options, Tally, assemble},
 };
 
 use super::apply::{tell_plain_copy, tell_removed};
@@ -36,7 +36,7 @@ pub struct Args {
 pub fn run(args: Args, session: &Session) -> Result<Status> {
     let Args { sources, into, output, allow_hazards, limits: LimitArgs { max_unpacked } } = args;
     let options = Options { sources, into, output, allow_hazards, max_unpacked };
-    let Tally { functions, instructions, changed, repairs, removed, status, .. } =
+    let Tally { functions, instructions, changed, repairs, grown, removed, status, .. } =
         assemble(session, &options)?;
     if !is_quiet() {
         let [functions, instructions] =
@@ -47,6 +47,12 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
         0 => tell_plain_copy()?,
         _ if is_quiet() => {}
         _ => Stdout::line(format!("patch: {} rewritten, {repairs}", counted(changed, "function")))?,
+    }
+    for Growth { function, before, after, .. } in grown.iter().filter(|_| !is_quiet()) {
+        Stdout::line(format!(
+            "patch: {} takes {after} registers, up from {before}",
+            printable(function)
+        ))?;
     }
     removed.iter().try_for_each(tell_removed)?;
     Ok(status)
