@@ -101,6 +101,10 @@ impl<'s> Assembly<'s> {
         let at_offset =
             || code.lines.iter().find(|it| error.offset.is_some() && it.origin == error.offset);
         match (at_op.or_else(at_offset), error.cause().clone()) {
+            // The blocks are made from the text, so only a branch that leads to no line has too few.
+            (Some(line), Cause::WrongSuccessors { .. } | Cause::NoTarget) => {
+                self.source.error(span_in(&self.plain, line.text), Mistake::LostBranch)
+            }
             (Some(line), _) => self.source.error(span_in(&self.plain, line.text), error.message()),
             (None, Cause::NeedsMemory { noun, attribute, needed, given }) => {
                 let attribute = directives::of_attribute(attribute);

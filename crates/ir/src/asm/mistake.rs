@@ -61,6 +61,10 @@ pub enum Mistake {
     LabelAtEnd,
     #[error("a label can only be the last operand")]
     LabelInside,
+    #[error(
+        "nothing tells where this branch leads; write a label, since no jump table can be added"
+    )]
+    LostBranch,
     #[error("no line has the offset {0}; write a label")]
     UnknownOffset(ByteOffset),
     #[error("the cubin has this instruction lead to {0}, so that label must stay")]
