@@ -56,9 +56,10 @@ fn share() -> io::Result<u64> {
     const CLOSE_ON_EXEC: c_uint = 1;
     const READ_WRITE: c_int = 3;
     const SHARED: c_int = 1;
-    // SAFETY: the name is terminated, and nothing else owns the new descriptor.
+    // SAFETY: the name is terminated.
     let file = match unsafe { memfd_create(c"sass2mlir-trace".as_ptr(), CLOSE_ON_EXEC) } {
         -1 => return Err(io::Error::last_os_error()),
+        // SAFETY: nothing else owns the new descriptor.
         descriptor => unsafe { File::from_raw_fd(descriptor) },
     };
     file.set_len(BYTES as u64)?;
