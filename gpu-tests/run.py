@@ -123,10 +123,11 @@ def watched(*command: str, policy: str = "neutralize", using: str | None = None)
     return done
 
 
-def checked(*command: str, codes: tuple[int, ...]) -> tuple[Run, dict]:
+def checked(*command: str, codes: tuple[int, ...], flags: tuple = ()) -> tuple[Run, dict]:
     """A run under `check`, and its report. Each kernel must be instrumented, if only in part."""
     path = Path(tempfile.mkdtemp(dir=SCRATCH), "report.json")
-    done = run(SASS2MLIR, "check", "--format", "json", "-o", path, "--", *command, codes=codes)
+    check = (SASS2MLIR, "check", *flags, "--format", "json", "-o", path, "--")
+    done = run(*check, *command, codes=codes)
     report = json.loads(path.read_text())
     problems = report["not_instrumented"] + report["gaps"]
     require(not problems, f"{command}: {problems[:3]}; {report['summary']}; {done.stderr}")
@@ -382,6 +383,74 @@ def rewrite_pytorch(using: str) -> str:
     return f"identical; {times}; {rewritten_share([done])}"
 
 
+def require_cheap(done: Run) -> str:
+    require_same(done, *WORKLOAD)
+    before, after = (it.printed["gpu_ms"] for it in (plain(*WORKLOAD), done))
+    figures = f"identical; GPU work {after:.2f} ms (was {before:.2f}, {after / before:.2f}x)"
+    require(after <= 3 * before, figures)
+    return figures
+
+
+def check_count_cost() -> str:
+    plain(*WORKLOAD)
+    done = watched(*WORKLOAD, policy="audit", using="count")
+    return f"{require_cheap(done)}; {rewritten_share([done])}"
+
+
+def check_nans_cost() -> str:
+    plain(*WORKLOAD)
+    done, report = checked(*WORKLOAD, codes=(0, 1, 3), flags=("--nans",))
+    problems = report["errors"] + report["partly_checked"]
+    require(not problems, f"{len(problems)} reports on correct work: {problems[:5]}")
+    return f"{require_cheap(done)}; {report['summary']}"
+
+
+def check_nans_overflow() -> str:
+    def reports(word: str) -> tuple[Run, dict]:
+        return checked(sys.executable, script.name, word, codes=(0, 1), flags=("--nans",))
+
+    script = HERE / "triton_overflow.py"
+    line = 1 + next(n for n, it in enumerate(script.read_text().splitlines()) if "# The over" in it)
+    (_, correct), (done, faulty) = in_parallel(reports, ["correct", "faulty"])
+    require(not correct["errors"] and done.printed["rows"] == 1, (correct["errors"], done.printed))
+    found = [(it["kind"], it["kernel"], it["line"], it["block"]) for it in faulty["errors"]]
+    places = [("nan", line + 1), ("infinity", line)]
+    expected = [(kind, "unstable_softmax", at, [3, 0, 0]) for kind, at in places]
+    require(found == expected and faulty["errors"][1]["thread"] == [5, 0, 0], faulty["errors"])
+    return "; ".join(
+        f"{it['kind']}: {it['instruction']}, line {it['line']}" for it in faulty["errors"]
+    )
+
+
+def traced(step: str, *options: str) -> tuple[Run, list[list]]:
+    """A step of `traced.py` under the example's tracer, and the values of each record."""
+    path = Path(tempfile.mkdtemp(dir=SCRATCH), "records.jsonl")
+    tracing = ["--config", "trace.toml", "--records", path, *options]
+    done = intercepted(sys.executable, "traced.py", step, options=tracing)
+    events = [json.loads(line) for line in path.read_text().splitlines()]
+    records = [it["values"] for it in events if it["event"] == "record"]
+    total = [it["values"] for it in events if it.get("name") == "bytes_read"]
+    require(total == [[sum(it[4] for it in records)]], f"{total} bytes; {done.stderr}")
+    return done, records
+
+
+def check_tracer_known() -> str:
+    done, records = traced("gather", "--fn", "gather")
+    reads, expected = sorted(it[1:] for it in records), sorted(done.printed["reads"])
+    require(reads == expected, f"{len(reads)} reads, as {reads[:3]}, not {expected[:3]}")
+    return f"exactly the {len(reads)} reads of a gather, each with its thread"
+
+
+def check_tracer_cublas() -> str:
+    done, records = traced("cublas")
+    expected = plain(sys.executable, "traced.py", "cublas").printed["product"]
+    require(done.printed["product"] == expected, "the product differs")
+    read = {word for it in records for word in range(int(it[3], 16), int(it[3], 16) + it[4], 4)}
+    words = {word for start, end in done.printed["factors"] for word in range(start, end, 4)}
+    require(words <= read, f"{len(words - read)} words of the factors were never read")
+    return f"identical; {len(records)} reads cover both factors; {rewritten_share([done])}"
+
+
 def check_exact_counts() -> str:
     def opcodes(policy: str) -> dict[str, dict[str, int]]:
         done = watched("./kernels-static-13", "counted", policy=policy, using="count")
@@ -431,6 +500,8 @@ TIMED_CHECKS = {
     "patched-copy": check_patched_copy,
     "overhead": check_overhead,
     "first-run": check_first_run,
+    "count-cost": check_count_cost,
+    "nans-cost": check_nans_cost,
 }
 CHECKS = TIMED_CHECKS | {
     "meaning": check_meaning,
@@ -452,6 +523,9 @@ CHECKS = TIMED_CHECKS | {
     "pad-pytorch": lambda: rewrite_pytorch("pad"),
     "reschedule-pytorch": lambda: rewrite_pytorch("reschedule"),
     "count-pytorch": lambda: rewrite_pytorch("count"),
+    "nans-overflow": check_nans_overflow,
+    "tracer-known": check_tracer_known,
+    "tracer-cublas": check_tracer_cublas,
 }
 
 

@@ -1,6 +1,6 @@
 # The walkthrough of the README, and the plugins that it loads.
 
-PASSES := blacklist bounds count nans pad races replace reschedule
+PASSES := blacklist bounds call count nans pad races replace reschedule
 
 .PHONY: demo plugins dialect-plugin
 

@@ -34,7 +34,7 @@ $(GPU_BUNDLE)/plugins/ffma.so: docs/tuning.md $(wildcard crates/pass-sdk/src/*.r
 	cargo build --manifest-path target/ffma/Cargo.toml --target-dir target/ffma/target
 	install -D --strip target/ffma/target/debug/libffma_pass.so $@
 
-gpu-files: gpu-check-files $(addprefix $(GPU_BUNDLE)/,$(GPU_PROGRAMS) $(GPU_IMAGES) $(GPU_RECORDS) $(GPU_RECORDS:.json=.sm_80.cubin))
+gpu-files: gpu-check-files $(addprefix $(GPU_BUNDLE)/,$(GPU_PROGRAMS) trace.cu trace.toml $(GPU_IMAGES) $(GPU_RECORDS) $(GPU_RECORDS:.json=.sm_80.cubin))
 
 gpu-check-files: $(addprefix $(GPU_BUNDLE)/,$(GPU_SCRIPTS) violations timed_kernels memory_uses first_launch data_races race_free)
 
@@ -49,6 +49,9 @@ $(GPU_BUNDLE)/libcudart.so.11.0: | $(GPU_BUNDLE)
 	cp $(GPU_CUDA_11)/lib/$(@F) $@
 
 $(addprefix $(GPU_BUNDLE)/,$(GPU_SCRIPTS)): $(GPU_BUNDLE)/%: gpu-tests/% | $(GPU_BUNDLE)
+	cp $< $@
+
+$(addprefix $(GPU_BUNDLE)/trace.,cu toml): $(GPU_BUNDLE)/%: examples/memory-tracer/% | $(GPU_BUNDLE)
 	cp $< $@
 
 $(GPU_BUNDLE)/launch_cost: gpu-tests/launch_cost.c | $(GPU_BUNDLE)

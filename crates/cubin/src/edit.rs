@@ -1,5 +1,6 @@
 //! Changed copies of a cubin.
 
+mod attach;
 mod follow;
 mod moves;
 mod resources;

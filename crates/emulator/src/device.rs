@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     ops::Deref,
+    sync::Arc,
     sync::atomic::{AtomicU32, Ordering::Relaxed},
 };
 
@@ -39,7 +40,7 @@ pub(crate) struct Buffer {
 
 #[derive(Debug)]
 pub(crate) enum Words {
-    Owned(Box<[AtomicU32]>),
+    Owned(Arc<[AtomicU32]>),
     Mapped(&'static [AtomicU32]),
 }
 
@@ -82,6 +83,13 @@ impl Device {
         let (name, len, kind) = (name.into(), size_of_val(words) as u64, BufferKind::Plain);
         self.buffers
             .insert(address, Buffer { name, address, len, words: Words::Mapped(words), kind });
+    }
+
+    /// As [`map`](Self::map), for words that the device keeps alive.
+    pub fn share(&mut self, name: impl Into<String>, address: u64, words: Arc<[AtomicU32]>) {
+        let (name, len, kind) = (name.into(), size_of_val(&*words) as u64, BufferKind::Plain);
+        self.buffers
+            .insert(address, Buffer { name, address, len, words: Words::Owned(words), kind });
     }
 
     /// The bytes of the buffer that starts at `address`.

@@ -2,6 +2,7 @@
 
 mod allocator;
 mod borrower;
+mod tools;
 
 use std::{
     collections::HashMap,
@@ -11,11 +12,12 @@ use std::{
 };
 
 use blake3::Hash;
+use sass_link::Records;
 use sass_protocol::Order;
 use sass_rewrite::Counter;
 
-use self::allocator::Allocator;
 pub use self::borrower::Borrower;
+use self::{allocator::Allocator, tools::Tools};
 use crate::{Sites, Tool, conversation::Conversation, counts, journal::Journal, lock::lock};
 
 /// The memory that each process has lent.
@@ -23,6 +25,7 @@ pub struct Arenas {
     by_token: Mutex<HashMap<u64, Arena>>,
     /// It keeps the start of each for itself.
     tool: Option<Arc<dyn Tool>>,
+    records: Arc<Records>,
 }
 
 /// Nothing is given back: the counts of an unloaded image are still to be read.
@@ -35,11 +38,13 @@ struct Arena {
     counters: Vec<(u64, Counter)>,
     /// By cubin and by the memory that it was given.
     sites: HashMap<(Hash, Vec<Range<u64>>), Vec<Sites>>,
+    /// Its lock is held while the process is asked for something, so it is not the lock of all.
+    tools: Arc<Mutex<Tools>>,
 }
 
 impl Arenas {
-    pub fn new(tool: Option<Arc<dyn Tool>>) -> Self {
-        Self { by_token: Mutex::default(), tool }
+    pub fn new(tool: Option<Arc<dyn Tool>>, records: Records) -> Self {
+        Self { by_token: Mutex::default(), tool, records: records.into() }
     }
 
     fn tool_bytes(&self) -> Option<u64> {
@@ -55,13 +60,16 @@ impl Arenas {
 
     /// Reads the counts of a process that is ending, and logs them.
     pub fn collect(&self, token: u64, journal: &Journal, shim: &Conversation) -> io::Result<()> {
-        let counted = |arena: &Arena| {
-            (!arena.counters.is_empty()).then(|| arena.allocator.end() - arena.address)
-        };
-        let length = lock(&self.by_token).get(&token).and_then(counted);
+        let used =
+            |it: &Arena| (it.counters.len(), it.tools.clone(), it.allocator.end() - it.address);
+        let used = lock(&self.by_token).get(&token).map(used);
+        let used =
+            used.filter(|(counters, tools, _)| *counters > 0 || lock(tools).results.is_in_use());
+        let length = used.map(|(.., length)| length);
         let read = |length| shim.ask_for_bytes(&Order::ReadMemory { length });
         let memory = length.map_or(Ok(Ok(Vec::new())), read)?;
         let Some(arena) = lock(&self.by_token).remove(&token) else { return Ok(()) };
+        arena.finish_tools(memory.as_deref().ok(), journal);
         match memory {
             Ok(memory) => {
                 for ((load, function), counts) in
@@ -77,8 +85,26 @@ impl Arenas {
         Ok(())
     }
 
-    /// The processes whose results were never read.
-    pub fn abandoned(&self) -> Vec<u32> {
-        lock(&self.by_token).drain().map(|(_, arena)| arena.pid).collect()
+    /// Tells of the processes whose results were never read.
+    pub fn abandon(&self, journal: &Journal) {
+        let arenas = std::mem::take(&mut *lock(&self.by_token));
+        // A process that only loaded code had no results to lose.
+        for arena in arenas.into_values().filter(|it| journal.has_launched(it.pid)) {
+            arena.finish_tools(None, journal);
+            journal.results_lost(arena.pid, "it did not end by calling `exit`");
+        }
+    }
+}
+
+impl Arena {
+    /// `memory` is the start of the arena, if that could be read.
+    fn finish_tools(&self, memory: Option<&[u8]>, journal: &Journal) {
+        let read = |address: u64, size| {
+            Some(memory?.get((address - self.address) as usize..)?.get(..size)?.to_vec())
+        };
+        let results = &mut lock(&self.tools).results;
+        if results.is_in_use() {
+            journal.tools_reported(self.pid, results.finish(read));
+        }
     }
 }

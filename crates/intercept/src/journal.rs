@@ -351,6 +351,10 @@ impl Journal {
         }
     }
 
+    pub fn tools_reported(&self, pid: u32, report: sass_link::Report) {
+        lock(&self.state).summary.tools.push((pid, report));
+    }
+
     pub fn finish(&self) -> Summary {
         let summary = lock(&self.state).summary.clone();
         self.log(Event::Summary(&summary));

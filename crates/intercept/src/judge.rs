@@ -48,9 +48,10 @@ impl Judge {
         cache: Cache,
         capture: Option<Capture>,
         journal: Journal,
+        records: sass_link::Records,
     ) -> Self {
         let fingerprint = fingerprint(&options, &*engine);
-        let arenas = Arenas::new(options.tool.clone());
+        let arenas = Arenas::new(options.tool.clone(), records);
         let deferrals = Deferrals::default();
         Self { options, kernels, engine, fingerprint, cache, capture, journal, arenas, deferrals }
     }

@@ -35,6 +35,7 @@ mod tool;
 use std::{
     env,
     ffi::OsString,
+    path::PathBuf,
     process::{Command, ExitStatus},
     sync::Arc,
 };
@@ -42,6 +43,7 @@ use std::{
 pub use engine::{Engine, PassReport, Rewritten, Scan, Sites, Wanted, Watches};
 pub use error::Error;
 pub use options::{Options, Policy, Rewrite, Say};
+use sass_link::Records;
 use sass_protocol::names::{Mode, SESSION_VARIABLE};
 pub use shim::{PLAIN_SHIM, auditor};
 pub use summary::Summary;
@@ -85,14 +87,17 @@ pub fn run(
     let cache = Cache::open(home.transpose()?.as_deref())?;
     let capture = options.capture.as_deref().map(|it| Capture::open(it, say)).transpose()?;
     let journal = Journal::open(&options, &program, &*engine, kernels.clone(), say)?;
+    let create = |path: &PathBuf| Records::create(path).map_err(Error::at(path));
+    let records = options.records.as_ref().map(create).transpose()?.unwrap_or_default();
     let mode = match options.policy.enforces() {
         true if options.allow_incomplete => Mode::EnforceAllowingIncomplete,
         true => Mode::Enforce,
         false => Mode::Audit,
     };
     let argument = options.tool.as_ref().map_or(0, |tool| tool.argument());
-    let server =
-        Arc::new(Server::new(Judge::new(options, kernels, engine, cache, capture, journal)));
+    let server = Arc::new(Server::new(Judge::new(
+        options, kernels, engine, cache, capture, journal, records,
+    )));
     let listening = server.listen()?;
 
     program.env("LD_AUDIT", shim.auditors());

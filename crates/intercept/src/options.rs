@@ -71,6 +71,8 @@ pub struct Options {
     pub capture: Option<PathBuf>,
     /// The file that events are appended to.
     pub log: Option<PathBuf>,
+    /// The file that gets what the tools of the `call` pass send.
+    pub records: Option<PathBuf>,
     /// The folder for verdicts, in place of the user's cache folder.
     pub cache: Option<PathBuf>,
     /// Whether each image is judged afresh, and no verdict stored.

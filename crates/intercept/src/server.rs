@@ -124,10 +124,7 @@ impl Server {
             thread::sleep(PAUSE);
         }
         let Judge { journal, arenas, cache, .. } = &self.judge;
-        // A process that only loaded code had no results to lose.
-        for pid in arenas.abandoned().into_iter().filter(|&it| journal.has_launched(it)) {
-            journal.results_lost(pid, "it did not end by calling `exit`");
-        }
+        arenas.abandon(journal);
         cache.trim();
         journal.finish()
     }

@@ -50,6 +50,9 @@ pub struct Summary {
     /// Whether the passes are for some kernels only, of which none has been launched.
     #[serde(skip)]
     has_missed: bool,
+    /// What the tools of the `call` pass have left, by process.
+    #[serde(skip)]
+    pub(crate) tools: Vec<(u32, sass_link::Report)>,
     #[serde(skip)]
     by_kernel: BTreeMap<String, u64>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -74,7 +77,8 @@ impl Summary {
 
     /// Whether passes that instrument have seen less than they were asked to.
     pub fn is_incomplete(&self) -> bool {
-        self.only_instruments && (self.has_uncovered || self.has_missed)
+        let has_lost = self.tools.iter().any(|(_, report)| report.has_lost);
+        has_lost || (self.only_instruments && (self.has_uncovered || self.has_missed))
     }
 
     /// Whether the passes were for some kernels only, and none of those was launched.
@@ -140,6 +144,10 @@ impl fmt::Display for Summary {
             "not rewritten",
             refusals.map(|(it, why)| format!("{}: {}", name(it), printable(why))),
         )?;
+        for (pid, report) in self.tools.iter().filter(|(_, report)| !report.lines.is_empty()) {
+            writeln!(f, "tools, in process {pid}:")?;
+            report.lines.iter().try_for_each(|line| writeln!(f, "  {line}"))?;
+        }
         list(f, "instructions executed, by kernel", ranked(&self.by_kernel))?;
         list(f, "instructions executed, by opcode", ranked(&self.opcodes))
     }

@@ -2,12 +2,16 @@
 
 use std::{
     ffi::{CString, c_int, c_void},
+    fs::File,
     io, mem,
-    os::unix::ffi::OsStrExt,
+    os::{
+        fd::{AsRawFd, FromRawFd},
+        unix::ffi::OsStrExt,
+    },
     path::Path,
     process::{Command, ExitStatus},
     ptr,
-    sync::atomic::{AtomicI32, Ordering::SeqCst},
+    sync::atomic::{AtomicI32, AtomicU32, Ordering::SeqCst},
 };
 
 use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
@@ -117,4 +121,39 @@ pub fn forbids_execution(folder: &Path) -> bool {
             libc::statvfs(path.as_ptr(), &mut mount) == 0 && mount.f_flag & libc::ST_NOEXEC != 0
         }
     })
+}
+
+/// Zeroed memory that another process can map too.
+pub struct SharedWords {
+    file: File,
+    map: memmap2::MmapRaw,
+}
+
+impl SharedWords {
+    pub fn new(count: usize) -> io::Result<Self> {
+        let name = CString::new(sass_protocol::SHARED_FILE)?;
+        // SAFETY: the name is terminated.
+        let file = match unsafe { libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC) } {
+            -1 => return Err(io::Error::last_os_error()),
+            // SAFETY: nothing else owns the new descriptor.
+            descriptor => unsafe { File::from_raw_fd(descriptor) },
+        };
+        file.set_len((count * size_of::<u32>()) as u64)?;
+        Ok(Self { map: memmap2::MmapRaw::map_raw(&file)?, file })
+    }
+
+    /// Where others open it.
+    pub fn path(&self) -> String {
+        format!("/proc/{}/fd/{}", std::process::id(), self.file.as_raw_fd())
+    }
+}
+
+impl std::ops::Deref for SharedWords {
+    type Target = [AtomicU32];
+
+    fn deref(&self) -> &[AtomicU32] {
+        let count = self.map.len() / size_of::<u32>();
+        // SAFETY: the mapping is aligned and lives as long as `self`, and others may change atomics.
+        unsafe { std::slice::from_raw_parts(self.map.as_ptr().cast(), count) }
+    }
 }

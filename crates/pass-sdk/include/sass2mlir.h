@@ -313,6 +313,20 @@ typedef struct {
   SassText (*routine_at)(SassContext *, uint32_t offset);
   /* What the op does with floats, and which: first its `results`, then its inputs but for immediates. */
   uint32_t (*arithmetic)(SassContext *, SassOp, SassFloats *, size_t *results);
+
+  /* Calling a user's device function. The first two are for create(), and take the keys of options. */
+  /* The option is the condition of a rule. Without it, all ops are selected. */
+  void (*use_condition)(SassContext *, SassText key);
+  /* Its file, its name, and the types of its variables. Its parameters take so many words each. */
+  void (*use_device_function)(SassContext *, SassText file, SassText name, SassText types, SassList words);
+  bool (*has_selected_ops)(SassContext *);
+  /* The number by which a process knows the op, or UINT32_MAX if it is not selected. */
+  uint32_t (*site_number)(SassContext *, SassOp);
+  /* Whether it may jump, call, return or exit. */
+  bool (*transfers_control)(SassContext *, SassOp);
+  /* A routine that runs the prologue, and then the function where that sets P0. Its stack starts
+   * `floor` bytes below the stack pointer. */
+  bool (*add_linked_routine)(SassContext *, SassText name, SassText prologue, uint32_t floor);
 } SassHost;
 
 typedef struct {

@@ -176,6 +176,13 @@ pub struct Host {
     pub join_block: unsafe extern "C" fn(Context, u32) -> u32,
     pub routine_at: unsafe extern "C" fn(Context, u32) -> Text,
     pub arithmetic: unsafe extern "C" fn(Context, u32, *mut Slice<Float>, *mut usize) -> u32,
+
+    pub use_condition: unsafe extern "C" fn(Context, Text),
+    pub use_device_function: unsafe extern "C" fn(Context, Text, Text, Text, List),
+    pub has_selected_ops: unsafe extern "C" fn(Context) -> bool,
+    pub site_number: unsafe extern "C" fn(Context, u32) -> u32,
+    pub transfers_control: unsafe extern "C" fn(Context, u32) -> bool,
+    pub add_linked_routine: unsafe extern "C" fn(Context, Text, Text, u32) -> bool,
 }
 
 #[derive(Clone, Copy, Debug)]

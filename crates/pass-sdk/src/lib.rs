@@ -39,6 +39,7 @@ pub mod ledger;
 mod operand;
 mod options;
 mod probe;
+mod tool;
 
 use std::fmt;
 

@@ -25,6 +25,9 @@ pub const OUT_OF_MEMORY: Status = 2;
 pub const NO_BINARY_FOR_GPU: Status = 209;
 /// `CUDA_ERROR_NOT_FOUND`, which also stands for a call that the driver lacks.
 pub const NOT_FOUND: Status = 500;
+
+/// The name of the file in memory that [`Order::ShareMemory`] leads to.
+pub const SHARED_FILE: &str = "sass2mlir-records";
 /// `CUDA_ERROR_NOT_PERMITTED`.
 pub const NOT_PERMITTED: Status = 800;
 
@@ -138,6 +141,18 @@ message! {
             /// How many bytes.
             length: u64,
         } = 3,
+        /// Write to the lent memory. Answered by `Status`.
+        WriteMemory {
+            /// Where.
+            address: u64,
+            /// What.
+            bytes: Cow<'a, [u8]>,
+        } = 10,
+        /// Let kernels reach memory of the command's. Answered by `Memory` or `Status`.
+        ShareMemory {
+            /// Its file, the same for the life of the process.
+            path: String,
+        } = 11,
         /// Call the driver. Answered by `Status`.
         Load {
             /// The number by which launches are to name this load.

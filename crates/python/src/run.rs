@@ -64,7 +64,7 @@ pub fn run(
     launch.shared_memory = sizes.shared;
     launch.max_steps = sizes.max_steps.unwrap_or(Launch::MAX_STEPS);
     let arguments = arguments.iter().map(argument).collect::<PyResult<_>>()?;
-    let options = Options { function, launch, arguments };
+    let options = Options { function, launch, arguments, records: None };
     let (kernel, ending) = call(py, jobs, |session| {
         let outcome = library::run(session, &inputs, &options, &printer)?;
         outcome.save()?;

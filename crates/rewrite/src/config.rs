@@ -3,10 +3,14 @@
 use std::{collections::BTreeMap, fmt, ops::Range};
 
 use sass_common::{Diagnostic, NameGlobs, SmGlobs, Source, closest};
-use serde::Deserialize;
-use toml::{Spanned, Value};
+use serde::{Deserialize, de::IntoDeserializer};
+use toml::{
+    Spanned, Value,
+    de::{DeTable, ValueDeserializer},
+};
 
 const VERSION: u32 = 1;
+pub const NO_TABLE: &str = "expected a value or a list of values";
 /// The keys of a `[[pass]]` that are not the pass's own.
 pub const COMMON_KEYS: [&str; 4] = ["name", "sm", "fn", "mode"];
 
@@ -26,6 +30,8 @@ pub struct Setting {
     pub key: Range<usize>,
     pub value: Range<usize>,
     pub items: Vec<String>,
+    /// Whether it is a table, which has no items.
+    pub is_table: bool,
 }
 
 #[derive(Deserialize)]
@@ -50,11 +56,13 @@ fn entry(
 ) -> Result<Entry, Diagnostic> {
     let mut options = BTreeMap::new();
     for (key, value) in table {
-        let items = texts(value.get_ref());
-        let items = items
-            .ok_or_else(|| source.error(value.span(), "expected a value or a list of values"))?;
-        options
-            .insert(key.get_ref().clone(), Setting { key: key.span(), value: value.span(), items });
+        let is_table = value.get_ref().is_table() && !COMMON_KEYS.contains(&key.get_ref().as_str());
+        let items = if is_table { Some(Vec::new()) } else { texts(value.get_ref()) };
+        let items = items.ok_or_else(|| source.error(value.span(), NO_TABLE))?;
+        options.insert(
+            key.get_ref().clone(),
+            Setting { key: key.span(), value: value.span(), items, is_table },
+        );
     }
     let [name, targets, functions, mode] = COMMON_KEYS.map(|key| options.remove(key));
     let name = match name {
@@ -80,6 +88,20 @@ fn entry(
     let targets = globs(source, targets, SmGlobs::new)?.unwrap_or(SmGlobs::ALL);
     let functions = globs(source, functions, NameGlobs::new)?.unwrap_or(NameGlobs::ALL);
     Ok(Entry { name, targets, functions, is_applying, options })
+}
+
+/// The value of `setting` as it is spelt, with its spans.
+pub fn value_of<'a>(
+    source: &'a Source,
+    setting: &Setting,
+) -> Result<ValueDeserializer<'a>, Diagnostic> {
+    let find = || {
+        let file = DeTable::parse(&source.text).ok()?;
+        let passes = file.get_ref().get("pass")?.get_ref().as_array()?.iter();
+        let mut options = passes.filter_map(|it| it.get_ref().as_table()).flat_map(|it| it.iter());
+        Some(options.find(|(key, _)| key.span() == setting.key)?.1.clone().into_deserializer())
+    };
+    find().ok_or_else(|| source.error(setting.key.clone(), "this option cannot be read"))
 }
 
 fn globs<T, E: fmt::Display>(

@@ -16,6 +16,9 @@ pub trait Memory: Sync {
 
     /// The address of its [ledger](sass_pass_sdk::ledger), if it has one.
     fn ledger(&self) -> Option<u64>;
+
+    /// Lets `work` give a user's tool its variables and its ring, if the process can have them.
+    fn with_process(&self, _work: &mut dyn FnMut(&mut dyn sass_link::Process)) {}
 }
 
 /// What a run may use.

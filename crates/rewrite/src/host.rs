@@ -1,6 +1,7 @@
 //! The host's side of the pass ABI: the state behind a `SassContext`.
 
 mod arithmetic;
+mod calling;
 mod computation;
 mod control;
 mod facts;
@@ -14,7 +15,11 @@ use sass_isa::Table;
 use sass_pass_sdk::{Access, Float, Operand, Term, abi};
 use sass_signatures::{Finding, Verdict};
 
-use crate::{Counter, Memory, Site, config::Entry};
+use crate::{
+    Counter, Memory, Site,
+    calling::{Plan, Wishes},
+    config::Entry,
+};
 
 /// One call of a pass, and all that the pass has said during it.
 pub struct Call<'a> {
@@ -27,6 +32,7 @@ pub struct Call<'a> {
     pub asked_keys: Vec<String>,
     pub rejected_key: Option<String>,
     pub uses_signatures: bool,
+    pub wishes: Wishes,
     last_error: String,
     /// What the latest answer points into.
     text: String,
@@ -44,6 +50,7 @@ pub struct Subject<'a> {
     table: &'a Table,
     source: sass_cubin::Function<'a>,
     verdict: Option<&'a Verdict>,
+    plan: &'a Plan,
     memory: Option<&'a dyn Memory>,
     editor: Option<Editor<'a>>,
     watches: Watches,
@@ -88,6 +95,7 @@ impl<'a> Call<'a> {
             asked_keys: Vec::new(),
             rejected_key: None,
             uses_signatures: false,
+            wishes: Wishes::default(),
             last_error: String::new(),
             text: String::new(),
             list: Vec::new(),
@@ -142,9 +150,19 @@ impl<'a> Subject<'a> {
         table: &'a Table,
         source: sass_cubin::Function<'a>,
         verdict: Option<&'a Verdict>,
+        plan: &'a Plan,
         memory: Option<&'a dyn Memory>,
     ) -> Self {
-        Self { context, table, source, verdict, memory, editor: None, watches: Watches::default() }
+        Self {
+            context,
+            table,
+            source,
+            verdict,
+            plan,
+            memory,
+            editor: None,
+            watches: Watches::default(),
+        }
     }
 
     /// The function and its watches, if the pass has changed it.

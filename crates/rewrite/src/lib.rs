@@ -2,8 +2,9 @@
 //!
 //! Each pass works on the cubin that the one before it left, and on all its functions at once. A
 //! function is lifted only if the pass looks into it, and keeps its bytes unless the pass changes
-//! it. Nothing here prints, and the only files that it reads are plugins.
+//! it. Nothing here prints, and the only files that it reads are plugins and the tools of `call`.
 
+mod calling;
 #[forbid(unsafe_code)]
 mod closure;
 #[forbid(unsafe_code)]

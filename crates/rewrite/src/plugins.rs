@@ -11,6 +11,7 @@ use crate::Error;
 const LINKED: &[abi::Pass] = &[
     descriptor::<sass_pass_blacklist::Blacklist>(),
     descriptor::<sass_pass_bounds::Bounds>(),
+    descriptor::<sass_pass_call::Call>(),
     descriptor::<sass_pass_count::Count>(),
     descriptor::<sass_pass_nans::Nans>(),
     descriptor::<sass_pass_pad::Pad>(),

@@ -17,6 +17,7 @@ use sass_signatures::Verdict;
 
 use crate::{
     Environment, Error, Event, EventKind, Outcome,
+    calling::{Calling, Plan},
     config::{self, Entry},
     hazards::new_hazards,
     host::{Call, Subject, Watches},
@@ -28,6 +29,7 @@ pub struct Stage {
     pass: abi::Pass,
     state: *mut c_void,
     pub uses_signatures: bool,
+    calling: Calling,
     has_run: AtomicBool,
 }
 
@@ -63,9 +65,9 @@ impl Stage {
         entry: Entry,
         config: &Source,
     ) -> Result<Self, Diagnostic> {
-        let has_run = AtomicBool::new(false);
-        let mut stage = Self { entry, pass, state, uses_signatures: false, has_run };
-        let Call { failure, refusal, rejected_key, asked_keys, uses_signatures, .. } = {
+        let (calling, has_run) = (Calling::default(), AtomicBool::new(false));
+        let mut stage = Self { entry, pass, state, uses_signatures: false, calling, has_run };
+        let Call { failure, refusal, rejected_key, asked_keys, uses_signatures, wishes, .. } = {
             let mut call = Call::new(&stage.entry, None);
             if let Some(create) = pass.create {
                 // SAFETY: the call outlives the function, which is the pass's own.
@@ -88,7 +90,10 @@ impl Stage {
             return Err(config
                 .error(setting.key.clone(), format_args!("{name} has no option `{key}`; {hint}")));
         }
-        let Some(cause) = failure else { return Ok(stage) };
+        let Some(cause) = failure else {
+            stage.calling = Calling::new(wishes, &stage.entry, config)?;
+            return Ok(stage);
+        };
         let setting = rejected_key.and_then(|key| stage.entry.options.get(&key));
         let span = setting.map_or(stage.entry.name.span(), |setting| setting.value.clone());
         Err(config.error(span, format_args!("{}: {cause}", stage.name())))
@@ -125,11 +130,20 @@ impl Stage {
             verdict.findings.retain(|it| allowed.reason(&it.rule, it.code_hash).is_none());
             verdict
         });
-        let work = |&source| self.work_on(source, table, environment, verdict.as_ref());
+        let memory = environment.memory.filter(|_| self.entry.is_applying);
+        let plan = self.calling.plan(cubin, table, &selected, memory);
+        let work = |&source| self.work_on(source, table, environment, verdict.as_ref(), &plan);
         let done: Vec<_> = selected.par_iter().with_max_len(1).map(work).collect();
 
         let mut done = done.into_iter().collect::<Result<Vec<_>, _>>()?;
-        let patched = store(cubin, table, &selected, &mut done);
+        let patched = store(cubin, table, &selected, &mut done).filter(|_| self.entry.is_applying);
+        let patched = patched.map(|image| plan.complete(image)).transpose();
+        let patched = patched.map_err(|cause| self.failure("its cubin", &cause))?;
+        if patched.is_some() && plan.needs_emulator() {
+            let note =
+                "the tool's memory exists only under `sass2mlir run`; for a GPU, use `intercept`";
+            outcome.events.push(self.event(selected[0], EventKind::Finding, note.into()));
+        }
         for (source, work) in selected.into_iter().zip(done) {
             let length = self.tell(source, work, outcome);
             let earlier = emitted.entry(source.index()).or_default();
@@ -140,7 +154,7 @@ impl Stage {
             let event = |function| self.event(function, EventKind::Incomplete, message);
             outcome.events.extend(cubin.function(gap.place.function).map(event));
         }
-        Ok(patched.filter(|_| self.entry.is_applying))
+        Ok(patched)
     }
 
     fn work_on(
@@ -149,9 +163,10 @@ impl Stage {
         table: &Table,
         environment: &Environment,
         verdict: Option<&Verdict>,
+        plan: &Plan,
     ) -> Result<Work, Error> {
         let context = std::cell::OnceCell::<std::rc::Rc<Context>>::new();
-        let subject = Subject::new(&context, table, source, verdict, environment.memory);
+        let subject = Subject::new(&context, table, source, verdict, plan, environment.memory);
         let mut call = Call::new(&self.entry, Some(subject));
         if let Some(run) = self.pass.run {
             // SAFETY: the state is from this pass's `create`, and the call outlives the function.

@@ -3,12 +3,14 @@
 mod argument;
 mod array;
 mod kernel;
+mod tools;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use sass_common::{counted, demangle, printable};
 use sass_cubin::{Cubin, Parameter};
 use sass_emulator::{Device, Fault, Host, Launch, Module, Statistics};
+use sass_link::{Records, Report};
 
 use self::{argument::Output, kernel::Candidates};
 pub use self::{
@@ -30,6 +32,8 @@ pub struct Options {
     pub launch: Launch,
     /// One for each parameter, in order.
     pub arguments: Vec<Argument>,
+    /// The file for the records of the tools that `call` has linked in.
+    pub records: Option<PathBuf>,
 }
 
 /// Why a kernel could not be launched.
@@ -61,6 +65,8 @@ pub enum Error {
     BufferGone,
     #[error(transparent)]
     Refused(sass_emulator::Error),
+    #[error(transparent)]
+    Tool(#[from] sass_link::Error),
 }
 
 /// A launch that is over.
@@ -69,6 +75,8 @@ pub struct Outcome {
     pub kernel: String,
     /// How it ended.
     pub ending: Ending,
+    /// What the tools that `call` has linked in have left.
+    pub tools: Report,
     device: Device,
     outputs: Vec<Output>,
 }
@@ -114,6 +122,9 @@ pub fn run(
     (device, launch) = (Device::default(), options.launch.clone());
     (launch.arguments, outputs) =
         argument::bind(&options.arguments, &function.parameters(), &mut device, session)?;
+    let create = |path: &PathBuf| Records::create(path).at(path.display());
+    let records = options.records.as_ref().map(create).transpose()?.unwrap_or_default();
+    let mut results = tools::load(&cubin, &mut device, records).map_err(Error::Tool)?;
     let module = Module::load(&cubin, session.catalog.table(cubin.sm())?, &mut device);
     let kernel = format!("{} ({})", printable(&demangle(function.name())), cubin.sm());
     let ending = match module.and_then(|it| it.launch(function, &launch, &mut device, host)) {
@@ -125,7 +136,8 @@ pub fn run(
         }
         Err(other) => return Err(Error::Refused(other)).at(kernel),
     };
-    Ok(Outcome { kernel, ending, device, outputs })
+    let tools = results.finish(|address, size| Some(device.contents(address)?.get(..size)?.into()));
+    Ok(Outcome { kernel, ending, tools, device, outputs })
 }
 
 /// Each parameter, beside what was given for it and what would fit.

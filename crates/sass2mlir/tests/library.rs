@@ -103,7 +103,12 @@ fn a_caller_can_match_errors() {
     assert!(matches!(list(&sass_testkit::repository("README.md"), "*").root(), Error::NoCubin));
 
     let launch = Launch::new([1; 3], [1; 3], Vec::new());
-    let options = run::Options { function: Some("reduce".into()), launch, arguments: Vec::new() };
+    let options = run::Options {
+        function: Some("reduce".into()),
+        launch,
+        arguments: Vec::new(),
+        records: None,
+    };
     let error = run::run(&session, &Inputs::new([&cubin]), &options, &()).err().unwrap();
     assert!(
         matches!(error, Error::Run(run::Error::Arguments { parameters, .. }) if !parameters.is_empty())

@@ -27,6 +27,7 @@ mod lookup;
 pub mod memory;
 #[allow(missing_docs, reason = "the driver's manual describes its calls and types")]
 pub mod real;
+mod shared;
 mod state;
 mod substitute;
 mod system;

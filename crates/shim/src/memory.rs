@@ -37,6 +37,16 @@ pub(crate) fn obey(order: &Order) -> io::Result<Answer<'static>> {
     match *order {
         Order::LendMemory => Ok(lend()),
         Order::ReadMemory { length } => Ok(read(length).into()),
+        Order::WriteMemory { address, ref bytes } => {
+            // SAFETY: the length is that of the bytes, which outlive the stream.
+            let written = on_own_stream(|stream| unsafe {
+                real::cuMemcpyHtoDAsync_v2(address, bytes.as_ptr(), bytes.len(), stream)
+            });
+            Ok(Answer::Status { status: written.err().unwrap_or(crate::protocol::SUCCESS) })
+        }
+        Order::ShareMemory { ref path } => {
+            Ok(crate::shared::share(path).unwrap_or_else(|status| Answer::Status { status }))
+        }
         _ => Err(io::ErrorKind::InvalidData.into()),
     }
 }

@@ -11,6 +11,7 @@ pub const RTLD_LAZY_NOLOAD: c_int = 1 | 4;
 pub const RTLD_DL_SYMENT: c_int = 1;
 pub const PROT_READ: c_int = 1;
 pub const PROT_WRITE: c_int = 2;
+pub const MAP_SHARED: c_int = 1;
 
 /// `Elf64_Sym`.
 #[repr(C)]
@@ -39,6 +40,8 @@ unsafe extern "C" {
         more: &mut *mut ElfSymbol,
         of: c_int,
     ) -> c_int;
+    pub fn mmap(at: usize, size: usize, access: c_int, how: c_int, file: c_int, from: i64)
+    -> isize;
     pub fn mprotect(start: usize, length: usize, protection: c_int) -> c_int;
     pub safe fn atexit(handler: extern "C" fn()) -> c_int;
     pub safe fn pthread_atfork(

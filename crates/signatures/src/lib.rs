@@ -15,6 +15,7 @@ mod message;
 mod ptx;
 mod rules;
 mod scan;
+mod selector;
 mod truth;
 
 pub use finding::{Evidence, Finding, Gap, Level, Verdict};
@@ -22,3 +23,4 @@ pub use hash::{CodeHash, ParseHashError};
 pub use ptx::{Doubt, Excerpt, ptx_exports_functions};
 pub use rules::{Example, Expectation, Rule, Rules, RulesError};
 pub use sass_analysis::Place;
+pub use selector::Selector;

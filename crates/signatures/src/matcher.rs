@@ -96,6 +96,16 @@ impl<'a> Matcher<'a> {
         best
     }
 
+    /// Each instruction of the body that `condition` holds for, or may hold for.
+    pub fn all(&self, condition: ConditionId) -> Vec<sass_analysis::Place> {
+        let may_hold = |&node: &Node| {
+            self.budget.replace(Budget::new(self.body.nodes().len()));
+            let mut own = self.subjects(node, condition).filter(|it| it.remote.is_none());
+            own.any(|it| it.semantics.is_none() || self.judge(condition, it) != Truth::No)
+        };
+        self.body.nodes().filter(may_hold).map(|node| self.body.place(node)).collect()
+    }
+
     fn judge(&self, condition: ConditionId, subject: Subject) -> Truth {
         let attempt = |uses_dataflow| {
             self.uses_dataflow.set(uses_dataflow);

@@ -9,6 +9,8 @@ use sass_common::{Diagnostic, GlobError, NameGlobs, Sm, SmGlobs, Source};
 use sass_isa::Catalog;
 use spelling::Speller;
 
+pub(crate) use self::compile::lone_condition;
+
 use crate::{
     CodeHash, Level, Verdict,
     condition::{ConditionId, Conditions},

@@ -4,7 +4,7 @@
 //! input that is gone by then is tested at an earlier checkpoint, which leaves a *note* on the stack of
 //! whether it was finite.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use sass_pass_sdk::{Float, Op, Place, Register};
 
@@ -22,6 +22,8 @@ pub const NOTE_SLOTS: usize = 4;
 /// They take these many for the sites that wait for a join.
 pub const WAITING_SLOTS: usize = 64;
 
+/// The predicates that a checkpoint reads cannot be borrowed for its own two.
+const MOST_PREDICATES: usize = 3;
 const STACK_POINTER: Register = Register::general(1);
 
 pub struct Checkpoint {
@@ -128,7 +130,7 @@ impl Placer<'_> {
     /// Takes in what is ready at `point`.
     fn open(&mut self, point: Point, place: Place) {
         while let Some(site) = self.coming_sites.pop_if(|it| it.ready <= point) {
-            if self.open_sites.len() == MOST_SITES {
+            if !self.has_room_for(&site) {
                 self.close(place);
             }
             // Until here, these may have been in flight.
@@ -147,7 +149,7 @@ impl Placer<'_> {
         let is_call = self.listing.function.mnemonic(op) == "CALL";
         let loses_stack =
             (is_call || writes.contains(&STACK_POINTER)) && !self.calls.contains_key(&op);
-        let is_full = own.is_some() && self.open_sites.len() == MOST_SITES;
+        let is_full = own.as_ref().is_some_and(|site| !self.has_room_for(site));
         let ends = is_last && own.is_none() && !has_join;
         if ends
             || is_full
@@ -172,6 +174,12 @@ impl Placer<'_> {
         if loses_stack {
             (self.oldest, self.epoch) = (self.checkpoints.len(), self.epoch + 1);
         }
+    }
+
+    fn has_room_for(&self, site: &Site) -> bool {
+        let conditions = self.open_sites.iter().chain([site]).flat_map(|it| &it.conditions);
+        let predicates: HashSet<_> = conditions.map(|it| it.register).collect();
+        self.open_sites.len() < MOST_SITES && predicates.len() <= MOST_PREDICATES
     }
 
     fn note_writes(&mut self, registers: impl IntoIterator<Item = Register>) {

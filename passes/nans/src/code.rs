@@ -178,8 +178,10 @@ impl Code {
         emit!(self, "MOV {bits}, RZ");
         let mut loaded = None;
         for (bit, site) in checkpoint.sites.iter().enumerate() {
-            let has_made = self.site(site, class, &mut loaded);
-            self.set_bit(has_made, bits, bit);
+            if matches!(class, Class::Nan) || site.kind != (Kind::Blind { may_be_masked: true }) {
+                let has_made = self.site(site, class, &mut loaded);
+                self.set_bit(has_made, bits, bit);
+            }
         }
     }
 
@@ -243,7 +245,8 @@ impl Code {
             ["T2", "T3"].iter().for_each(|it| self.keep_bits("PT", it, others));
         }
         if checkpoint.sites.len() > checkpoint.waiting.count_ones() as usize {
-            let is_blind = |bits, site: &Site| bits << 1 | u32::from(site.kind == Kind::Blind);
+            let is_blind =
+                |bits, site: &Site| bits << 1 | u32::from(matches!(site.kind, Kind::Blind { .. }));
             self.record("own", index, checkpoint.sites.iter().rfold(0, is_blind));
         }
         for (&earlier, joins) in &checkpoint.confirms {

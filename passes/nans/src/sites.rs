@@ -37,7 +37,8 @@ pub enum Kind {
     /// They come from those of the whole warp.
     Matrix,
     /// Its inputs cannot be looked at.
-    Blind,
+    /// Where a mask may have replaced its results by then, their infinities say nothing.
+    Blind { may_be_masked: bool },
     /// Its inputs are those of a call, and its result is ready where that rejoins the fast path.
     SlowPath,
 }
@@ -59,9 +60,12 @@ pub fn find(listing: &Listing, slow_paths: &SlowPaths) -> Vec<Site> {
             Operation::Reciprocal if divides_integers(listing, op) => {}
             Operation::Selects => sites.extend(of_choice(listing, op)),
             Operation::AsyncMatrix => sites.extend(of_async_matrix(listing, op)),
-            Operation::BlindMatrix => {
-                sites.push(of_arithmetic(listing, op, arithmetic, Kind::Blind))
-            }
+            Operation::BlindMatrix => sites.push(of_arithmetic(
+                listing,
+                op,
+                arithmetic,
+                Kind::Blind { may_be_masked: false },
+            )),
             Operation::Matrix => sites.push(of_arithmetic(listing, op, arithmetic, Kind::Matrix)),
             _ => sites.push(of_arithmetic(listing, op, arithmetic, Kind::Scalar)),
         }
@@ -165,24 +169,36 @@ fn chosen_infinity(listing: &Listing, value: Value) -> Option<u32> {
 /// gives one site for each block that reads any.
 fn of_async_matrix(listing: &Listing, op: Op) -> Vec<Site> {
     let function = listing.function;
-    let mut reads = BTreeMap::<usize, (Point, Vec<Float>)>::new();
+    let masks = |value| {
+        let chooses =
+            |op| listing.operation(op) == Some(Operation::Selects) || function.guard(op).is_some();
+        let definition = function.definition(value);
+        definition
+            .is_some_and(|it| listing.operation(it) != Some(Operation::AsyncMatrix) && chooses(it))
+            || matches!(listing.copied(value), Some(Source::Number(bits)) if bits != 0)
+    };
+    let mut reads = BTreeMap::<usize, (Point, Vec<Float>, bool)>::new();
     for (value, floats) in listing.float_results(op) {
-        let (mut pending, mut seen) = (vec![value], HashSet::from([value]));
-        while let Some(value) = pending.pop() {
-            pending.extend(function.outgoing(value).into_iter().filter(|&it| seen.insert(it)));
+        let (mut pending, mut seen) = (vec![(value, false)], HashSet::new());
+        while let Some((value, may_be_masked)) = pending.pop() {
+            let joined = |it| (it, may_be_masked || function.incoming(it).into_iter().any(masks));
+            pending.extend(
+                function.outgoing(value).into_iter().map(joined).filter(|&it| seen.insert(it)),
+            );
             let users = function.users(value).into_iter();
             let readers = users.filter(|&it| listing.operation(it) != Some(Operation::AsyncMatrix));
             for point in readers.map(|it| listing.before(it)) {
-                let (first, read) = reads.entry(point.block).or_insert((point, Vec::new()));
-                *first = point.min(*first);
+                let (first, read, is_doubtful) =
+                    reads.entry(point.block).or_insert((point, Vec::new(), false));
+                (*first, *is_doubtful) = (point.min(*first), *is_doubtful || may_be_masked);
                 read.extend(floats.iter().filter(|it| !read.contains(it)).collect::<Vec<_>>());
             }
         }
     }
-    let site = |(ready, results)| Site {
+    let site = |(ready, results, may_be_masked)| Site {
         ready,
         conditions: Vec::new(),
-        ..site(listing, op, Kind::Blind, results)
+        ..site(listing, op, Kind::Blind { may_be_masked }, results)
     };
     reads.into_values().map(site).collect()
 }

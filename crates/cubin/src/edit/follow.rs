@@ -45,7 +45,8 @@ const PLAIN_SECTIONS: &[&str] = &[
     ".nv.rel.action",
     ".nv_debug_info_reg_type",
 ];
-const PLAIN_PREFIXES: &[&str] = &[".nv.constant", ".nv.shared.", ".nv_debug_ptx_txt"];
+const PLAIN_PREFIXES: &[&str] =
+    &[".nv.constant", ".nv.shared.", ".nv_debug_ptx_txt", super::attach::OWN_PREFIX];
 
 /// How a section holds offsets, in the order of rewriting: the last two point into line tables.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,14 +2,18 @@
 
 use std::{
     ops::Range,
-    sync::{Mutex, OnceLock},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use blake3::Hash;
 use sass_protocol::{Answer, Order};
 use sass_rewrite::Memory;
 
-use super::{Arena, Arenas, allocator::Allocator};
+use super::{
+    Arena, Arenas,
+    allocator::Allocator,
+    tools::{Lender, Tools},
+};
 use crate::{
     Watches, conversation::Conversation, examination::Placement, journal::Journal, judge::Judge,
     lock::lock,
@@ -89,7 +93,8 @@ impl<'a> Borrower<'a> {
                 let allocator =
                     Allocator::new(address.checked_add(kept)?..address.checked_add(size)?);
                 let (counters, sites) = Default::default();
-                let arena = Arena { pid, address, size, allocator, counters, sites };
+                let tools = Arc::new(Mutex::new(Tools::new(self.arenas.records.clone(), pid)));
+                let arena = Arena { pid, address, size, allocator, counters, sites, tools };
                 lock(&self.arenas.by_token).entry(token).or_insert(arena);
                 Some(token)
             }
@@ -120,6 +125,12 @@ impl Memory for Borrower<'_> {
             Some(parts.last()?.as_ref()?.start)
         };
         self.with_arena(take)?
+    }
+
+    fn with_process(&self, work: &mut dyn FnMut(&mut dyn sass_link::Process)) {
+        if let Some(tools) = self.with_arena(|arena| arena.tools.clone()) {
+            work(&mut Lender { tools: &mut lock(&tools), memory: self, shim: self.shim });
+        }
     }
 
     fn ledger(&self) -> Option<u64> {

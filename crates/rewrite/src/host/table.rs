@@ -244,6 +244,27 @@ host! { call;
         give(floats, found.as_ref().map(|it| lend(&mut call.floats, [&it.results[..], &it.inputs].concat())));
         found.map_or(abi::NONE, |it| it.operation as u32)
     }
+
+    use_condition(key: Text) -> () {
+        call.asked_keys.push(copy(key));
+        call.wishes.condition = Some(copy(key));
+    }
+    use_device_function(file: Text, name: Text, types: Text, words: List) -> () {
+        let keys = [file, name, types].map(copy);
+        call.asked_keys.extend(keys.clone());
+        // SAFETY: the pass lends the list for this call.
+        call.wishes.tool = Some((keys, unsafe { words.items() }.to_vec()));
+    }
+    has_selected_ops() -> bool { call.subject()?.has_selected_ops() }
+    site_number(of: u32) -> u32 { call.subject()?.site_number(op(of))?.unwrap_or(u32::MAX) }
+    transfers_control(of: u32) -> bool {
+        let instruction = call.subject()?.instruction(op(of))?;
+        instruction.as_ref().and_then(Semantics::of).is_none_or(|it| it.transfers_control())
+    }
+    add_linked_routine(name: Text, prologue: Text, floor: u32) -> bool {
+        let code = call.subject()?.linked_routine(&copy(prologue), floor)?;
+        call.editor()?.add_routine(copy(name), code).map(|()| true)?
+    }
 }
 
 fn copy(text: Text) -> String {

@@ -1,6 +1,7 @@
 //! `check`, from the program's calls to the report. The stand-in driver holds the memory, and the
 //! emulator runs the kernels as the driver was given them.
 
+mod call;
 mod gpu;
 mod nans;
 mod races;
@@ -34,10 +35,14 @@ struct Session {
 
 impl Session {
     fn start(options: &str) -> Self {
+        Self::under(&format!("check {options}"))
+    }
+
+    fn under(words: &str) -> Self {
         let rig = Rig::new();
         let memory = rig.file("memory", "");
         let mut command = rig.program(EXECUTABLE);
-        command.env("STAND_IN_DEVICE", &memory).arg("check").args(options.split_whitespace());
+        command.env("STAND_IN_DEVICE", &memory).args(words.split_whitespace());
         command.args(["--", "./allocator"]).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         let answers = BufReader::new(child.stdout.take().unwrap());

@@ -436,7 +436,8 @@ CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr address, size_t size, CUstream 
   OK;
 }
 CUresult cuMemcpyDtoH(void *to, CUdeviceptr address, size_t size) {
-  for (size_t i = 0; i < size / 8; i++) ((unsigned long long *)to)[i] = threads_launched;
+  if (has_memory()) memcpy(to, (void *)address, size);
+  else for (size_t i = 0; i < size / 8; i++) ((unsigned long long *)to)[i] = threads_launched;
   OK;
 }
 

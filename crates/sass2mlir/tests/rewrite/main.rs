@@ -2,6 +2,7 @@
 
 mod assembly;
 mod bounds;
+mod call;
 mod execution;
 mod filetests;
 mod lowering;

@@ -52,6 +52,20 @@ pub(super) fn file(
     Ok(())
 }
 
+/// Adds a condition that belongs to no rule file, and so can use no names.
+pub(crate) fn lone_condition<'de>(
+    source: &Source,
+    value: impl serde::Deserializer<'de, Error = toml::de::Error>,
+    conditions: &mut Conditions,
+) -> Result<ConditionId> {
+    let condition: syntax::Condition = serde::Deserialize::deserialize(value)
+        .map_err(|error| source.error(error.span().unwrap_or(0..0), error.message().trim()))?;
+    let (speller, defined) =
+        (Speller { catalog: Some(sass_isa::Catalog::builtin()) }, &BTreeMap::new());
+    let mut compiler = Compiler { source, speller, conditions, defined, named: BTreeMap::new() };
+    Ok(compiler.condition(&condition, 0)?.id)
+}
+
 struct Compiler<'a> {
     source: &'a Source,
     speller: Speller,

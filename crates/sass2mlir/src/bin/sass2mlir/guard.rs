@@ -19,7 +19,7 @@ use sass2mlir::Session;
 use crate::terminal::Stdout;
 
 /// The arguments that name something to write, by their fields' names.
-const OUTPUTS: [&str; 3] = ["output", "out", "log"];
+const OUTPUTS: [&str; 4] = ["output", "out", "log", "records"];
 /// What the help calls a positional argument that is searched for GPU code, at any depth.
 const SEARCHED: &str = "PATH";
 

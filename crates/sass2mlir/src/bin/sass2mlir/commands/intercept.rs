@@ -46,6 +46,9 @@ pub struct Args {
     /// Load pass plugins from this folder
     #[arg(long, value_name = "DIR", requires = "config")]
     passes: Option<PathBuf>,
+    /// Write the sites, records and variables of the `call` pass's tools to this file, as JSON Lines
+    #[arg(long, value_name = "FILE", requires = "config")]
+    records: Option<PathBuf>,
     #[command(flatten)]
     rewrite: RewriteArgs,
     #[command(flatten)]
@@ -86,6 +89,7 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     options.allow_incomplete = args.on_incomplete == OnIncomplete::Allow;
     options.capture = args.out;
     options.log = args.log;
+    options.records = args.records;
     options.cache = args.cache;
     options.skip_cache = args.no_cache;
     (options.rewrite, options.kernels) = (args.rewrite.when(), args.rewrite.kernels);

@@ -54,7 +54,8 @@ const SDK: &[(&str, &str)] = sdk!(
     "src/lib.rs",
     "src/operand.rs",
     "src/options.rs",
-    "src/probe.rs"
+    "src/probe.rs",
+    "src/tool.rs"
 );
 
 fn parse_name(name: &str) -> Result<String, &'static str> {

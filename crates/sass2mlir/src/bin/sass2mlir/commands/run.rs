@@ -58,6 +58,9 @@ pub struct Args {
     /// Print each instruction of one thread with its values, such as 5 or 1,0:3,2 [default: the first]
     #[arg(long, value_name = "[BLOCK:]THREAD", num_args = 0..=1, default_missing_value = "0")]
     trace: Option<Thread>,
+    /// Write the sites, records and variables of the `call` pass's tools to this file, as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    records: Option<PathBuf>,
     #[command(flatten)]
     inputs: InputArgs,
 }
@@ -70,11 +73,17 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     let mut launch = Launch::new(args.grid, args.block, Vec::new());
     (launch.shared_memory, launch.max_steps, launch.traced) =
         (args.shared, args.max_steps, args.trace);
-    let options = Options { function: args.function, launch, arguments: args.arguments };
+    let options = Options {
+        function: args.function,
+        launch,
+        arguments: args.arguments,
+        records: args.records,
+    };
     let terminal = Terminal::default();
     let outcome = run::run(session, &args.inputs.of(vec![args.path]), &options, &terminal)?;
     terminal.finish()?;
 
+    outcome.tools.lines.iter().for_each(|line| eprintln!("call: {line}"));
     let name = &outcome.kernel;
     match &outcome.ending {
         Ending::Completed(statistics) => {
@@ -82,7 +91,7 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
             if !is_quiet() {
                 eprintln!("run: {name} ended after {}", counted(statistics.steps as usize, "step"));
             }
-            Ok(Status::Fine)
+            Ok(if outcome.tools.has_lost { Status::Incomplete } else { Status::Fine })
         }
         Ending::Fault(fault) => {
             let is_unknown = fault.cause.is_unknown();
