@@ -155,11 +155,24 @@ impl Packed {
         Self { size: Some(size), ..self }
     }
 
-    /// Unpacks an image into memory, in one step.
-    pub fn load(&self) -> Result<Bytes> {
+    /// The stored bytes of an image, and the most that they may unpack to.
+    fn read_image(&self) -> Result<(Bytes, usize)> {
         let size = self.size.unwrap_or(Limits::IMAGE);
         Limits::check_image(size.max(self.stored.len()))?;
-        let (stored, size) = (self.stored.to_bytes()?, size as usize);
+        Ok((self.stored.to_bytes()?, size as usize))
+    }
+
+    /// A hash of all that [`load`](Self::load) depends on, and a copy that is held in memory.
+    pub fn hashed(&self) -> Result<(blake3::Hash, Self)> {
+        let (stored, _) = self.read_image()?;
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(format!("{:?} {:?}\n", self.coding, self.size).as_bytes()).update(&stored);
+        Ok((hasher.finalize(), Self { stored: stored.into(), ..self.clone() }))
+    }
+
+    /// Unpacks an image into memory, in one step.
+    pub fn load(&self) -> Result<Bytes> {
+        let (stored, size) = self.read_image()?;
         let bytes = match self.coding {
             Coding::Zstd => zstd::bulk::decompress(&stored, size),
             Coding::Lz4 => lz4_flex::block::decompress(&stored, size).map_err(io::Error::other),

@@ -98,6 +98,13 @@ impl Image {
         load(self.kind, &self.payload)
     }
 
+    /// Reads it, and returns a hash of it as it is stored with a copy that loads without reading again.
+    /// Images of one kind with the same hash load alike.
+    pub fn hashed(&self) -> Result<(blake3::Hash, Self), Problem> {
+        let (hash, packed) = self.payload.as_ref().map_err(Problem::clone)?.hashed()?;
+        Ok((hash, Self { payload: Ok(packed), ..self.clone() }))
+    }
+
     /// Its target with the letter. For a cubin outside a fatbin this unpacks it.
     pub fn target(&self) -> Option<Sm> {
         let is_lone_cubin = self.kind == ImageKind::Cubin && self.fatbin.is_none();

@@ -71,7 +71,7 @@ pub struct Summary {
     pub images: usize,
     /// Their kernels and device functions.
     pub functions: usize,
-    /// How many of those images were copies of an earlier one.
+    /// How many of those images were stored byte for byte like an earlier one.
     pub duplicates: usize,
     /// Findings of level MATCH that stand.
     pub matches: usize,

@@ -21,7 +21,8 @@ pub struct Survey<'a> {
     reports: Option<Mutex<HashMap<Identity, Arc<ImageReport>>>>,
 }
 
-/// The bytes of an image, and what they are taken for.
+/// An image as it is stored, and what it is taken for. Hashing it unpacked would take a third as long
+/// as unpacking it.
 pub(crate) type Identity = (blake3::Hash, ImageKind, Option<Sm>);
 
 /// What a [`Survey`] made of one thing, for a [`Recorder`](crate::Recorder).
@@ -127,21 +128,27 @@ impl<'a> Survey<'a> {
         trace: &Trace,
         scan: impl Fn(&[u8]) -> ImageReport,
     ) -> Result<(Outcome, Option<Sha256>), Problem> {
-        let bytes = image.load()?;
-        let (identity, report) = match &self.reports {
-            None => (None, scan(&bytes).into()),
-            Some(reports) => {
-                let target = image.sm.filter(|_| image.kind != ImageKind::Cubin);
-                let identity = (blake3::hash(&bytes), image.kind, target);
-                let reports = || reports.lock().unwrap_or_else(PoisonError::into_inner);
-                let known = reports().get(&identity).cloned();
-                let report = known.unwrap_or_else(|| scan(&bytes).into());
-                reports().insert(identity, report.clone());
-                (Some(identity), report)
-            }
+        let judge = |image: &Image| -> Result<_, Problem> {
+            let bytes = image.load()?;
+            let report = scan(&bytes);
+            let sha256 =
+                report.unanalysed.as_ref().and_then(|_| loaded_digest(image, &bytes, trace));
+            Ok((Arc::new(report), sha256))
         };
-        let sha256 = report.unanalysed.as_ref().and_then(|_| loaded_digest(image, &bytes, trace));
-        Ok((Outcome::Scanned(identity, report), sha256))
+        let Some(reports) = &self.reports else {
+            return judge(image).map(|(report, sha256)| (Outcome::Scanned(None, report), sha256));
+        };
+        let (hash, image) = image.hashed()?;
+        let identity = (hash, image.kind, image.sm.filter(|_| image.kind != ImageKind::Cubin));
+        let reports = || reports.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = reports().get(&identity).cloned();
+        let (report, sha256) = match known {
+            Some(report) if report.unanalysed.is_none() => (report, None),
+            Some(report) => (report, loaded_digest(&image, &image.load()?, trace)),
+            None => judge(&image)?,
+        };
+        reports().insert(identity, report.clone());
+        Ok((Outcome::Scanned(Some(identity), report), sha256))
     }
 }
 
