@@ -23,7 +23,8 @@ use crate::commands::Command;
 /// Idle threads look for work in each other, so thousands of them get nothing done.
 const MOST_THREADS_PER_CORE: usize = 8;
 
-// With the C library's allocator, page faults and `malloc` take a third of a short scan.
+// With the C library's allocator, page faults and `malloc` take a third of a short scan. It also
+// replaces `malloc` itself, which MLIR calls for each op.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
