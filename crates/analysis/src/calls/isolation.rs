@@ -21,7 +21,10 @@ pub(super) fn unlinked(program: &Program<'_>) -> Vec<bool> {
 }
 
 /// Whether `steps` call no other section through a pointer, and give no obstacle on any path.
-pub(super) fn is_self_contained(function: &Function<'_>, steps: &[Step]) -> bool {
+pub(super) fn is_self_contained(
+    function: &Function<'_>,
+    steps: impl Iterator<Item = Step>,
+) -> bool {
     let mut last_entry = function.subroutines.iter().map(|it| it.start.index()).max().unwrap_or(0);
     // `padding` is where the code starts that would run past the end.
     let (mut last_target, mut padding, mut may_return) = (0, 0, !function.is_kernel);
@@ -31,7 +34,7 @@ pub(super) fn is_self_contained(function: &Function<'_>, steps: &[Step]) -> bool
     for step in steps {
         match step.ending {
             Ending::Lost | Ending::IndirectJump | Ending::Call(Callee::Pointer) => return false,
-            Ending::Call(Callee::Linked) if calls_data(step) => return false,
+            Ending::Call(Callee::Linked) if calls_data(&step) => return false,
             Ending::Return if !may_return => return false,
             Ending::Jump(target) => last_target = last_target.max(target),
             Ending::Call(Callee::Block(entry)) => last_entry = last_entry.max(entry),

@@ -1,13 +1,21 @@
 //! The one pass over every word of a function.
 
+use std::sync::LazyLock;
+
 use sass_common::ByteOffset;
 use sass_isa::semantics::{Kind, MnemonicId, Mnemonics, Set};
 
 use super::isolation::is_self_contained;
 use crate::{
-    Cfg, Function, Link, Obstacle,
+    Cfg, Code, Function, Link, Obstacle,
     cfg::{Outlines, STEERING, Step},
 };
+
+static TRANSFERS: LazyLock<Mnemonics> =
+    LazyLock::new(|| Mnemonics::all_where(|it| it.transfers_control()));
+static WITH_FORMS: LazyLock<Mnemonics> = LazyLock::new(|| Mnemonics::all_where(|it| it.has_forms));
+/// The mnemonics that do not say all that a survey needs to know of an instruction.
+static NOTABLE: LazyLock<Mnemonics> = LazyLock::new(|| STEERING.union(&WITH_FORMS));
 
 /// What some code contains, whether or not it can run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,45 +51,56 @@ impl Survey {
         outlines: &mut Outlines,
         may_skip: impl Fn(&Profile) -> bool,
     ) -> Self {
-        let mnemonics = function.code.mnemonics();
-        let (mut profile, mut obstacle, mut steps) = (Profile::default(), None, Vec::new());
-        // The mnemonics of which one instruction says as much as all do.
-        let mut settled = Mnemonics::default();
-        let steering = &*STEERING;
-        for (index, &mnemonic) in mnemonics.iter().enumerate() {
-            let any_form = match mnemonic {
-                Some(mnemonic) if settled.contains(mnemonic) => continue,
-                Some(mnemonic) => mnemonic.any_form(),
-                None => {
-                    let cause = match function.code.mnemonic(index) {
-                        None => Obstacle::UnknownWord,
-                        Some(name) if MnemonicId::of(name).is_some() => Obstacle::ReservedValue,
-                        Some(name) => Obstacle::UnknownMnemonic(name),
-                    };
-                    obstacle.get_or_insert((ByteOffset::of_index(index), cause));
-                    continue;
-                }
-            };
-            let (mut kinds, steers) = (any_form.kinds, steering.contains(any_form.id));
-            if !any_form.has_forms && !steers {
-                settled.insert(any_form.id);
-            } else if let Some(outline) = outlines.get(&*function.code, index) {
-                kinds = outline.kinds;
-                if steers {
-                    steps.push(Step::of(function, index, &outline));
-                }
-            }
-            profile.mnemonics.insert(any_form.id);
-            profile.kinds = profile.kinds.union(kinds);
-        }
+        let (code, mnemonics) = (&*function.code, function.code.mnemonics());
+        let (present, notable) = NOTABLE.find_in(&mnemonics);
+        let profile =
+            profile(code, present, notable.iter().map(|&it| (it, mnemonics[it])), outlines);
+        let unknown = notable.iter().find(|&&index| mnemonics[index].is_none());
         let disputed = || function.jump_tables.iter().find(|table| table.is_disputed);
-        let obstacle = obstacle
+        let obstacle = unknown
+            .map(|&index| (ByteOffset::of_index(index), why_unknown(code, index)))
             .or_else(|| Some((rewritten(function)?, Obstacle::Relocated)))
             .or_else(|| Some((disputed()?.branch, Obstacle::DisputedBranch)));
-        if obstacle.is_none() && may_skip(&profile) && is_self_contained(function, &steps) {
+        let among = |set: &'static Mnemonics| {
+            let mnemonics = &mnemonics;
+            let is_among =
+                move |&index: &usize| mnemonics[index].is_some_and(|it| set.contains(it));
+            notable.iter().copied().filter(is_among)
+        };
+        if obstacle.is_none()
+            && may_skip(&profile)
+            && is_self_contained(function, Step::each(function, among(&TRANSFERS), outlines))
+        {
             return Self::default();
         }
-        Self { mnemonics, cfg: Cfg::from_steps(function, &steps), profile, obstacle }
+        let steps: Vec<_> = Step::each(function, among(&STEERING), outlines).collect();
+        Self { cfg: Cfg::from_steps(function, &steps), mnemonics, profile, obstacle }
+    }
+}
+
+/// The profile of code with the `present` mnemonics. Where kinds depend on the form, they are read
+/// from the `notable` instructions.
+fn profile(
+    code: &dyn Code,
+    present: Mnemonics,
+    notable: impl Iterator<Item = (usize, Option<MnemonicId>)>,
+    outlines: &mut Outlines,
+) -> Profile {
+    let with_forms = &*WITH_FORMS;
+    let plain = present.iter().filter(|&it| !with_forms.contains(it)).map(|it| it.any_form().kinds);
+    let of_form = |(index, mnemonic): (usize, Option<MnemonicId>)| {
+        let any_form = mnemonic.filter(|&it| with_forms.contains(it))?.any_form();
+        Some(outlines.get(code, index).map_or(any_form.kinds, |it| it.kinds))
+    };
+    let kinds = plain.chain(notable.filter_map(of_form)).fold(Set::default(), Set::union);
+    Profile { mnemonics: present, kinds }
+}
+
+fn why_unknown(code: &dyn Code, index: usize) -> Obstacle {
+    match code.mnemonic(index) {
+        None => Obstacle::UnknownWord,
+        Some(name) if MnemonicId::of(name).is_some() => Obstacle::ReservedValue,
+        Some(name) => Obstacle::UnknownMnemonic(name),
     }
 }
 

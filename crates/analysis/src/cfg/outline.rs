@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use rustc_hash::FxBuildHasher;
 use sass_common::ByteOffset;
 use sass_isa::{
-    Instruction, OperandKind, Word,
+    Control, Instruction, OperandKind, Word,
     semantics::{Kind, Semantics, Set},
 };
 
@@ -81,11 +81,13 @@ pub(crate) struct Outlines {
 }
 
 impl Outlines {
-    /// The outline of the instruction at `index`, if that is understood.
+    /// The outline of the instruction at `index`, whose mnemonic must be understood.
     #[inline]
     pub fn get(&mut self, code: &dyn Code, index: usize) -> Option<Outline> {
         let mut decode = || Outline::of(code.instruction(index, &mut self.scratch)?, index);
         let Some(word) = code.word(index) else { return decode() };
+        // Control has no part in an outline, and without it more words are alike.
+        let word = Word(word.0 & !Control::MASK);
         self.slots.resize(SLOTS, u16::MAX);
         let slot = &mut self.slots[FxBuildHasher.hash_one(word) as usize % SLOTS];
         match self.known.get_mut(usize::from(*slot)) {

@@ -36,11 +36,20 @@ impl Step {
         let (code, mut outlines) = (&*function.code, Outlines::default());
         let mnemonics = code.mnemonics().into_iter().enumerate();
         let steering = mnemonics.filter(|(_, it)| it.is_some_and(|it| STEERING.contains(it)));
-        let step = |(index, _)| Some(Self::of(function, index, &outlines.get(code, index)?));
-        steering.filter_map(step).collect()
+        Self::each(function, steering.map(|(index, _)| index), &mut outlines).collect()
     }
 
-    pub fn of(function: &Function<'_>, index: usize, outline: &Outline) -> Self {
+    /// The steps of the instructions at `indices`.
+    pub fn each(
+        function: &Function<'_>,
+        indices: impl Iterator<Item = usize>,
+        outlines: &mut Outlines,
+    ) -> impl Iterator<Item = Self> {
+        indices.filter_map(|at| Some(Self::of(function, at, &outlines.get(&*function.code, at)?)))
+    }
+
+    #[inline(always)]
+    fn of(function: &Function<'_>, index: usize, outline: &Outline) -> Self {
         let Outline { kinds, is_indirect, ends_block, .. } = *outline;
         let is_linked = function.link(ByteOffset::of_index(index)).is_some();
         let names = outline.target(index).filter(|_| !is_indirect && !is_linked);

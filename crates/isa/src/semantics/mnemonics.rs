@@ -1,6 +1,6 @@
 //! Mnemonics as small numbers, and sets of them.
 
-use std::num::NonZeroU16;
+use std::{iter::successors, num::NonZeroU16};
 
 use super::{Semantics, TABLE};
 use crate::Symbol;
@@ -67,7 +67,35 @@ impl Mnemonics {
 
     /// The members.
     pub fn iter(self) -> impl Iterator<Item = MnemonicId> {
-        (0..TABLE.entries.len()).map(MnemonicId::at).filter(move |&id| self.contains(id))
+        let known = TABLE.entries.len();
+        let indices = self.0.into_iter().enumerate().flat_map(|(nth, bits)| {
+            let rests = successors(Some(bits), |bits| Some(bits & bits.wrapping_sub(1)));
+            rests.take_while(|&it| it != 0).map(move |it| 64 * nth + it.trailing_zeros() as usize)
+        });
+        indices.take_while(move |&index| index < known).map(MnemonicId::at)
+    }
+
+    /// All mnemonics of `code`, and the indices of those that are members or are not understood.
+    ///
+    /// It takes no branch on a mnemonic, since none could be predicted.
+    pub fn find_in(&self, code: &[Option<MnemonicId>]) -> (Self, Vec<usize>) {
+        // Each mnemonic has the flag after its index, and the first flag is for `None`.
+        let mut is_wanted = [false; 2 * Self::CAPACITY];
+        self.iter().for_each(|member| is_wanted[member.index() + 1] = true);
+        is_wanted[0] = true;
+        let (mut is_present, mut found) = ([0u8; 2 * Self::CAPACITY], Vec::new());
+        for (nth, chunk) in code.chunks(256).enumerate() {
+            let (mut places, mut count) = ([0u8; 256], 0usize);
+            for (place, mnemonic) in chunk.iter().enumerate() {
+                let flag = mnemonic.map_or(0, |it| usize::from(it.0.get())) % is_wanted.len();
+                is_present[flag] = 1;
+                places[count % 256] = place as u8;
+                count += usize::from(is_wanted[flag]);
+            }
+            found.extend(places[..count].iter().map(|&place| 256 * nth + usize::from(place)));
+        }
+        let present = memchr::memchr_iter(1, &is_present[1..=Self::CAPACITY]).map(MnemonicId::at);
+        (present.collect(), found)
     }
 
     /// Whether the two sets share a member.
@@ -91,5 +119,26 @@ impl FromIterator<MnemonicId> for Mnemonics {
         let mut set = Self::default();
         members.into_iter().for_each(|member| set.insert(member));
         set
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn members_are_found_as_a_plain_loop_finds_them() {
+        let mut rng = fastrand::Rng::with_seed(0);
+        let all: Vec<_> = Mnemonics::ALL.iter().collect();
+        assert_eq!(all.len(), Semantics::all().count());
+        for length in [0, 1, 255, 256, 257, 1000] {
+            let any = |_| Some(all[rng.usize(..all.len())]).filter(|_| rng.u8(..) > 8);
+            let code: Vec<_> = (0..length).map(any).collect();
+            for set in [Mnemonics::ALL, all.iter().copied().filter(|_| rng.bool()).collect()] {
+                let found = (0..length).filter(|&at| code[at].is_none_or(|it| set.contains(it)));
+                let present = code.iter().flatten().copied().collect();
+                assert_eq!(set.find_in(&code), (present, found.collect()));
+            }
+        }
     }
 }
