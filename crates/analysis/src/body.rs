@@ -1,5 +1,6 @@
 //! One routine with its callees spliced in, so that loops and values can be followed through calls.
 
+mod provenance;
 mod shortcuts;
 mod splice;
 mod walk;

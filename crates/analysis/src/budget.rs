@@ -13,7 +13,12 @@ impl Budget {
 
     /// The budget for an input with `size` instructions or blocks.
     pub fn new(size: usize) -> Self {
-        Self(Cell::new(Self::BASE + Self::RATE * size))
+        Self::exactly(Self::BASE + Self::RATE * size)
+    }
+
+    /// A budget of so many steps.
+    pub fn exactly(steps: usize) -> Self {
+        Self(Cell::new(steps))
     }
 
     /// Takes `steps` off the budget, or returns `None` once it is used up.

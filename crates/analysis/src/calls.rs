@@ -82,7 +82,9 @@ impl<'a> Calls<'a> {
         let kernels = program.functions.iter().filter(|it| it.is_kernel).count();
         let size = program.functions.iter().map(|it| it.code.count()).sum();
         let mut calls = Self { program, surveys, routines, spans, graph, profiles, kernels, size };
-        calls.graph = Graph::new(calls.routines.len(), &calls.edges());
+        let direct = calls.call_edges();
+        direct.iter().for_each(|&(_, callee)| calls.routines[callee].call_sites += 1);
+        calls.graph = Graph::new(calls.routines.len(), &calls.with_other_edges(direct));
         let own = calls.routines.iter().map(|routine| match routine.blocks.is_empty() {
             true => Profile::default(),
             false => calls.surveys[routine.function].profile,
@@ -236,7 +238,8 @@ impl<'a> Calls<'a> {
         self.routine_of(function, entry)
     }
 
-    fn edges(&self) -> Vec<(usize, usize)> {
+    /// An edge for each call.
+    fn call_edges(&self) -> Vec<(usize, usize)> {
         let mut edges = Vec::new();
         for (caller, routine) in self.routines.iter().enumerate() {
             for &block in &routine.blocks {
@@ -247,6 +250,11 @@ impl<'a> Calls<'a> {
                 }
             }
         }
+        edges
+    }
+
+    /// Adds the edges to strays and to the targets of pointers, and drops repeated ones.
+    fn with_other_edges(&self, mut edges: Vec<(usize, usize)>) -> Vec<(usize, usize)> {
         for (function, span) in self.spans.iter().enumerate() {
             edges.extend(self.strays(function).map(|stray| (span.start, stray)));
             let local = span.clone().filter(|&routine| !self.is_kernel(routine));

@@ -11,6 +11,7 @@ mod variance;
 
 use std::cell::OnceCell;
 
+pub(crate) use addresses::{SHARED_WINDOW, SHARED_WINDOW_REGISTER};
 pub use decisions::LoopKind;
 pub use runners::Runners;
 use rustc_hash::FxHashSet;

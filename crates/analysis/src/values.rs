@@ -15,7 +15,7 @@ pub(crate) use computation::{Computation, Traits};
 use index_vec::{Idx, IndexVec, index_vec};
 use sass_isa::semantics::Semantics;
 use translate::results;
-pub(crate) use translate::{hash, special_register};
+pub(crate) use translate::{hash, special_register, stack_offsets};
 
 use crate::{Body, Budget, Node, control::Control, graph::Lists};
 

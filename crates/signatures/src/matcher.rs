@@ -22,6 +22,9 @@ use crate::{
     truth::Truth,
 };
 
+/// How often shortcuts may decode each instruction of a body, on average.
+const SHORTCUT_RATE: usize = 2;
+
 /// An instruction that a condition is asked about.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Subject {
@@ -47,6 +50,9 @@ pub(crate) struct Matcher<'a> {
     clocked_blocks: OnceCell<Vec<bool>>,
     uses_dataflow: Cell<bool>,
     budget: RefCell<Budget>,
+    /// What may be spent on avoiding def-use. It costs less than def-use would.
+    shortcut_budget: Budget,
+    plainly_global: RefCell<FxHashMap<Node, bool>>,
     /// What each instruction does, once it has been decoded. One that never runs does nothing.
     decoded: RefCell<FxHashMap<Node, Option<Subject>>>,
     scratch: RefCell<Instruction>,
@@ -64,6 +70,8 @@ impl<'a> Matcher<'a> {
             clocked_blocks: OnceCell::new(),
             uses_dataflow: Cell::new(false),
             budget: RefCell::new(Budget::new(0)),
+            shortcut_budget: Budget::exactly(SHORTCUT_RATE * body.nodes().len()),
+            plainly_global: RefCell::default(),
             decoded: RefCell::default(),
             scratch: RefCell::default(),
             searches: RefCell::default(),
@@ -252,7 +260,9 @@ impl<'a> Matcher<'a> {
                 match Trait::spaces(semantics, reads, writes) {
                     own if own.intersects(spaces) => Truth::Yes,
                     own if !own.contains(Space::Generic) => Truth::No,
-                    _ if subject.remote.is_some() => spaces.contains(Space::Global).into(),
+                    _ if subject.remote.is_some() || self.is_plainly_global(subject.node) => {
+                        spaces.contains(Space::Global).into()
+                    }
                     _ => self
                         .dataflow()
                         .map(|it| spaces.contains(it.generic_space(subject.node)))
@@ -260,6 +270,13 @@ impl<'a> Matcher<'a> {
                 }
             }
         }
+    }
+
+    /// Once the body's def-use is there, asking it is quicker.
+    fn is_plainly_global(&self, node: Node) -> bool {
+        let search = || self.body.is_plainly_global(node, &self.shortcut_budget);
+        self.dataflow.get().is_none()
+            && *self.plainly_global.borrow_mut().entry(node).or_insert_with(search)
     }
 
     /// The body's def-use, unless this is the first attempt or the body is too large.

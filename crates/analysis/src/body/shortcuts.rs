@@ -78,7 +78,8 @@ impl Body<'_> {
         let is_short = |&id: &_| self.nodes_in(id).nth(LONGEST).is_none();
         let id = self.loops.innermost(self.block(node)).filter(is_short)?;
         let mut compared = RegisterSet::default();
-        for at in (node.0..self.blocks.len()).map(Node) {
+        let mut at = node;
+        for _ in 0..LONGEST {
             let instruction = self.instruction(at, &mut scratch)?;
             let depends = at == node || instruction.uses().any(|it| derived.contains(it));
             let compares = [Kind::Compare, Kind::Add].into();
@@ -93,6 +94,7 @@ impl Body<'_> {
             }
             let block = self.block(at);
             if at.0 + 1 < self.starts[block + 1] {
+                at = Node(at.0 + 1);
                 continue;
             }
             let successors = self.graph.successors(block);
@@ -100,10 +102,10 @@ impl Body<'_> {
             if depends && at != node && leaves && self.skipped(block).is_some() {
                 return Some((id, compared));
             }
-            let goes_on = successors.contains(&(block + 1)) && self.loops.contains(id, block + 1);
-            if !goes_on || self.call(at).is_some() {
-                return None;
-            }
+            let stays = |&to: &usize| to > block && self.loops.contains(id, to);
+            let next =
+                self.skipped(block).into_iter().chain(successors.iter().copied()).find(stays);
+            at = self.nodes_of(next.filter(|_| self.call(at).is_none())?).next()?;
         }
         None
     }

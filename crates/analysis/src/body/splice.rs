@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::{Calls, Ending, Target};
+use crate::{Calls, Ending, Routine, Target};
 
 /// The instructions that may be spliced into any routine, and how many more for each of its own.
 const BASE_ROOM: usize = 4096;
@@ -11,6 +11,10 @@ const ROOM_RATE: usize = 16;
 /// tiny ones could otherwise each cost as much as a large one.
 const UNSHARED: usize = 256;
 const DEEPEST: usize = 64;
+/// A callee above this size is left out where its copies for all other calls would together have
+/// more instructions than `MOST_REPEATED`. Following it once on its own then costs far less.
+const LARGE: usize = 1024;
+const MOST_REPEATED: usize = 1 << 16;
 
 /// The piece at which a body starts, and the one at which it ends. Neither has instructions.
 pub(super) const START: usize = 0;
@@ -128,8 +132,9 @@ impl<'a> Splicer<'a> {
         });
         let callee = match target {
             Target::Routine(routine) => {
-                let fits = self.calls.routines()[routine].size <= self.room
-                    && stack.clone().count() < DEEPEST;
+                let Routine { size, call_sites, .. } = self.calls.routines()[routine];
+                let is_costly = size > LARGE && size * (call_sites - 1) > MOST_REPEATED;
+                let fits = !is_costly && size <= self.room && stack.clone().count() < DEEPEST;
                 let running = stack.clone().find(|instance| instance.routine == routine);
                 running.or_else(|| fits.then(|| self.instantiate(routine, Some(caller))))
             }

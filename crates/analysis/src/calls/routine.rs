@@ -14,6 +14,8 @@ pub struct Routine {
     pub blocks: Vec<usize>,
     /// The number of its instructions.
     pub size: usize,
+    /// How many calls in the program name it.
+    pub call_sites: usize,
 }
 
 /// The routines of a section: those of its entries in order, then those of code that none reaches.
@@ -56,7 +58,7 @@ pub(super) fn routines(function: usize, cfg: &Cfg) -> Option<Vec<Routine>> {
             blocks.sort_unstable();
         }
         let size = blocks.iter().map(|&block| cfg.blocks()[block].instructions.len()).sum();
-        routines.push(Routine { function, entry, blocks, size });
+        routines.push(Routine { function, entry, blocks, size, call_sites: 0 });
     }
     Some(routines)
 }

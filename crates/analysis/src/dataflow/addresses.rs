@@ -12,7 +12,9 @@ use crate::{
 /// The size of a line of L2.
 const LINE: i64 = 128;
 /// Before Hopper, the driver puts the generic address of shared memory at these words of bank 0.
-const SHARED_WINDOW: [u32; 2] = [0x18, 0x1c];
+pub(crate) const SHARED_WINDOW: [u32; 2] = [0x18, 0x1c];
+/// From Hopper on, this special register holds the upper half of that address.
+pub(crate) const SHARED_WINDOW_REGISTER: &str = "SR_SWINHI";
 
 /// For each value, whether it is surely made from the stack pointer, from the window of shared
 /// memory, and perhaps from another block's rank.
@@ -154,7 +156,9 @@ impl Dataflow<'_> {
                 Operator::Constant { bank: 0, offset } if SHARED_WINDOW.contains(&offset) => {
                     shared.push(value)
                 }
-                Operator::Pure(label) if label == hash(Some("SR_SWINHI")) => shared.push(value),
+                Operator::Pure(label) if label == hash(Some(SHARED_WINDOW_REGISTER)) => {
+                    shared.push(value)
+                }
                 _ if self.values.traits(value).replaces_top_byte => remote.push(value),
                 _ => {}
             }

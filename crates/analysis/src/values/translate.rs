@@ -73,7 +73,8 @@ impl Builder<'_> {
             .then(|| Computation::of(instruction, self.link.is_some()));
         let formula = computation.as_ref().map(|it| &it.formula);
         let traits = computation.as_ref().map_or_else(Traits::default, |it| it.traits);
-        let slots = self.stack_slots(instruction, &semantics);
+        let offsets = stack_offsets(instruction, &semantics).into_iter();
+        let slots: SmallVec<[Variable; 4]> = offsets.map(|it| self.slot(it)).collect();
         let mut site = DefUse { semantics, traits, value: None, guard, is_spill: false };
         let words = match formula {
             Some(Formula::Copies(copies)) => self.copy(copies, &operands),
@@ -150,27 +151,6 @@ impl Builder<'_> {
         }
     }
 
-    /// The words of the stack that a load or store at a fixed offset from the stack pointer covers.
-    fn stack_slots(
-        &mut self,
-        instruction: &Instruction,
-        semantics: &Semantics,
-    ) -> SmallVec<[Variable; 4]> {
-        let is_local = semantics.spaces().contains(Space::Local);
-        let access = is_local.then(|| instruction.memory_accesses()?.pop()).flatten();
-        let Some((memory::Location::Memory(_, address), bytes)) =
-            access.map(|it| (it.location, it.bytes))
-        else {
-            return SmallVec::new();
-        };
-        let [base, uniform] = [address.base, address.uniform].map(|term| term?.register());
-        let is_fixed = base == Some(STACK_POINTER)
-            && address.scale() == 1
-            && uniform.is_none_or(Register::is_constant);
-        let words = if is_fixed { bytes.div_ceil(4).into() } else { 0 };
-        (0..words).map(|word: i64| self.slot(address.offset + 4 * word)).collect()
-    }
-
     fn spill(&mut self, node: Node, slots: &[Variable], data: &[Input], guard: Option<Input>) {
         for (nth, &slot) in slots.iter().enumerate() {
             let value =
@@ -191,6 +171,26 @@ impl Builder<'_> {
         };
         copies.iter().map(value).collect()
     }
+}
+
+/// The offsets of the words that a load or store at a fixed offset from the stack pointer covers.
+pub(crate) fn stack_offsets(
+    instruction: &Instruction,
+    semantics: &Semantics,
+) -> SmallVec<[i64; 4]> {
+    let is_local = semantics.spaces().contains(Space::Local);
+    let access = is_local.then(|| instruction.memory_accesses()?.pop()).flatten();
+    let Some((memory::Location::Memory(_, address), bytes)) =
+        access.map(|it| (it.location, it.bytes))
+    else {
+        return SmallVec::new();
+    };
+    let [base, uniform] = [address.base, address.uniform].map(|term| term?.register());
+    let is_fixed = base == Some(STACK_POINTER)
+        && address.scale() == 1
+        && uniform.is_none_or(Register::is_constant);
+    let words = if is_fixed { bytes.div_ceil(4).into() } else { 0 };
+    (0..words).map(|word: i64| address.offset + 4 * word).collect()
 }
 
 /// The registers that `instruction` writes, with the predicates last.

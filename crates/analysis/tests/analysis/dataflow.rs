@@ -1,6 +1,7 @@
 //! Def-use.
 
-use sass_analysis::{Body, Calls, Dataflow, Node, Runners};
+use sass_analysis::{Body, Budget, Calls, Dataflow, Node, Runners};
+use sass_isa::semantics::Space;
 use sass_listing::Listing;
 
 /// Asks a question about the last store of the first function.
@@ -120,4 +121,72 @@ fn a_result_that_is_plainly_used_is_used() {
         });
         assert_eq!(found, (is_plain, is_used), "{after}");
     }
+}
+
+#[test]
+fn an_address_that_is_plainly_global_is_global() {
+    use Space::{Global, Local, Shared};
+    let (parameter, window) = ("LDC.64 R2, c[0x0][0x210]", "MOV R2, RZ\nS2R R3, SR_SWINHI");
+    let (stack, spill) = ("MOV R2, R1\nMOV R3, RZ", "STL.64 [R1+0x8], R2\nCS2R R2, SRZ");
+    let reload = "LDL.64 R2, [R1+0x8]";
+    for (before, is_plain, space) in [
+        (parameter.to_owned(), true, Global),
+        (format!("{parameter}\nS2R R0, SR_TID.X\nIMAD.WIDE R2, R0, 0x4, R2"), true, Global),
+        (format!("{window}\nLDG.E.64 R2, desc[UR4][R2.64]"), true, Global),
+        (format!("{window}\n@P0 {parameter}"), true, Global),
+        (format!("{parameter}\n{spill}\n{reload}"), true, Global),
+        (format!("{parameter}\n@P0 {}", window.replace('\n', "\n@P0 ")), false, Global),
+        (window.to_owned(), false, Shared),
+        ("LDC.64 R2, c[0x0][0x18]".to_owned(), false, Shared),
+        (format!("{window}\n@!PT {parameter}"), false, Shared),
+        (format!("{window}\n{spill}\n{reload}"), false, Shared),
+        // On the other path the registers are undefined.
+        (format!("@P0 BRA `join\n{window}\njoin: NOP"), false, Shared),
+        (stack.to_owned(), false, Local),
+        (format!("{stack}\n{spill}\n{reload}"), false, Local),
+        ("STL [R1], R1\nLDL R2, [R1]\nMOV R3, RZ".to_owned(), false, Local),
+    ] {
+        let code = format!("kernel k\n{before}\nST.E desc[UR4][R2.64], RZ\nSTS [RZ], RZ\nEXIT");
+        let found = ask(&code, |body, dataflow, last| {
+            let access = body.nodes().nth(last.index() - 1).unwrap();
+            (body.is_plainly_global(access, &Budget::new(0)), dataflow.generic_space(access))
+        });
+        assert_eq!(found, (is_plain, space), "{before}");
+    }
+}
+
+#[test]
+fn a_test_decides_an_exit_across_a_branch_to_code_out_of_line() {
+    let code = "kernel k
+        top:  LD.E.STRONG.GPU R0, desc[UR4][R2.64]
+              ISETP.NE.AND P0, PT, R0, RZ, PT
+              @P1 BRA `far
+              VOTE.ANY P0, P0
+        back: @P0 BRA `top
+              STS [RZ], RZ
+              EXIT
+        far:  NOP
+              BRA `back";
+    let found = ask(code, |body, dataflow, _| {
+        let load = body.nodes().next().unwrap();
+        (body.plainly_polls(load), dataflow.decides_exit(load), dataflow.decides_trip_count(load))
+    });
+    assert_eq!(found, (true, Some(true), Some(false)));
+}
+
+#[test]
+fn a_large_callee_is_spliced_in_unless_many_calls_share_it() {
+    let left_as_calls = |size: usize, other_calls: usize| {
+        let call = "CALL.ABS.NOINC 0x0 -> shared\n";
+        let (others, filler) = (call.repeat(other_calls), "NOP\n".repeat(size - 1));
+        let code = format!(
+            "kernel k\n{call}STS [RZ], RZ\nEXIT\nkernel others\n{others}EXIT
+             device shared\n{filler}RET.ABS.NODEC R20 0x0"
+        );
+        ask(&code, |body, _, _| body.calls().count())
+    };
+    assert_eq!(
+        [left_as_calls(1024, 100), left_as_calls(2048, 32), left_as_calls(2048, 33)],
+        [0, 0, 1]
+    );
 }
