@@ -29,6 +29,11 @@ pub trait Code: Send + Sync {
         scratch: &'a mut Instruction,
     ) -> Option<&'a Instruction>;
 
+    /// As [`instruction`](Self::instruction), to keep.
+    fn decode(&self, index: usize) -> Option<Instruction> {
+        self.instruction(index, &mut Instruction::default()).cloned()
+    }
+
     /// The word at `index`, where the code is held as words. Analyses only compare it, so as to decode
     /// equal words of a [`Program`] once.
     fn word(&self, _index: usize) -> Option<Word> {
@@ -79,6 +84,11 @@ impl Code for Encoded<'_> {
         let offset = ByteOffset::of_index(index);
         let is_known = self.table.decode_into(self.word(index)?, offset, scratch);
         (is_known && !scratch.has_reserved_value()).then_some(scratch)
+    }
+
+    fn decode(&self, index: usize) -> Option<Instruction> {
+        let instruction = self.table.decode(self.word(index)?, ByteOffset::of_index(index));
+        instruction.filter(|it| !it.has_reserved_value())
     }
 
     fn word(&self, index: usize) -> Option<Word> {
@@ -140,6 +150,10 @@ impl<C: Code + ?Sized> Code for &C {
         scratch: &'a mut Instruction,
     ) -> Option<&'a Instruction> {
         (**self).instruction(index, scratch)
+    }
+
+    fn decode(&self, index: usize) -> Option<Instruction> {
+        (**self).decode(index)
     }
 
     fn word(&self, index: usize) -> Option<Word> {

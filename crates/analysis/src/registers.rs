@@ -70,7 +70,7 @@ impl RegisterSet {
 
     /// Whether there is no member.
     pub fn is_empty(&self) -> bool {
-        *self == Self::default()
+        self.0.iter().fold(0, |any, word| any | word) == 0
     }
 
     /// The members, by file and then by number.

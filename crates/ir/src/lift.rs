@@ -59,7 +59,7 @@ impl<'c> Function<'c> {
             function.set_namesake(number);
         }
         function.record_sizes(source);
-        Lifter::new(&function, &Section(source, context), &view, &OpenRegisters::default())
+        Lifter::new(&function, &Section(source, context), &view, &OpenRegisters::default())?
             .run()?;
         Ok(function)
     }
@@ -71,6 +71,8 @@ pub struct Lifter<'a, 'c> {
     source: &'a dyn Provenance<'c>,
     view: &'a sass_analysis::Function<'a>,
     open: &'a OpenRegisters,
+    /// The instructions that have no op yet. Decoding is much of the cost of lifting.
+    decoded: Vec<Option<Instruction>>,
     labels: Labels,
     flow: Flow,
     handovers: Vec<Handover>,
@@ -89,11 +91,14 @@ impl<'a, 'c> Lifter<'a, 'c> {
         source: &'a dyn Provenance<'c>,
         view: &'a sass_analysis::Function<'a>,
         open: &'a OpenRegisters,
-    ) -> Self {
+    ) -> Result<Self> {
+        require_light(OP_WEIGHT * view.code.count())?;
         let cfg = Cfg::new(view);
         let flow = Flow::new(view, &cfg);
-        let mut candidates = Vec::new();
-        let (mut transfers, mut writes) = summarize(view, open, &flow, &mut candidates);
+        let decoded: Vec<_> = (0..view.code.count()).map(|it| open.decode(view, it)).collect();
+        let is_candidate = |&index: &usize| Labels::is_candidate(decoded[index].as_ref());
+        let candidates: Vec<_> = (0..decoded.len()).filter(is_candidate).collect();
+        let (mut transfers, mut writes) = summarize(&decoded, open, &flow);
         let mut handovers = calls::handovers(view, &flow, &transfers, &writes);
         let unchosen = open.all();
         for (node, handover) in handovers.iter_mut().enumerate() {
@@ -105,11 +110,12 @@ impl<'a, 'c> Lifter<'a, 'c> {
             writes[node] = writes[node] | kills;
         }
         let fixed = [Kind::LiveIn, Kind::FallThrough, Kind::Unreachable];
-        Self {
+        Ok(Self {
             function,
             source,
             view,
             open,
+            decoded,
             labels: source.labels(view, &cfg, &candidates),
             liveness: Liveness::solve(&flow.graph, &transfers),
             joins: Joins::new(&flow.graph, &writes),
@@ -119,7 +125,7 @@ impl<'a, 'c> Lifter<'a, 'c> {
             scope: Scope::new(),
             operands: Vec::new(),
             fixed: fixed.map(|kind| function.context.intern(&Spelling::of(kind))),
-        }
+        })
     }
 
     /// An open register that may be read before it is written.
@@ -130,9 +136,7 @@ impl<'a, 'c> Lifter<'a, 'c> {
     }
 
     pub fn run(mut self) -> Result<()> {
-        if self.weight() > HEAVIEST {
-            return Err(Cause::TooLarge.into());
-        }
+        require_light(self.weight())?;
         let context = self.function.context;
         for (node, block) in self.blocks.iter().enumerate() {
             for register in self.arguments(node).iter() {
@@ -143,7 +147,6 @@ impl<'a, 'c> Lifter<'a, 'c> {
                 block.add_argument(mlir::register_type(&context.mlir, file), location);
             }
         }
-        let mut instruction = Instruction::default();
         for (node, depth) in std::mem::take(&mut self.joins.preorder) {
             self.scope.enter(depth);
             self.start_block(node);
@@ -152,8 +155,8 @@ impl<'a, 'c> Lifter<'a, 'c> {
                 if index != self.flow.nodes[node].instructions.start {
                     self.add_label(node, offset);
                 }
-                match self.open.instruction(&*self.view.code, index, &mut instruction) {
-                    Some(instruction) => self.add_instruction(node, offset, instruction),
+                match self.decoded[index].take() {
+                    Some(instruction) => self.add_instruction(node, offset, &instruction),
                     None => self.add_unknown(node, offset),
                 }
             }
@@ -300,22 +303,20 @@ impl<'a, 'c> Lifter<'a, 'c> {
     }
 }
 
+fn require_light(weight: usize) -> Result<()> {
+    if weight > HEAVIEST { Err(Cause::TooLarge.into()) } else { Ok(()) }
+}
+
 /// What each node reads and what it writes. A guarded write reads the old value.
-///
-/// Decoding is much of the cost of lifting, so this also collects the `candidates` for [`Labels`].
 fn summarize(
-    view: &sass_analysis::Function,
+    decoded: &[Option<Instruction>],
     open: &OpenRegisters,
     flow: &Flow,
-    candidates: &mut Vec<usize>,
 ) -> (Vec<Transfer>, Vec<RegisterSet>) {
-    let mut scratch = Instruction::default();
     let summary = |node: &Node| {
         let Transfer { mut reads, mut kills } = Transfer::default();
         for index in node.instructions.clone() {
-            let instruction = open.instruction(&*view.code, index, &mut scratch);
-            candidates.extend(Labels::is_candidate(instruction).then_some(index));
-            let Some(instruction) = instruction else { continue };
+            let Some(instruction) = &decoded[index] else { continue };
             let mut writes = SmallVec::<[Register; 8]>::new();
             for effect in instruction.effects() {
                 reads.extend(effect.reads().filter(|&it| !kills.contains(it)));

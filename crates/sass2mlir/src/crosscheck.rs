@@ -38,7 +38,7 @@ impl Tally {
     /// Compares `encoded` with `reference`, for the function that `name` gives a name to.
     fn of(table: &Table, encoded: &[Word], reference: &[u8], name: impl Fn() -> String) -> Self {
         let instructions = encoded.len().max(reference.len().div_ceil(Word::BYTES));
-        let unknown = encoded.iter().filter(|&&word| table.is_opaque(word)).count();
+        let unknown = table.count_opaque(encoded.iter().copied());
         let mut tally = Self { instructions, unknown, ..Self::default() };
         let mut expected = Word::all(reference);
         for index in 0..instructions {

@@ -76,7 +76,7 @@ fn harvest_cubin(
         function.set_reference(source.code());
         files.write(source.index(), "mlir", &function.to_text())?;
         let words = Word::all(source.code());
-        let unknown = words.clone().filter(|&word| open.table.is_opaque(word)).count();
+        let unknown = open.table.count_opaque(words.clone());
         Ok(Tally { functions: 1, instructions: words.len(), unknown })
     };
     selected

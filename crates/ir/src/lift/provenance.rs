@@ -2,7 +2,7 @@
 
 use melior::ir::Location;
 use rustc_hash::{FxHashMap, FxHashSet};
-use sass_analysis::{Cfg, Code, RegisterSet};
+use sass_analysis::{Cfg, RegisterSet};
 use sass_common::ByteOffset;
 use sass_isa::{Instruction, Register, RegisterFile};
 
@@ -62,14 +62,10 @@ impl OpenRegisters {
         self.files.keys().copied().collect()
     }
 
+    /// The instruction at `index`, unless its word is not understood.
     #[inline]
-    pub fn instruction<'a>(
-        &'a self,
-        code: &'a dyn Code,
-        index: usize,
-        scratch: &'a mut Instruction,
-    ) -> Option<&'a Instruction> {
-        self.instructions.get(&index).or_else(|| code.instruction(index, scratch))
+    pub fn decode(&self, view: &sass_analysis::Function, index: usize) -> Option<Instruction> {
+        self.instructions.get(&index).cloned().or_else(|| view.code.decode(index))
     }
 
     /// Whether the instruction at `index` may leave the old values of its results in place.

@@ -8,8 +8,8 @@ use super::{
     sieve::Sieve,
 };
 use crate::{
-    Access, Control, Effect, Guard, Instruction, Opcode, Origin, Register, RegisterFile, Term,
-    Unprinted, Value, Word, encoding::Bits, semantics::MnemonicId,
+    Access, Control, Effect, Guard, Instruction, Origin, Register, RegisterFile, Term, Unprinted,
+    Value, Word, encoding::Bits, semantics::MnemonicId,
 };
 
 impl Table {
@@ -24,15 +24,23 @@ impl Table {
         self.find(word).is_none_or(|(row, form)| self.reserved(row)[form].is_in(word))
     }
 
+    /// How many words of `code` are [opaque](Self::is_opaque).
+    pub fn count_opaque(&self, code: impl Iterator<Item = Word>) -> usize {
+        code.filter(|&word| self.mnemonic(word).is_none() && self.is_opaque(word)).count()
+    }
+
     /// The mnemonic of each word of `code`, where it is known, understood and has no reserved value.
     /// It is the quickest way to look at every word.
     pub fn mnemonics(&self, code: &[u8]) -> Vec<Option<MnemonicId>> {
-        let sieves = &self.sieves[..Opcode::COUNT];
-        let mnemonic = |word: Word| match sieves[word.opcode().index()][0].get() {
+        Word::all(code).map(|word| self.mnemonic(word)).collect()
+    }
+
+    #[inline(always)]
+    fn mnemonic(&self, word: Word) -> Option<MnemonicId> {
+        match self.sieves[word.opcode().index()][0].get() {
             Some(sieve) if sieve.passes(word) => sieve.mnemonic,
             _ => self.rare_mnemonic(word),
-        };
-        Word::all(code).map(mnemonic).collect()
+        }
     }
 
     /// Also makes a sieve around `word`, while its opcode has room for one.
@@ -160,9 +168,7 @@ impl Form {
         }
         instruction.terms.clear();
         instruction.terms.reserve_exact(self.terms.len());
-        for term in &self.terms {
-            instruction.terms.push(term.read(word, offset));
-        }
+        instruction.terms.extend(self.terms.iter().map(|term| term.read(word, offset)));
     }
 
     #[inline]

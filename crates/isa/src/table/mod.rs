@@ -109,7 +109,7 @@ pub struct Table {
     by_mnemonic: OnceLock<FxHashMap<Symbol, Vec<u16>>>,
     /// For each opcode that has been met, the sieves of its first row. There are two, since one that
     /// avoids a reserved value, such as a width, also leaves out common neighbours of that value.
-    sieves: Box<[[OnceLock<Box<Sieve>>; 2]]>,
+    sieves: Box<[[OnceLock<Box<Sieve>>; 2]; Opcode::COUNT]>,
 }
 
 /// What a table says before its lists and rows.
@@ -185,7 +185,8 @@ impl Table {
         }
         let name = printable(name).into_owned();
         let (tests, reserved_lines, by_mnemonic) = Default::default();
-        let sieves = Opcode::all().map(|_| Default::default()).collect();
+        let sieves: Box<[_]> = Opcode::all().map(|_| Default::default()).collect();
+        let sieves = sieves.try_into().expect("each opcode has its sieves");
         Ok(Self {
             name,
             text,

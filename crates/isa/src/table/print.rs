@@ -20,6 +20,11 @@ impl Texts {
     pub fn get(&self, index: usize) -> Option<&str> {
         Some(&self.all[self.spans.get(index)?.clone()?])
     }
+
+    /// Whether any text may contain `part`.
+    pub fn may_contain(&self, part: &str) -> bool {
+        memchr::memmem::find(self.all.as_bytes(), part.as_bytes()).is_some()
+    }
 }
 
 impl Table {

@@ -8,7 +8,7 @@ use std::{
 use sass_analysis::RegisterSet;
 use sass_common::{ByteOffset, printable};
 use sass_cubin::{Cubin, Function, Relocation, SectionIndex};
-use sass_isa::{Control, Register, RegisterFile};
+use sass_isa::{Control, Register, RegisterFile, Texts};
 
 use super::{
     Options,
@@ -57,6 +57,11 @@ impl Notes {
         own.sort_by_key(|&(offset, _)| offset);
         let address_bank = function.constant_bank(ADDRESS_BANK).map(|bank| bank.index);
         Self { own, address_bank, addresses: OnceLock::new() }
+    }
+
+    /// Whether no instruction has a note, among those with these `texts`.
+    pub fn are_none_for(&self, texts: &Texts) -> bool {
+        self.own.is_empty() && !(self.address_bank.is_some() && texts.may_contain(ADDRESS_OPERAND))
     }
 
     /// Makes `notes` those of the instruction at `offset`, which reads as `text`.

@@ -98,7 +98,8 @@ impl Printed {
         let (mut later, mut instruction) = (&subroutines[..], Instruction::default());
         let bytes = &code[words.start * Word::BYTES..code.len().min(words.end * Word::BYTES)];
         let texts = table.print_all(bytes, ByteOffset::of_index(words.start));
-        let (all_notes, mut notes) = (listing.notes(), Vec::new());
+        let (all_notes, mut notes) =
+            (Some(listing.notes()).filter(|it| !it.are_none_for(&texts)), Vec::new());
         for (nth, bytes) in bytes.chunks(Word::BYTES).enumerate() {
             let index = words.start + nth;
             let (offset, source) = (ByteOffset::of_index(index), source_at(index));
@@ -114,7 +115,7 @@ impl Printed {
             let entered;
             (entered, later) =
                 later.split_at(later.iter().take_while(|it| it.offset < offset.next()).count());
-            all_notes.find(function, offset, &text, &mut notes);
+            all_notes.inspect(|it| it.find(function, offset, &text, &mut notes));
             let line = Line {
                 offset,
                 word,

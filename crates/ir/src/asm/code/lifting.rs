@@ -34,11 +34,12 @@ impl<'t> Code<'t> {
 
         let at = |(index, mistake): (usize, Mistake)| mistake.at(self.lines[index].text);
         let stand_ins = self.names.stand_ins(&*view.code).map_err(at)?;
-        let lifter = Lifter::new(function, &text, &view, &stand_ins.open);
+        let refused = |error| at((0, Mistake::Ir(error)));
+        let lifter = Lifter::new(function, &text, &view, &stand_ins.open).map_err(refused)?;
         if let Some((index, name)) = lifter.undefined().and_then(|it| stand_ins.first_read(it)) {
             return Err(at((index, Mistake::Undefined(name))));
         }
-        lifter.run().map_err(|error| at((0, Mistake::Ir(error))))
+        lifter.run().map_err(refused)
     }
 
     fn label_origins(
