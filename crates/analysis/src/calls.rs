@@ -1,5 +1,6 @@
 //! Who calls whom, across the sections of a program.
 
+mod census;
 mod isolation;
 mod routine;
 mod summary;
@@ -7,6 +8,7 @@ mod survey;
 
 use std::ops::Range;
 
+pub use census::Census;
 use rayon::prelude::*;
 pub use routine::Routine;
 use sass_common::ByteOffset;
@@ -51,20 +53,20 @@ pub enum Target {
 impl<'a> Calls<'a> {
     /// Recognizes every word of `program`, on the current thread pool.
     pub fn new(program: &'a Program<'a>) -> Self {
-        Self::of_interest(program, |_| true)
+        Self::of_interest(program, |_, _| true)
     }
 
-    /// As [`new`](Self::new), but a function whose profile is not of interest may get no blocks and
+    /// As [`new`](Self::new), but a function that is not of interest may get no blocks and
     /// no routines. It then has no obstacle, calls no other function, and is called by none.
     pub fn of_interest(
         program: &'a Program<'a>,
-        is_of_interest: impl Fn(&Profile) -> bool + Sync,
+        is_of_interest: impl Fn(&Profile, &Census<'_>) -> bool + Sync,
     ) -> Self {
         let unlinked = isolation::unlinked(program);
         let functions = program.functions.par_iter().enumerate();
         let surveyed = functions.map_init(Outlines::default, |outlines, (index, function)| {
-            let may_skip = |profile: &Profile| unlinked[index] && !is_of_interest(profile);
-            let mut survey = Survey::new(function, outlines, may_skip);
+            let is_of_interest = unlinked[index].then_some(&is_of_interest);
+            let mut survey = Survey::new(function, outlines, is_of_interest);
             let routines = routine::routines(index, &survey.cfg).unwrap_or_else(|| {
                 survey.obstacle.get_or_insert((ByteOffset(0), Obstacle::Tangle));
                 Vec::new()

@@ -30,7 +30,7 @@ mod values;
 
 pub use body::{Body, Direction, Node, Walk};
 pub use budget::Budget;
-pub use calls::{Calls, Profile, Routine, Summaries, Summary, Target};
+pub use calls::{Calls, Census, Profile, Routine, Summaries, Summary, Target};
 pub use cfg::{Block, Callee, Cfg, Ending};
 pub use dataflow::{Dataflow, LoopKind, Runners, Timing, Variance, Window};
 pub use dominators::Dominators;

@@ -4,6 +4,7 @@ use std::io;
 
 use memchr::{memchr, memmem};
 use sass_container::OpenFile;
+use sass_cubin::Header;
 use serde::Serialize;
 
 /// A kind of file with GPU code that a scan of SASS cannot judge.
@@ -58,6 +59,8 @@ impl UnjudgedKind {
         let head = file.head(HEAD)?;
         let amd_if = |is_amd: bool| is_amd.then_some(AmdCode);
         Ok(match &*head {
+            // A cubin has thousands of sections, and none for AMD.
+            head if Header::sniff(head).is_some() => None,
             [0x7f, b'E', b'L', b'F', ..] => {
                 amd_if(head.get(18..20) == Some(EM_AMDGPU) || file.has_section(".hip_fatbin"))
             }

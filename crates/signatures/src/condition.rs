@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sass_analysis::{Profile, Timing, Variance};
+use sass_analysis::{Census, Profile, Timing, Variance};
 use sass_isa::{
     Symbol, Value,
     semantics::{Kind, MnemonicId, Mnemonics, Scope, Semantics, Set, Space},
@@ -141,10 +141,18 @@ struct Entry {
     mnemonics: Option<Mnemonics>,
     /// Those, and the calls behind which such an instruction may be.
     candidates: Mnemonics,
-    /// For each of these sets, the code must have an instruction of one of its kinds.
-    kinds: Vec<Set<Kind>>,
+    needs: Vec<Need>,
+    /// Whether it holds only for an instruction that a loop repeats.
+    needs_loop: bool,
     /// Whether it asks about the loop around the instruction.
     is_about_loop: bool,
+}
+
+/// A thread must be able to run so many instructions that have one of these kinds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Need {
+    kinds: Set<Kind>,
+    runs: usize,
 }
 
 impl Conditions {
@@ -155,9 +163,12 @@ impl Conditions {
                 return id;
             }
         }
-        let (mnemonics, mut kinds) = (self.mnemonics(&condition), self.kinds(&condition));
-        let mut seen = FxHashSet::default();
-        kinds.retain(|&set| seen.insert(set));
+        let (mnemonics, needs_loop) = (self.mnemonics(&condition), self.needs_loop(&condition));
+        let (mut needs, mut seen) = (self.needs(&condition), FxHashSet::default());
+        if needs_loop {
+            needs.iter_mut().for_each(|need| need.runs = Census::UNBOUNDED);
+        }
+        needs.retain(|&need| seen.insert(need));
         let is_about_loop = match &condition {
             Condition::All(parts) | Condition::Any(parts) => {
                 parts.iter().any(|&it| self.is_about_loop(it))
@@ -170,7 +181,14 @@ impl Conditions {
         static CALLS: LazyLock<Mnemonics> =
             LazyLock::new(|| Mnemonics::all_where(|it| it.is(Kind::Call)));
         let candidates = mnemonics.map_or(Mnemonics::ALL, |own| own.union(&CALLS));
-        self.entries.push(Entry { condition, mnemonics, candidates, kinds, is_about_loop });
+        self.entries.push(Entry {
+            condition,
+            mnemonics,
+            candidates,
+            needs,
+            needs_loop,
+            is_about_loop,
+        });
         self.entries.len() - 1
     }
 
@@ -199,11 +217,12 @@ impl Conditions {
         self.entries[id].mnemonics.as_ref().is_none_or(|only| only.contains(mnemonic))
     }
 
-    /// Whether the condition can hold anywhere in code with this profile.
-    pub fn is_possible(&self, id: ConditionId, profile: &Profile) -> bool {
-        let Entry { mnemonics, kinds, .. } = &self.entries[id];
-        kinds.iter().all(|&kinds| profile.kinds.intersects(kinds))
+    /// Whether the condition can hold anywhere in code with this profile and census.
+    pub fn is_possible(&self, id: ConditionId, profile: &Profile, census: &Census<'_>) -> bool {
+        let Entry { mnemonics, needs, .. } = &self.entries[id];
+        needs.iter().all(|need| profile.kinds.intersects(need.kinds))
             && mnemonics.as_ref().is_none_or(|only| only.intersects(&profile.mnemonics))
+            && needs.iter().all(|it| it.runs <= 1 || census.most_runs(it.kinds) >= it.runs)
     }
 
     fn mnemonics(&self, condition: &Condition) -> Option<Mnemonics> {
@@ -219,18 +238,38 @@ impl Conditions {
         }
     }
 
-    fn kinds(&self, condition: &Condition) -> Vec<Set<Kind>> {
-        let of = |&id: &ConditionId| &self.entries[id].kinds;
+    fn needs_loop(&self, condition: &Condition) -> bool {
+        let of = |&id: &ConditionId| self.entries[id].needs_loop;
+        match condition {
+            Condition::All(parts) => parts.iter().any(of),
+            Condition::Any(parts) => parts.iter().all(of),
+            Condition::InLoop | Condition::LoopHas(_) | Condition::LineAccessedBy(_) => true,
+            Condition::Value(fact) => fact.is_about_loop(),
+            _ => false,
+        }
+    }
+
+    /// Each need is for the instruction itself, or for the clock reads in its loop.
+    fn needs(&self, condition: &Condition) -> Vec<Need> {
+        let of = |&id: &ConditionId| &self.entries[id].needs;
+        let once = |kinds| vec![Need { kinds, runs: 1 }];
         match condition {
             Condition::All(parts) => parts.iter().flat_map(of).copied().collect(),
             Condition::Any(parts) => {
-                let either = |sum: Set<_>, part| Some(sum.union(*of(part).first()?));
-                parts.iter().try_fold(Set::default(), either).into_iter().collect()
+                let either = |sum: Need, part| {
+                    let Need { kinds, runs } = *of(part).first()?;
+                    Some(Need { kinds: sum.kinds.union(kinds), runs: sum.runs.min(runs) })
+                };
+                let none = Need { kinds: Set::default(), runs: Census::UNBOUNDED };
+                parts.iter().try_fold(none, either).into_iter().collect()
             }
             // What a search looks for is left out: it may be in code that cannot be seen.
-            Condition::Run { of: first, .. } => of(first).clone(),
-            Condition::Is(Trait::Kind(kinds)) => vec![*kinds],
-            Condition::Value(Fact::Timed(_)) => vec![[Kind::Clock].into()],
+            Condition::Run { of: first, count, .. } => {
+                let each = |it: &Need| Need { runs: it.runs.max(*count), ..*it };
+                of(first).iter().map(each).collect()
+            }
+            Condition::Is(Trait::Kind(kinds)) => once(*kinds),
+            Condition::Value(Fact::Timed(_)) => once([Kind::Clock].into()),
             _ => Vec::new(),
         }
     }

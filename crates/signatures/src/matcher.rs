@@ -1,7 +1,7 @@
 //! Evaluates conditions on the instructions of one body.
 //!
-//! Each instruction is judged twice at most. The first time, whatever needs def-use is unknown, which
-//! settles nearly all of them. Only where that leaves a doubt is the whole body decoded.
+//! Each instruction is judged with ever more [`Effort`], until no doubt is left. The least settles
+//! nearly all of them, and only the most decodes the whole body.
 
 mod facts;
 mod report;
@@ -22,8 +22,19 @@ use crate::{
     truth::Truth,
 };
 
-/// How often shortcuts may decode each instruction of a body, on average.
-const SHORTCUT_RATE: usize = 2;
+/// How often [`Effort::OnePath`] may decode each instruction of a body, on average.
+const PATH_RATE: usize = 2;
+
+/// How far the matcher goes for an answer. What lies beyond is unknown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Effort {
+    /// It looks at instructions and their neighbours.
+    Nearby,
+    /// It also follows generic addresses back along one path.
+    OnePath,
+    /// It has the def-use of the whole body.
+    Dataflow,
+}
 
 /// An instruction that a condition is asked about.
 #[derive(Clone, Copy, Debug)]
@@ -40,7 +51,7 @@ pub(crate) struct Subject {
 type Witness = (Node, &'static str);
 
 /// What a search of a loop, or of the whole body, has found.
-type Searches = FxHashMap<(ConditionId, Option<LoopId>, bool), (Truth, Option<Node>)>;
+type Searches = FxHashMap<(ConditionId, Option<LoopId>, Effort), (Truth, Option<Node>)>;
 
 pub(crate) struct Matcher<'a> {
     conditions: &'a Conditions,
@@ -48,10 +59,10 @@ pub(crate) struct Matcher<'a> {
     summaries: &'a Summaries,
     dataflow: OnceCell<Option<Dataflow<'a>>>,
     clocked_blocks: OnceCell<Vec<bool>>,
-    uses_dataflow: Cell<bool>,
+    effort: Cell<Effort>,
     budget: RefCell<Budget>,
-    /// What may be spent on avoiding def-use. It costs less than def-use would.
-    shortcut_budget: Budget,
+    /// What [`Effort::OnePath`] may spend in all, which is less than def-use would.
+    path_budget: Budget,
     plainly_global: RefCell<FxHashMap<Node, bool>>,
     /// What each instruction does, once it has been decoded. One that never runs does nothing.
     decoded: RefCell<FxHashMap<Node, Option<Subject>>>,
@@ -68,9 +79,9 @@ impl<'a> Matcher<'a> {
             summaries,
             dataflow: OnceCell::new(),
             clocked_blocks: OnceCell::new(),
-            uses_dataflow: Cell::new(false),
+            effort: Cell::new(Effort::Nearby),
             budget: RefCell::new(Budget::new(0)),
-            shortcut_budget: Budget::exactly(SHORTCUT_RATE * body.nodes().len()),
+            path_budget: Budget::exactly(PATH_RATE * body.nodes().len()),
             plainly_global: RefCell::default(),
             decoded: RefCell::default(),
             scratch: RefCell::default(),
@@ -115,15 +126,16 @@ impl<'a> Matcher<'a> {
     }
 
     fn judge(&self, condition: ConditionId, subject: Subject) -> Truth {
-        let attempt = |uses_dataflow| {
-            self.uses_dataflow.set(uses_dataflow);
+        let attempt = |effort| {
+            self.effort.set(effort);
             self.witnesses.borrow_mut().clear();
             self.holds(condition, subject).min(subject.presence())
         };
-        match attempt(false) {
-            Truth::Unknown => attempt(true),
-            settled => settled,
-        }
+        // Once the def-use is there, asking it is quicker than following a path.
+        let one_path = self.dataflow.get().is_none().then_some(Effort::OnePath);
+        let efforts =
+            [Some(Effort::Nearby), one_path, Some(Effort::Dataflow)].into_iter().flatten();
+        efforts.map(attempt).find(|&truth| truth != Truth::Unknown).unwrap_or(Truth::Unknown)
     }
 
     /// The instruction at `node` and those that it calls outside the body, as far as `condition`
@@ -272,17 +284,16 @@ impl<'a> Matcher<'a> {
         }
     }
 
-    /// Once the body's def-use is there, asking it is quicker.
     fn is_plainly_global(&self, node: Node) -> bool {
-        let search = || self.body.is_plainly_global(node, &self.shortcut_budget);
-        self.dataflow.get().is_none()
+        let search = || self.body.is_plainly_global(node, &self.path_budget);
+        self.effort.get() == Effort::OnePath
             && *self.plainly_global.borrow_mut().entry(node).or_insert_with(search)
     }
 
-    /// The body's def-use, unless this is the first attempt or the body is too large.
+    /// The body's def-use, unless the effort is less or the body is too large.
     fn dataflow(&self) -> Option<&Dataflow<'a>> {
         let build = || self.dataflow.get_or_init(|| Dataflow::new(self.body)).as_ref();
-        self.uses_dataflow.get().then(build).flatten()
+        (self.effort.get() == Effort::Dataflow).then(build).flatten()
     }
 
     fn spend(&self, steps: usize) -> Option<()> {

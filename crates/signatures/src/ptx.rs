@@ -9,7 +9,7 @@ mod vocabulary;
 
 use std::fmt;
 
-use sass_analysis::Profile;
+use sass_analysis::{Census, Profile};
 use sass_isa::semantics::{Kind, Scope, Semantics};
 
 use self::{
@@ -100,7 +100,10 @@ struct Screen<'a> {
 
 impl Screen<'_> {
     fn may_meet(&self, rule: &Rule) -> bool {
-        let mut open = rule.cases.iter().filter(|case| self.rules.is_open(case, &self.profile));
+        let mut open = rule
+            .cases
+            .iter()
+            .filter(|case| self.rules.is_open(case, &self.profile, &Census::default()));
         open.any(|case| match case.test {
             Test::When(id) => {
                 self.profile.mnemonics.iter().any(|it| self.may_hold(id, it.any_form()))
@@ -114,7 +117,7 @@ impl Screen<'_> {
     fn may_hold(&self, id: ConditionId, any_form: &Semantics) -> bool {
         let conditions = &self.rules.conditions;
         conditions.admits(id, any_form.id)
-            && conditions.is_possible(id, &self.profile)
+            && conditions.is_possible(id, &self.profile, &Census::default())
             && match conditions.get(id) {
                 Condition::All(parts) => parts.iter().all(|&it| self.may_hold(it, any_form)),
                 Condition::Any(parts) => parts.iter().any(|&it| self.may_hold(it, any_form)),

@@ -4,7 +4,7 @@ mod compile;
 mod spelling;
 mod syntax;
 
-use sass_analysis::{Profile, Program};
+use sass_analysis::{Census, Profile, Program};
 use sass_common::{Diagnostic, GlobError, NameGlobs, Sm, SmGlobs, Source};
 use sass_isa::Catalog;
 use spelling::Speller;
@@ -17,6 +17,7 @@ use crate::{
     message::Template,
 };
 
+/// The first holds just the rules of the default set.
 const BUILTIN: [(&str, &str); 2] = [
     ("signatures/channels.toml", include_str!("../../../signatures/channels.toml")),
     ("signatures/memory-model.toml", include_str!("../../../signatures/memory-model.toml")),
@@ -124,8 +125,10 @@ impl Rules {
     /// The built-in rules and those in `sources`: the `default` set, and each of `rulesets`.
     pub fn load(sources: &[Source], rulesets: &[String]) -> Result<Self, RulesError> {
         let mut all = Self::default();
-        // Tests check the spelling of the built-in rules, which would slow every start.
-        all.add(&Self::builtin_sources(), Speller { catalog: None })?;
+        // Every start would be slowed by reading sets that stay off, or by checking the spelling of
+        // built-in rules, which tests do.
+        let needed = if sources.is_empty() && rulesets.is_empty() { 1 } else { BUILTIN.len() };
+        all.add(&Self::builtin_sources()[..needed], Speller { catalog: None })?;
         all.add(sources, Speller { catalog: Some(Catalog::builtin()) })?;
         let mut known: Vec<_> = all.rules.iter().map(|rule| rule.ruleset.clone()).collect();
         known.sort();
@@ -177,10 +180,10 @@ impl Rules {
         hasher.finalize().into()
     }
 
-    /// Whether `profile` leaves it open that `case` holds. It says nothing about a code hash.
-    pub(crate) fn is_open(&self, case: &Case, profile: &Profile) -> bool {
+    /// Whether `profile` and `census` leave it open that `case` holds. It says nothing about a code hash.
+    pub(crate) fn is_open(&self, case: &Case, profile: &Profile, census: &Census<'_>) -> bool {
         match case.test {
-            Test::When(id) => self.conditions.is_possible(id, profile),
+            Test::When(id) => self.conditions.is_possible(id, profile, census),
             Test::Hash(_) => true,
         }
     }
@@ -188,5 +191,17 @@ impl Rules {
     /// Applies the rules to every function of `program`, on the current thread pool.
     pub fn scan(&self, program: &Program<'_>) -> Verdict {
         crate::scan::scan(self, program)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_built_in_file_holds_just_the_default_set() {
+        for rule in Rules::parse(&Rules::builtin_sources()).unwrap().rules {
+            assert_eq!(rule.ruleset == DEFAULT_RULESET, rule.source == BUILTIN[0].0, "{}", rule.id);
+        }
     }
 }

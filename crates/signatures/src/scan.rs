@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, sync::OnceLock};
 
 use rayon::prelude::*;
-use sass_analysis::{Body, Calls, Graph, Place, Program, Summaries, Target};
+use sass_analysis::{Body, Calls, Census, Graph, Place, Program, Summaries, Target};
 
 use crate::{
     CodeHash, Evidence, Finding, Gap, Level, Rule, Rules, Verdict,
@@ -25,6 +25,9 @@ struct Found {
     evidence: Vec<Evidence>,
 }
 
+/// What holds in the body of a routine, and the callees that are not in that body.
+type Judged = (Vec<Found>, Vec<usize>);
+
 /// A finding's level, and whether it hangs on no unknown.
 type Rank = (Level, bool);
 
@@ -38,8 +41,11 @@ struct Scan<'a> {
 pub(crate) fn scan(rules: &Rules, program: &Program<'_>) -> Verdict {
     let selected = rules.rules().iter().enumerate().filter(|(_, rule)| rule.applies_to(program.sm));
     let selected: Vec<_> = selected.collect();
-    let calls = Calls::of_interest(program, |profile| {
-        selected.iter().flat_map(|(_, rule)| &rule.cases).any(|case| rules.is_open(case, profile))
+    let calls = Calls::of_interest(program, |profile, census| {
+        selected
+            .iter()
+            .flat_map(|(_, rule)| &rule.cases)
+            .any(|case| rules.is_open(case, profile, census))
     });
     let scan = Scan { rules, calls: &calls, selected };
     let (tops, hashes) = (scan.tops(), OnceLock::new());
@@ -110,7 +116,9 @@ impl<'a> Scan<'a> {
         routine: usize,
     ) -> impl Iterator<Item = (&'a Case, ConditionId)> {
         rule.cases.iter().filter_map(move |case| match case.test {
-            Test::When(id) if self.rules.is_open(case, self.calls.profile(routine)) => {
+            Test::When(id)
+                if self.rules.is_open(case, self.calls.profile(routine), &Census::default()) =>
+            {
                 Some((case, id))
             }
             _ => None,
@@ -127,14 +135,10 @@ impl<'a> Scan<'a> {
         let count = self.calls.routines().len();
         let mut round: Vec<_> = tops.iter().copied().filter(|&it| self.is_in_doubt(it)).collect();
         let (mut found, mut edges, mut is_queued) = (Vec::new(), Vec::new(), vec![false; count]);
-        if round.is_empty() {
-            return (found, Graph::new(count, &edges));
-        }
         round.iter().for_each(|&routine| is_queued[routine] = true);
-        let summaries = Summaries::new(self.calls, round.iter().copied());
+        let mut summaries = Summaries::default();
         while !round.is_empty() {
-            let judged: Vec<_> =
-                round.par_iter().with_max_len(1).map(|&it| self.judge(it, &summaries)).collect();
+            let judged = self.judge_all(&round, &mut summaries);
             for (caller, (own, callees)) in std::mem::take(&mut round).into_iter().zip(judged) {
                 found.extend(own);
                 for callee in callees.into_iter().filter(|&callee| self.is_in_doubt(callee)) {
@@ -148,12 +152,34 @@ impl<'a> Scan<'a> {
         (found, Graph::new(count, &edges))
     }
 
-    /// What holds in the body of `routine`, and the callees that are not in that body.
-    fn judge(&self, routine: usize, summaries: &Summaries) -> (Vec<Found>, Vec<usize>) {
+    /// Judges `routines` side by side. Few bodies leave out a callee, so only such a body has
+    /// `summaries` made, which then serve all later rounds too.
+    fn judge_all(&self, routines: &[usize], summaries: &mut Summaries) -> Vec<Judged> {
+        let each = || routines.par_iter().with_max_len(1);
+        let early: Vec<_> = each().map(|&it| self.judge(it, summaries)).collect();
+        if early.iter().any(Option::is_none) {
+            *summaries = Summaries::new(self.calls, routines.iter().copied());
+        }
+        let late =
+            |(&routine, early): (_, Option<_>)| early.or_else(|| self.judge(routine, summaries));
+        each().zip(early).map(|it| late(it).expect("there are summaries now")).collect()
+    }
+
+    /// Gives `None` where the body leaves out a callee that `summaries` lack.
+    fn judge(&self, routine: usize, summaries: &Summaries) -> Option<Judged> {
         if self.calls.start(routine).is_none() {
-            return (Vec::new(), self.calls.graph().successors(routine).to_vec());
+            return Some((Vec::new(), self.calls.graph().successors(routine).to_vec()));
         }
         let body = Body::new(self.calls, routine);
+        let callees = body.calls().filter_map(|(_, target)| match target {
+            Target::Routine(callee) | Target::Pointer(callee) => Some(callee),
+            _ => None,
+        });
+        let mut callees: Vec<_> = callees.collect();
+        if !callees.is_empty() && summaries.is_empty() {
+            return None;
+        }
+        callees.extend(body.strays());
         let matcher = Matcher::new(&self.rules.conditions, &body, summaries);
         let found = self.selected.iter().filter_map(|&(index, rule)| {
             let mut best: Option<(Rank, _, _)> = None;
@@ -178,11 +204,7 @@ impl<'a> Scan<'a> {
                 evidence: matcher.evidence(&hit),
             })
         });
-        let callees = body.calls().filter_map(|(_, target)| match target {
-            Target::Routine(callee) | Target::Pointer(callee) => Some(callee),
-            _ => None,
-        });
-        (found.collect(), callees.chain(body.strays()).collect())
+        Some((found.collect(), callees))
     }
 
     fn match_hashes(&self, hash: impl Fn(usize) -> CodeHash) -> Vec<Found> {

@@ -22,7 +22,7 @@ pub struct Summary {
 }
 
 /// The [`Summary`] of every sort of instruction, for some routines of a program.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Summaries {
     sorts: Vec<Option<Semantics>>,
     by_routine: Vec<Sorts>,
@@ -58,6 +58,11 @@ impl Summaries {
             })
         });
         Self::combine(graph, &by_function.collect::<Vec<_>>())
+    }
+
+    /// Whether it is the default, which knows of no routine.
+    pub fn is_empty(&self) -> bool {
+        self.by_routine.is_empty()
     }
 
     fn combine(graph: &Graph, own: &[Own]) -> Self {

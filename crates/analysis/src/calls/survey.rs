@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use sass_common::ByteOffset;
 use sass_isa::semantics::{Kind, MnemonicId, Mnemonics, Set};
 
-use super::isolation::is_self_contained;
+use super::{Census, isolation::is_self_contained};
 use crate::{
     Cfg, Code, Function, Link, Obstacle,
     cfg::{Outlines, STEERING, Step},
@@ -45,11 +45,12 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    /// The survey is empty for a function that is self-contained and that `may_skip` allows.
+    /// The survey is empty for a function that is self-contained and not of interest. Without
+    /// that test, it is never empty.
     pub fn new(
         function: &Function<'_>,
         outlines: &mut Outlines,
-        may_skip: impl Fn(&Profile) -> bool,
+        is_of_interest: Option<impl Fn(&Profile, &Census<'_>) -> bool>,
     ) -> Self {
         let (code, mnemonics) = (&*function.code, function.code.mnemonics());
         let (present, notable) = NOTABLE.find_in(&mnemonics);
@@ -67,11 +68,18 @@ impl Survey {
                 move |&index: &usize| mnemonics[index].is_some_and(|it| set.contains(it));
             notable.iter().copied().filter(is_among)
         };
-        if obstacle.is_none()
-            && may_skip(&profile)
-            && is_self_contained(function, Step::each(function, among(&TRANSFERS), outlines))
-        {
-            return Self::default();
+        if let Some(is_of_interest) = is_of_interest.filter(|_| obstacle.is_none()) {
+            let transfers = Step::each(function, among(&TRANSFERS), outlines);
+            let may_skip = if is_of_interest(&profile, &Census::default()) {
+                let steps: Vec<_> = transfers.collect();
+                is_self_contained(function, steps.iter().copied())
+                    && !is_of_interest(&profile, &Census::new(&mnemonics, &steps))
+            } else {
+                is_self_contained(function, transfers)
+            };
+            if may_skip {
+                return Self::default();
+            }
         }
         let steps: Vec<_> = Step::each(function, among(&STEERING), outlines).collect();
         Self { cfg: Cfg::from_steps(function, &steps), mnemonics, profile, obstacle }

@@ -7,7 +7,7 @@ use sass_listing::Listing;
 fn left_out(text: &str) -> Vec<String> {
     let listing = Listing::new(90, text);
     let program = listing.program();
-    let calls = Calls::of_interest(&program, |_| false);
+    let calls = Calls::of_interest(&program, |_, _| false);
     let functions = program.functions.iter().enumerate();
     functions
         .filter(|(at, _)| calls.main_routine(*at).is_none())
@@ -68,7 +68,7 @@ fn leaving_functions_out_hides_no_obstacle() {
     }
     let listing = Listing::new(90, &text);
     let program = listing.program();
-    let (all, some) = (Calls::new(&program), Calls::of_interest(&program, |_| false));
+    let (all, some) = (Calls::new(&program), Calls::of_interest(&program, |_, _| false));
     let functions = 0..program.functions.len();
     for function in functions.clone() {
         assert_eq!(some.obstacle(function), all.obstacle(function), "f{function}");

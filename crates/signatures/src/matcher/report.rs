@@ -41,7 +41,7 @@ impl Matcher<'_> {
                 _ => "WEAK".into(),
             },
             Field::Loop => {
-                self.uses_dataflow.set(true);
+                self.effort.set(super::Effort::Dataflow);
                 let word = match id.map(|id| self.dataflow()?.loop_kind(id)) {
                     None => "no",
                     Some(Some(LoopKind::Endless)) => "endless",

@@ -9,7 +9,7 @@ use crate::{condition::ConditionId, truth::Truth};
 impl Matcher<'_> {
     /// Whether `condition` holds for an instruction that the loop repeats, or for any in the body.
     pub(super) fn search(&self, condition: ConditionId, within: Option<LoopId>) -> Truth {
-        let key = (condition, within, self.uses_dataflow.get());
+        let key = (condition, within, self.effort.get());
         let known = self.searches.borrow().get(&key).copied();
         let (truth, witness) = known.unwrap_or_else(|| {
             let truth_at = |node| match (self.holds_at(condition, node), within) {

@@ -123,3 +123,37 @@ fn random_programs_are_judged_without_a_fault() {
     }
     assert!(matches > 0);
 }
+
+#[test]
+fn leaving_functions_out_hides_no_finding() {
+    // A rule that lists a code hash must see every function.
+    let hash = "0".repeat(64);
+    let row = format!(
+        "[[rule]]\nid = 'none'\ndescription = ''\nreference = ''
+         [[rule.case]]\nlevel = 'match'\nmessage = ''\ncode-hash = '{hash}'"
+    );
+    let [quick, thorough] = [vec![], vec![source(&row)]].map(|it| Rules::load(&it, &[]).unwrap());
+    let (mut rng, mut with_findings) = (fastrand::Rng::with_seed(0), 0);
+    for _ in 0..1000 {
+        let mut code = "kernel k\n".to_owned();
+        for (part, ending) in [("k", "EXIT\nsub s"), ("s", "RET.REL.NODEC R4 0x0")] {
+            for line in 0..6 {
+                let guard = ["", "@P0 "][rng.usize(..2)];
+                let instruction = match rng.usize(..12) {
+                    0 => "MEMBAR.SC.GPU".into(),
+                    1 => format!("NOP\n{} * MEMBAR.SC.GPU", rng.usize(1..6)),
+                    2..5 => format!("{guard}BRA `{part}{}", rng.usize(..6)),
+                    5 if rng.bool() => format!("{guard}CALL.REL.NOINC `s"),
+                    6 => format!("{guard}EXIT"),
+                    _ => "NOP".into(),
+                };
+                writeln!(code, "{part}{line}: {instruction}").unwrap();
+            }
+            writeln!(code, "{ending}").unwrap();
+        }
+        let expected = describe(&scan(&thorough, &code));
+        with_findings += usize::from(!expected.is_empty());
+        assert_eq!(describe(&scan(&quick, &code)), expected, "{code}");
+    }
+    assert!((100..900).contains(&with_findings), "{with_findings} programs have findings");
+}
