@@ -20,6 +20,8 @@ pub(crate) type ProgramHeader = elf::ProgramHeader64<LittleEndian>;
 const EM_CUDA: u64 = 190;
 /// The OS ABI of cubins that keep their target in the second byte of `e_flags`, and not the first.
 const NEW_OS_ABI: u8 = 0x41;
+/// The first target with an `a` variant. In older cubins the same flag means something else.
+const FIRST_SPECIFIC: u16 = 90;
 
 /// What the first 64 bytes of a cubin say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,9 +48,11 @@ impl Header {
         let abi = head[8];
         let is_old = head[7] != NEW_OS_ABI && abi < 8;
         let (sm, specific) = if is_old { (flags, flags & 0x800) } else { (flags >> 8, flags & 8) };
-        let variant = if specific == 0 { Variant::Base } else { Variant::Specific };
+        let target = u16::from(sm as u8);
+        let is_specific = specific != 0 && target >= FIRST_SPECIFIC;
+        let variant = if is_specific { Variant::Specific } else { Variant::Base };
         Some(Self {
-            sm: Sm::new(u16::from(sm as u8)).with(variant),
+            sm: Sm::new(target).with(variant),
             abi,
             relocatable: number(head, 0x10, 2)? == u64::from(elf::ET_REL),
         })
@@ -170,4 +174,22 @@ pub(crate) fn section_data<'data>(
 
 fn truncated(bytes: &[u8], what: String, offset: u64, size: u64) -> Error {
     Error::Truncated { what, end: offset.saturating_add(size), len: bytes.len() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_target_before_hopper_has_a_letter() {
+        for (flags, expected) in
+            [(0x3c_0d3c_u32, "sm_60"), (0x5a_0d5a, "sm_90a"), (0x5a_055a, "sm_90")]
+        {
+            let mut head = [0; 64];
+            head[..9].copy_from_slice(b"\x7fELF\x02\x01\x01\x33\x07");
+            head[0x12] = EM_CUDA as u8;
+            head[0x30..0x34].copy_from_slice(&flags.to_le_bytes());
+            assert_eq!(Header::sniff(&head).unwrap().sm.to_string(), expected);
+        }
+    }
 }
