@@ -2,7 +2,7 @@
 
 use std::{
     borrow::Cow,
-    io::{self, BufRead},
+    io,
     sync::{Arc, OnceLock},
 };
 
@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Location,
-    blob::Blob,
+    blob::{Blob, CHUNK},
     formats,
     node::{Listing, Node},
     problem::Problem,
@@ -94,11 +94,9 @@ impl Stored {
 
 fn sha256(blobs: &[Blob]) -> io::Result<[u8; 32]> {
     let mut hasher = Sha256::new();
-    for mut reader in blobs.iter().map(Blob::reader) {
-        while let bytes @ [_, ..] = reader.fill_buf()? {
-            hasher.update(bytes);
-            let len = bytes.len();
-            reader.consume(len);
+    for blob in blobs {
+        for start in (0..blob.len()).step_by(CHUNK) {
+            hasher.update(blob.read(start, CHUNK)?);
         }
     }
     Ok(hasher.finalize().into())
