@@ -62,11 +62,10 @@ impl<'a> Calls<'a> {
         program: &'a Program<'a>,
         is_of_interest: impl Fn(&Profile, &Census<'_>) -> bool + Sync,
     ) -> Self {
-        let unlinked = isolation::unlinked(program);
+        let linkages = isolation::linkages(program);
         let functions = program.functions.par_iter().enumerate();
         let surveyed = functions.map_init(Outlines::default, |outlines, (index, function)| {
-            let is_of_interest = unlinked[index].then_some(&is_of_interest);
-            let mut survey = Survey::new(function, outlines, is_of_interest);
+            let mut survey = Survey::new(function, linkages[index], outlines, &is_of_interest);
             let routines = routine::routines(index, &survey.cfg).unwrap_or_else(|| {
                 survey.obstacle.get_or_insert((ByteOffset(0), Obstacle::Tangle));
                 Vec::new()
@@ -132,6 +131,11 @@ impl<'a> Calls<'a> {
         let Routine { function, entry, blocks, .. } = &self.routines[routine];
         let offset = blocks.first().map(|_| self.cfg(*function).blocks()[*entry].start())?;
         Some(Place { function: *function, offset })
+    }
+
+    /// Whether a routine has code, or stands for pointers that may lead to some.
+    pub fn leads_to_code(&self, routine: usize) -> bool {
+        self.start(routine).is_some() || !self.graph.successors(routine).is_empty()
     }
 
     /// An edge from each routine to each that it may call.

@@ -176,7 +176,7 @@ impl<'a> Scan<'a> {
             _ => None,
         });
         let mut callees: Vec<_> = callees.collect();
-        if !callees.is_empty() && summaries.is_empty() {
+        if summaries.is_empty() && callees.iter().any(|&it| self.calls.leads_to_code(it)) {
             return None;
         }
         callees.extend(body.strays());

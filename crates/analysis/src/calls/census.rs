@@ -58,9 +58,10 @@ fn may_repeat(index: usize, steps: &[Step]) -> bool {
             Ending::Call(Callee::Block(entry)) => Some((entry, true)),
             // It leads to the instruction after the call, which was followed from there.
             Ending::Return if is_in_callee => None,
-            Ending::FallThrough | Ending::Call(Callee::Linked) | Ending::Exit | Ending::Trap => {
-                None
-            }
+            Ending::FallThrough
+            | Ending::Call(Callee::Linked | Callee::Pointer)
+            | Ending::Exit
+            | Ending::Trap => None,
             _ => return true,
         };
         let goes_on = step.is_conditional || step.ending.goes_on();

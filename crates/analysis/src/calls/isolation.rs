@@ -6,23 +6,36 @@ use sass_common::ByteOffset;
 
 use crate::{Callee, Ending, Function, Linked, Program, cfg::Step};
 
-/// For each function, whether no link and no pointer connects it with any code of `program`.
-pub(super) fn unlinked(program: &Program<'_>) -> Vec<bool> {
-    let mut unlinked: Vec<_> = program.functions.iter().map(|it| !it.is_address_taken).collect();
+/// How a function may be connected with the other code of its program.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Linkage {
+    /// A link or a pointer connects it with some.
+    Linked,
+    /// Only its own calls through pointers can.
+    Unlinked,
+    /// Not even those can, since the program takes the address of no code.
+    Alone,
+}
+
+/// The linkage of each function.
+pub(super) fn linkages(program: &Program<'_>) -> Vec<Linkage> {
+    let mut is_linked: Vec<_> = program.functions.iter().map(|it| it.is_address_taken).collect();
     for (from, function) in program.functions.iter().enumerate() {
         for link in &function.links {
             if let Linked::Code { function: to, .. } = link.to {
-                unlinked[from] = false;
-                unlinked.get_mut(to).into_iter().for_each(|it| *it = false);
+                is_linked[from] = true;
+                is_linked.get_mut(to).into_iter().for_each(|it| *it = true);
             }
         }
     }
-    unlinked
+    let otherwise = if is_linked.contains(&true) { Linkage::Unlinked } else { Linkage::Alone };
+    is_linked.into_iter().map(|it| if it { Linkage::Linked } else { otherwise }).collect()
 }
 
 /// Whether `steps` call no other section through a pointer, and give no obstacle on any path.
 pub(super) fn is_self_contained(
     function: &Function<'_>,
+    linkage: Linkage,
     steps: impl Iterator<Item = Step>,
 ) -> bool {
     let mut last_entry = function.subroutines.iter().map(|it| it.start.index()).max().unwrap_or(0);
@@ -33,12 +46,13 @@ pub(super) fn is_self_contained(
     };
     for step in steps {
         match step.ending {
-            Ending::Lost | Ending::IndirectJump | Ending::Call(Callee::Pointer) => return false,
+            Ending::Lost | Ending::IndirectJump => return false,
+            Ending::Call(Callee::Pointer) if linkage != Linkage::Alone => return false,
             Ending::Call(Callee::Linked) if calls_data(&step) => return false,
             Ending::Return if !may_return => return false,
             Ending::Jump(target) => last_target = last_target.max(target),
             Ending::Call(Callee::Block(entry)) => last_entry = last_entry.max(entry),
-            Ending::Call(Callee::Linked | Callee::LocalPointer) => {}
+            Ending::Call(Callee::Linked | Callee::LocalPointer | Callee::Pointer) => {}
             Ending::FallThrough | Ending::Return | Ending::Exit | Ending::Trap => {}
         }
         if !step.is_conditional && !step.ending.goes_on() {

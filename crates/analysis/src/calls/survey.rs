@@ -5,7 +5,10 @@ use std::sync::LazyLock;
 use sass_common::ByteOffset;
 use sass_isa::semantics::{Kind, MnemonicId, Mnemonics, Set};
 
-use super::{Census, isolation::is_self_contained};
+use super::{
+    Census,
+    isolation::{Linkage, is_self_contained},
+};
 use crate::{
     Cfg, Code, Function, Link, Obstacle,
     cfg::{Outlines, STEERING, Step},
@@ -45,12 +48,12 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    /// The survey is empty for a function that is self-contained and not of interest. Without
-    /// that test, it is never empty.
+    /// The survey is empty for a function that is self-contained and not of interest.
     pub fn new(
         function: &Function<'_>,
+        linkage: Linkage,
         outlines: &mut Outlines,
-        is_of_interest: Option<impl Fn(&Profile, &Census<'_>) -> bool>,
+        is_of_interest: impl Fn(&Profile, &Census<'_>) -> bool,
     ) -> Self {
         let (code, mnemonics) = (&*function.code, function.code.mnemonics());
         let (present, notable) = NOTABLE.find_in(&mnemonics);
@@ -68,14 +71,14 @@ impl Survey {
                 move |&index: &usize| mnemonics[index].is_some_and(|it| set.contains(it));
             notable.iter().copied().filter(is_among)
         };
-        if let Some(is_of_interest) = is_of_interest.filter(|_| obstacle.is_none()) {
+        if obstacle.is_none() && linkage != Linkage::Linked {
             let transfers = Step::each(function, among(&TRANSFERS), outlines);
             let may_skip = if is_of_interest(&profile, &Census::default()) {
                 let steps: Vec<_> = transfers.collect();
-                is_self_contained(function, steps.iter().copied())
+                is_self_contained(function, linkage, steps.iter().copied())
                     && !is_of_interest(&profile, &Census::new(&mnemonics, &steps))
             } else {
-                is_self_contained(function, transfers)
+                is_self_contained(function, linkage, transfers)
             };
             if may_skip {
                 return Self::default();

@@ -44,6 +44,7 @@ fn only_functions_that_stand_alone_are_left_out() {
         unknown
     ";
     assert_eq!(left_out(text), ["compiled", "unused"]);
+    assert_eq!(left_out("kernel asserts\nCALL.ABS.NOINC R2\nEXIT"), ["asserts"]);
 }
 
 #[test]

@@ -144,6 +144,7 @@ fn leaving_functions_out_hides_no_finding() {
                     1 => format!("NOP\n{} * MEMBAR.SC.GPU", rng.usize(1..6)),
                     2..5 => format!("{guard}BRA `{part}{}", rng.usize(..6)),
                     5 if rng.bool() => format!("{guard}CALL.REL.NOINC `s"),
+                    5 => "CALL.ABS.NOINC R2".into(),
                     6 => format!("{guard}EXIT"),
                     _ => "NOP".into(),
                 };
