@@ -118,12 +118,10 @@ impl<'a> Sequence<'a> {
     fn read(mut self, description: &'static str, inner: &mut HashSet<Op>) -> Option<Call> {
         let (listing, function) = (self.listing, self.listing.function);
         let results = self.passed(function.results(self.call), RESULTS);
-        let mut joins = results.into_iter().flat_map(|it| self.joins(it));
-        let (join, fast, format) = joins.find_map(|join| {
+        let (join, fast, format) = self.joins(results).into_iter().find_map(|join| {
             let mut sources = function.incoming(join).into_iter().map(|it| self.original(it));
             sources.find_map(|it| Some((join, it, self.float_in(it)?)))
         })?;
-        drop(joins);
         self.visit(fast, LONGEST_CHAIN);
         inner.extend(self.computed.iter().filter_map(|&it| function.definition(it)));
 
@@ -143,12 +141,24 @@ impl<'a> Sequence<'a> {
         })
     }
 
-    /// The values at joins that `value` or a copy of it flows into.
-    fn joins(&self, value: Value) -> Vec<Value> {
-        let function = self.listing.function;
-        let results = function.users(value).into_iter().flat_map(|op| function.results(op));
-        let copies = results.filter(|&it| self.listing.copied(it) == Some(Source::Value(value)));
-        function.outgoing(value).into_iter().chain(copies.flat_map(|it| self.joins(it))).collect()
+    /// The values at joins that the slow path's `results` flow into. On the way the compiler may copy
+    /// them, or exchange two of them by three exclusive ors.
+    fn joins(&self, mut results: Vec<Value>) -> Vec<Value> {
+        let (listing, function) = (self.listing, self.listing.function);
+        let (mut seen, mut next) = (HashSet::new(), 0);
+        while let Some(&value) = results.get(next) {
+            for op in function.users(value) {
+                let is_logic = function.mnemonic(op) == "LOP3"
+                    && listing.before(op).block == listing.before(self.call).block + 1;
+                let moves =
+                    |&it: &Value| is_logic || listing.copied(it) == Some(Source::Value(value));
+                results.extend(
+                    function.results(op).into_iter().filter(moves).filter(|&it| seen.insert(it)),
+                );
+            }
+            next += 1;
+        }
+        results.into_iter().flat_map(|it| function.outgoing(it)).collect()
     }
 
     /// What `value` is a copy of, or else itself.
