@@ -48,14 +48,15 @@ fn first_op(function: &Function, block: Block) -> Option<Op> {
 /// The first of a warp's active lanes adds their number, to the stripe of its multiprocessor.
 fn increment(address: u64, stride: u32) -> String {
     let (low, high, last) = (address as u32, address >> u32::BITS, STRIPES - 1);
-    // This form of the addition takes no descriptor, of which a function may have none.
+    // This form of the addition takes no descriptor, of which a function may have none. `T0`
+    // and `T4` are in different groups, since a device function may have two pairs but no four in a row.
     format!(
         "S2R T0, SR_VIRTUALSMID; S2R T1, SR_LTMASK
-        VOTE.ANY T3, PT, PT; POPC T2, T3
-        LOP3.LUT Q0, RZ, T1, T3, RZ, 0xc0, !PT
-        LOP3.LUT T0, T0, {last:#x}, RZ, 0xc0, !PT; MOV T1, {stride:#x}; MOV T3, RZ
+        VOTE.ANY T5, PT, PT; POPC T4, T5
+        LOP3.LUT Q0, RZ, T1, T5, RZ, 0xc0, !PT
+        LOP3.LUT T0, T0, {last:#x}, RZ, 0xc0, !PT; MOV T1, {stride:#x}; MOV T5, RZ
         IMAD T0, T0, T1, {low:#x}; MOV T1, {high:#x}
-        @!Q0 REDG.E.ADD.64.STRONG.GPU [T0], T2"
+        @!Q0 REDG.E.ADD.64.STRONG.GPU [T0], T4"
     )
 }
 

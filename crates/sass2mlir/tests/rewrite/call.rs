@@ -110,7 +110,8 @@ fn the_tracer_gives_exactly_the_addresses_that_are_read() {
     let read = |thread: u64, nth: u64| format!("{thread} \"{:#x}\" 4", INPUT + 4 * (thread + nth));
     let mut expected =
         Vec::from_iter((0..THREADS.into()).flat_map(|it| (0..4).map(move |nth| read(it, nth))));
-    (reads.sort(), expected.sort());
+    reads.sort();
+    expected.sort();
     assert_eq!(reads, expected);
     assert_eq!(events.variable("bytes_read"), &json!([4 * 4 * THREADS]));
     for record in events.records() {

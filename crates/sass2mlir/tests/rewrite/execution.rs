@@ -68,6 +68,13 @@ fn count_keeps_results_and_counts_each_thread() {
 }
 
 #[test]
+fn count_finds_registers_in_the_compiler_s_own_helpers() {
+    let image = std::fs::read(sass_testkit::cubin("infer.cu", "sm_90", &["-rdc=true"])).unwrap();
+    let outcome = Rig::new().apply(COUNT, &image).unwrap();
+    assert!(outcome.counters.iter().any(|it| it.function.contains("slowpath")));
+}
+
+#[test]
 fn replace_computes_what_it_is_told() {
     let mut rig = Rig::new();
     let skew = "name = 'replace'\npattern = 'STG{m} {a}, {v}'\n\
