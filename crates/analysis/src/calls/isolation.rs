@@ -46,11 +46,16 @@ pub(super) fn is_self_contained(
     };
     for step in steps {
         match step.ending {
-            Ending::Lost | Ending::IndirectJump => return false,
+            Ending::Lost => return false,
             Ending::Call(Callee::Pointer) if linkage != Linkage::Alone => return false,
             Ending::Call(Callee::Linked) if calls_data(&step) => return false,
             Ending::Return if !may_return => return false,
             Ending::Jump(target) => last_target = last_target.max(target),
+            Ending::IndirectJump => {
+                let targets = function.jump_table(ByteOffset::of_index(step.index));
+                let targets = targets.unwrap_or_default().iter().map(|it| it.index());
+                last_target = targets.fold(last_target, usize::max);
+            }
             Ending::Call(Callee::Block(entry)) => last_entry = last_entry.max(entry),
             Ending::Call(Callee::Linked | Callee::LocalPointer | Callee::Pointer) => {}
             Ending::FallThrough | Ending::Return | Ending::Exit | Ending::Trap => {}

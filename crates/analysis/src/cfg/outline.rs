@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use rustc_hash::FxBuildHasher;
 use sass_common::ByteOffset;
 use sass_isa::{
-    Control, Instruction, OperandKind, Word,
+    Control, Guard, Instruction, OperandKind, RegisterFile, Word,
     semantics::{Kind, Semantics, Set},
 };
 
@@ -66,6 +66,12 @@ impl Outline {
     }
 }
 
+/// `word` without what has no part in its outline: its control, and which predicate guards it.
+fn without_detail(word: Word) -> Word {
+    let is_guarded = !Guard::of(word, RegisterFile::Predicate).predicate.is_constant();
+    Word(word.0 & !Control::MASK & !if is_guarded { Guard::MASK } else { 0 })
+}
+
 fn offset(index: usize) -> i64 {
     ByteOffset::of_index(index).0.into()
 }
@@ -86,8 +92,7 @@ impl Outlines {
     pub fn get(&mut self, code: &dyn Code, index: usize) -> Option<Outline> {
         let mut decode = || Outline::of(code.instruction(index, &mut self.scratch)?, index);
         let Some(word) = code.word(index) else { return decode() };
-        // Control has no part in an outline, and without it more words are alike.
-        let word = Word(word.0 & !Control::MASK);
+        let word = without_detail(word);
         self.slots.resize(SLOTS, u16::MAX);
         let slot = &mut self.slots[FxBuildHasher.hash_one(word) as usize % SLOTS];
         match self.known.get_mut(usize::from(*slot)) {

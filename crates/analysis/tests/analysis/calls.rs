@@ -56,13 +56,17 @@ fn leaving_functions_out_hides_no_obstacle() {
         for index in 0..length {
             let target = ByteOffset::of_index(rng.usize(..=length)).0;
             let guard = rng.choice(["", "", "", "@P0", "@!PT"]).unwrap();
+            if rng.u8(..12) == 0 {
+                text += &format!("sub s{index}\n");
+            }
+            text += &format!("l{index}: ");
             text += &match rng.u8(..12) {
                 0..3 => format!("{guard} EXIT\n"),
                 3..6 => format!("{guard} BRA {target:#x}\n"),
                 6 => format!("{guard} CALL.REL {target:#x}\n"),
                 7 => format!("{guard} CALL.REL.NOINC {target:#x}\n"),
                 8 => format!("{guard} RET.REL.NODEC R4 0x0\n"),
-                9 => format!("sub s{index}\nNOP\n"),
+                9 => format!("{guard} BRX R4 0x0 -> `l{} `l0\n", rng.usize(..length)),
                 _ => "NOP\n".into(),
             };
         }
