@@ -68,7 +68,9 @@ def main() -> int:
     parser.add_argument("--only", choices=list(TIMES))
     parser.add_argument("--step", action="append", default=[], help="of workload.py, if not all")
     parser.add_argument("--timeout", type=float, default=150, help="seconds for one process")
-    parser.add_argument("--json", type=Path, default=Path("check-cost.json"), metavar="FILE")
+    parser.add_argument(
+        "--json", type=Path, default=Path("reports/check-cost.json"), metavar="FILE"
+    )
     args = parser.parse_args()
     # All runs must use one allocator, and `check` would choose another.
     os.environ["PYTORCH_CUDA_ALLOC_CONF"] = "backend:native"
@@ -80,6 +82,7 @@ def main() -> int:
     for program in [args.only] if args.only else TIMES:
         with tempfile.TemporaryDirectory() as cache:
             measured[program] = measure(program, commands[program], args.timeout, cache)
+        args.json.parent.mkdir(exist_ok=True)
         args.json.write_text(json.dumps({"version": 1} | measured, indent=1))
         sys.stdout.flush()
     return 1 if any(it["shortfalls"] for it in measured.values()) else 0

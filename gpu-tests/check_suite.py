@@ -178,7 +178,9 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--timeout", type=float, default=30, help="seconds for one process")
     parser.add_argument("--budget", type=float, default=180, help="seconds for the whole run")
-    parser.add_argument("--json", type=Path, default=Path("check-suite.json"), metavar="FILE")
+    parser.add_argument(
+        "--json", type=Path, default=Path("reports/check-suite.json"), metavar="FILE"
+    )
     args = parser.parse_args()
     tools = [tool for tool in TOOLS if tool in (args.tool or TOOLS)]
     cases = [
@@ -198,6 +200,7 @@ def main() -> int:
 
     totals, problems = tally(cases, tools), shortfalls(cases, tools)
     report = {"version": 1, "seconds": seconds, "totals": totals, "shortfalls": problems}
+    args.json.parent.mkdir(exist_ok=True)
     args.json.write_text(json.dumps(report | {"cases": list(map(asdict, cases))}, indent=1))
     print_table(cases, tools)
     for problem in problems[:20]:
