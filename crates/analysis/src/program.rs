@@ -40,6 +40,11 @@ pub trait Code: Send + Sync {
         None
     }
 
+    /// The bits of the word at `index` that name a place, and that place, where it is held as a word.
+    fn target(&self, _index: usize) -> Option<(u128, i64)> {
+        None
+    }
+
     /// Whether these bits of the word at `index` are known to hold nothing but a number.
     fn holds_number(&self, _index: usize, _bits: u128) -> bool {
         false
@@ -93,6 +98,10 @@ impl Code for Encoded<'_> {
 
     fn word(&self, index: usize) -> Option<Word> {
         self.bytes.as_chunks().0.get(index).map(|bytes| Word(u128::from_le_bytes(*bytes)))
+    }
+
+    fn target(&self, index: usize) -> Option<(u128, i64)> {
+        self.table.target(self.word(index)?, ByteOffset::of_index(index))
     }
 
     /// Fills the bits in two ways that differ in each of them, and compares what comes out.
@@ -158,6 +167,10 @@ impl<C: Code + ?Sized> Code for &C {
 
     fn word(&self, index: usize) -> Option<Word> {
         (**self).word(index)
+    }
+
+    fn target(&self, index: usize) -> Option<(u128, i64)> {
+        (**self).target(index)
     }
 
     fn holds_number(&self, index: usize, bits: u128) -> bool {

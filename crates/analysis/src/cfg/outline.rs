@@ -80,9 +80,9 @@ fn offset(index: usize) -> i64 {
 /// and decoding each would take a sixth of a scan.
 #[derive(Default)]
 pub(crate) struct Outlines {
-    /// For each slot, an index into `known`.
-    slots: Vec<u16>,
-    known: Vec<(Word, Outline)>,
+    by_word: Cache,
+    /// By the word without its target. A branch that is new mostly differs from a known one in that.
+    by_stem: Cache,
     scratch: Instruction,
 }
 
@@ -91,15 +91,38 @@ impl Outlines {
     #[inline]
     pub fn get(&mut self, code: &dyn Code, index: usize) -> Option<Outline> {
         let mut decode = || Outline::of(code.instruction(index, &mut self.scratch)?, index);
-        let Some(word) = code.word(index) else { return decode() };
-        let word = without_detail(word);
-        self.slots.resize(SLOTS, u16::MAX);
+        let Some(word) = code.word(index).map(without_detail) else { return decode() };
+        self.by_word.get_or_make(word, || {
+            let Some((bits, target)) = code.target(index) else { return decode() };
+            let similar = self.by_stem.get_or_make(Word(word.0 & !bits), decode)?;
+            Some(Outline { distance: Some(target.wrapping_sub(offset(index))), ..similar })
+        })
+    }
+}
+
+#[derive(Default)]
+struct Cache {
+    /// For each slot, an index into `known`.
+    slots: Vec<u16>,
+    known: Vec<(Word, Outline)>,
+}
+
+impl Cache {
+    #[inline]
+    fn get_or_make(
+        &mut self,
+        word: Word,
+        make: impl FnOnce() -> Option<Outline>,
+    ) -> Option<Outline> {
+        if self.slots.is_empty() {
+            self.slots = vec![u16::MAX; SLOTS];
+        }
         let slot = &mut self.slots[FxBuildHasher.hash_one(word) as usize % SLOTS];
         match self.known.get_mut(usize::from(*slot)) {
             Some(known) if known.0 == word => {}
-            Some(known) => *known = (word, decode()?),
+            Some(known) => *known = (word, make()?),
             None => {
-                self.known.push((word, decode()?));
+                self.known.push((word, make()?));
                 *slot = self.known.len() as u16 - 1;
             }
         }

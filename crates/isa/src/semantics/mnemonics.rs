@@ -68,34 +68,36 @@ impl Mnemonics {
     /// The members.
     pub fn iter(self) -> impl Iterator<Item = MnemonicId> {
         let known = TABLE.entries.len();
-        let indices = self.0.into_iter().enumerate().flat_map(|(nth, bits)| {
-            let rests = successors(Some(bits), |bits| Some(bits & bits.wrapping_sub(1)));
-            rests.take_while(|&it| it != 0).map(move |it| 64 * nth + it.trailing_zeros() as usize)
-        });
+        let words = self.0.into_iter().enumerate();
+        let indices = words.flat_map(|(nth, bits)| ones(bits).map(move |place| 64 * nth + place));
         indices.take_while(move |&index| index < known).map(MnemonicId::at)
     }
 
     /// All mnemonics of `code`, and the indices of those that are members or are not understood.
     ///
-    /// It takes no branch on a mnemonic, since none could be predicted.
+    /// It does not branch on whether one is a member, since that could not be predicted.
     pub fn find_in(&self, code: &[Option<MnemonicId>]) -> (Self, Vec<usize>) {
-        // Each mnemonic has the flag after its index, and the first flag is for `None`.
-        let mut is_wanted = [false; 2 * Self::CAPACITY];
-        self.iter().for_each(|member| is_wanted[member.index() + 1] = true);
-        is_wanted[0] = true;
-        let (mut is_present, mut found) = ([0u8; 2 * Self::CAPACITY], Vec::new());
-        for (nth, chunk) in code.chunks(256).enumerate() {
-            let (mut places, mut count) = ([0u8; 256], 0usize);
-            for (place, mnemonic) in chunk.iter().enumerate() {
-                let flag = mnemonic.map_or(0, |it| usize::from(it.0.get())) % is_wanted.len();
-                is_present[flag] = 1;
-                places[count % 256] = place as u8;
-                count += usize::from(is_wanted[flag]);
+        const WANTED: u8 = 1;
+        const SEEN: u8 = 2;
+        // Each mnemonic has the flags after its index, and the first flags are for `None`.
+        let mut flags = [0; 2 * Self::CAPACITY];
+        self.iter().for_each(|member| flags[member.index() + 1] = WANTED);
+        flags[0] = WANTED;
+        let (mut present, mut found) = (Self::default(), Vec::with_capacity(code.len() / 4));
+        for (nth, chunk) in code.chunks(64).enumerate() {
+            let mut wanted = 0;
+            for mnemonic in chunk.iter().rev() {
+                let own = &mut flags
+                    [mnemonic.map_or(0, |it| usize::from(it.0.get())) % (2 * Self::CAPACITY)];
+                wanted = wanted << 1 | u64::from(*own & WANTED);
+                if *own < SEEN {
+                    *own |= SEEN;
+                    mnemonic.inspect(|&it| present.insert(it));
+                }
             }
-            found.extend(places[..count].iter().map(|&place| 256 * nth + usize::from(place)));
+            ones(wanted).for_each(|place| found.push(64 * nth + place));
         }
-        let present = memchr::memchr_iter(1, &is_present[1..=Self::CAPACITY]).map(MnemonicId::at);
-        (present.collect(), found)
+        (present, found)
     }
 
     /// Whether the two sets share a member.
@@ -112,6 +114,12 @@ impl Mnemonics {
     pub fn intersection(&self, other: &Self) -> Self {
         Self(std::array::from_fn(|index| self.0[index] & other.0[index]))
     }
+}
+
+/// The positions of the bits that are set, from the lowest.
+fn ones(bits: u64) -> impl Iterator<Item = usize> {
+    let rests = successors(Some(bits), |bits| Some(bits & bits.wrapping_sub(1)));
+    rests.take_while(|&it| it != 0).map(|it| it.trailing_zeros() as usize)
 }
 
 impl FromIterator<MnemonicId> for Mnemonics {

@@ -9,7 +9,9 @@ use super::{
 };
 use crate::{
     Access, Control, Effect, Guard, Instruction, Origin, Register, RegisterFile, Term, Unprinted,
-    Value, Word, encoding::Bits, semantics::MnemonicId,
+    Value, Word,
+    encoding::{Bits, FieldKind},
+    semantics::MnemonicId,
 };
 
 impl Table {
@@ -98,6 +100,18 @@ impl Table {
     /// A word with those bits set that make no difference to the text of `word`, control aside.
     pub fn spare_bits(&self, word: Word) -> Option<Word> {
         self.find(word).map(|(row, form)| Word(self.forms(row)[form].spare_mask))
+    }
+
+    /// The bits of `word` that name a place, and that place as [`Instruction::target`] gives it.
+    pub fn target(&self, word: Word, offset: ByteOffset) -> Option<(u128, i64)> {
+        let (row, form) = self.find(word)?;
+        self.forms(row)[form].terms.iter().find_map(|term| match &term.value {
+            Source::Field(field) if field.kind == FieldKind::Target => {
+                let Value::Target(target) = field.read(word, offset) else { return None };
+                Some((field.bits.mask(), target))
+            }
+            _ => None,
+        })
     }
 
     /// The row of `word`, and the index of its form.
