@@ -3,7 +3,7 @@
 use std::fs;
 
 use sass_emulator::{Error, Fault, Launch};
-use sass_testkit::cubin;
+use sass_testkit::{cubin, nvcc_text};
 
 use crate::{launch, run};
 
@@ -144,5 +144,21 @@ fn blocks_wait_for_each_other_at_a_barrier_of_the_grid() {
             cells,
             Vec::from_iter((0..6_u32).chain((0..6).rev()).flat_map(u32::to_le_bytes))
         );
+    }
+}
+
+#[test]
+fn a_barrier_takes_its_number_and_its_count_from_registers() {
+    // The first warp reads what the second wrote, and the third waits for them at another barrier.
+    let source = r#"extern "C" __global__ void paired(int *cells, int n) {
+      if (threadIdx.x == 32) cells[0] = 7;
+      if (threadIdx.x < 64) asm volatile("bar.sync %0, %1;" :: "r"(n), "r"(64 * n) : "memory");
+      if (threadIdx.x == 0) cells[1] = cells[0];
+      __syncthreads();
+    }"#;
+    for sm in ["-arch=sm_75", "-arch=sm_90"] {
+        let image = fs::read(nvcc_text("paired.cu", source, &["-cubin", sm])).unwrap();
+        let (cells, _) = run(&image, "paired", &[&[0; 8]], 1, launch(1, 96)).unwrap();
+        assert_eq!(cells, [7, 0, 0, 0, 7, 0, 0, 0], "{sm}");
     }
 }
