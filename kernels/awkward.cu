@@ -95,3 +95,12 @@ KERNEL(divides) {
   out[THREAD] = a / b + a % (b ^ 5) * 3 + (int)a / (int)(b - 9) * 5 + (int)b % (n - (int)(a & 63)) * 7;
   out[256 + THREAD] = a / 7 + a % 10 * 3 + (int)a / 24 * 5 + (int)b % 7 * 7 + a / 0x7fff0001;
 }
+
+KERNEL(compares_two_pairs_of_longs) {
+  const u64 *longs = (const u64 *)in + THREAD, ends = 0x100000001;
+  bool first = in[THREAD + 3000] & 1;
+  u64 a = longs[0] & ends, b = longs[256] & ends, c = longs[512] & ends, d = longs[768] & ends;
+  u64 x = first ? a : b, y = first ? c : d;
+  out[THREAD] = (x == (longs[1024] & ends)) & (y == (longs[1280] & ends));
+  out[256 + THREAD] = (x ^ y) >> 32;
+}

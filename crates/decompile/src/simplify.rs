@@ -31,7 +31,11 @@ impl Values {
 
     pub fn apply(&mut self, primitive: Primitive, inputs: &[Value]) -> Value {
         let width = self.width(inputs[0]);
-        let (_, result) = primitive.signature(width);
+        let (widths, result) = primitive.signature(width);
+        debug_assert!(
+            inputs.iter().map(|&it| self.width(it)).eq(widths.into_iter().flatten()),
+            "{primitive:?} takes {widths:?}"
+        );
         let numbers =
             [0, 1, 2].map(|nth| inputs.get(nth).map_or(Some(0), |&it| self.as_number(it)));
         if let [Some(a), Some(b), Some(c)] = numbers {

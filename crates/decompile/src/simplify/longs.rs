@@ -98,7 +98,8 @@ impl Values {
         let order = if self[b].op == Op::Integer(Less) { Less } else { LessSigned };
         let (lows, highs) = (self.inputs_of::<2>(Less, a)?, self.inputs_of::<2>(order, b)?);
         let tested = self.inputs_of::<2>(Equal, holds)?;
-        (tested == highs || tested == [highs[1], highs[0]]).then(|| {
+        let is_tie_break = tested == highs || tested == [highs[1], highs[0]];
+        (is_tie_break && self.are_words([lows[0], highs[0]])).then(|| {
             let longs = [0, 1].map(|side| self.apply(Pair, &[lows[side], highs[side]]));
             self.apply(order, &longs)
         })
@@ -112,9 +113,15 @@ impl Values {
             _ => return None,
         };
         let (highs, lows) = (self.inputs_of::<2>(Equal, highs)?, self.inputs_of::<2>(Equal, lows)?);
+        self.are_words([lows[0], highs[0]]).then_some(())?;
         let longs = [self.whole(lows[0], highs[0])?, self.apply(Pair, &[lows[1], highs[1]])];
         let equal = self.apply(Equal, &longs);
         Some(if how == And { equal } else { self.not(equal) })
+    }
+
+    /// A comparison may be of longs already, and two of those are not the halves of one.
+    fn are_words(&self, halves: [Value; 2]) -> bool {
+        halves.iter().all(|&it| self.width(it) == Width::Word)
     }
 
     /// The long of these words, if they belong together.
