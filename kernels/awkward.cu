@@ -104,3 +104,17 @@ KERNEL(compares_two_pairs_of_longs) {
   out[THREAD] = (x == (longs[1024] & ends)) & (y == (longs[1280] & ends));
   out[256 + THREAD] = (x ^ y) >> 32;
 }
+
+// How many threads of the block have a negative word. %2 is a barrier's number, and %3 a count.
+#define COUNT(result, operands, word)                                                           \
+  asm volatile("{ .reg .pred p; setp.lt.s32 p, %1, 0; bar.red.popc.u32 %0, " operands ", p; }" \
+               : "=r"(result) : "r"(word), "r"(n - 35), "r"(n + 91))
+
+KERNEL(counts_at_barriers_of_each_form) {
+  unsigned a, b, c, d;
+  COUNT(a, "1", in[THREAD]);
+  COUNT(b, "1, %3", in[THREAD + 256]);
+  COUNT(c, "%2", in[THREAD + 512]);
+  COUNT(d, "%2, %3", in[THREAD + 768]);
+  out[THREAD] = a << 24 | b << 16 | c << 8 | d;
+}

@@ -66,14 +66,15 @@ impl Helpers {
     /// The name of a function that gives the results of `ptx`.
     pub fn wrapper(&mut self, ptx: Ptx, is_ordered: bool) -> &str {
         if !self.wrappers.contains_key(&ptx) {
-            // Numbers among its operands tell it from others of its name.
+            // Numbers among the operands go into the name. Wrappers that still share a name are
+            // overloads, which differ in how many inputs they take.
             let operands = ptx.text().split([' ', ',']).enumerate().skip(1);
             let numbers = operands
                 .filter(|it| it.1.parse::<u32>().is_ok())
                 .map(|(nth, it)| format!(" {nth} {it}"));
             let name = identifier(&format!("ptx {}{}", ptx.name(), String::from_iter(numbers)));
             let text = self.wrapper_text(ptx, &name, is_ordered);
-            self.texts.insert(name.clone(), text);
+            self.texts.insert(format!("{name}/{}", ptx.inputs().count()), text);
             self.wrappers.insert(ptx, name);
         }
         &self.wrappers[&ptx]
