@@ -34,7 +34,7 @@ pub enum Refusal {
     #[allow(missing_docs, reason = "the message shows each field")]
     Variable { name: String, what: &'static str },
     /// The text that it would join gives this name another meaning.
-    #[error("another cubin has already defined {}; `sass2mlir extract` takes them apart", printable(.0))]
+    #[error("the name {} is taken, by one of our helper functions or by another cubin; `sass2mlir extract` takes cubins apart", printable(.0))]
     Clash(String),
 }
 

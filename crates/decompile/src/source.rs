@@ -63,13 +63,8 @@ impl Module {
 
     /// The text that adds `source`. If that is refused, no compiler accepts the text.
     pub fn add(&mut self, source: &Source) -> Result<String, Refusal> {
-        let differs =
-            |it: &&Declaration| self.declared.get(&it.name).is_some_and(|known| *known != it.text);
-        let clash = source.declarations.iter().find(differs).map(|it| &it.name);
-        if let Some(name) =
-            clash.or(self.declared.contains_key(&source.name).then_some(&source.name))
-        {
-            return Err(Refusal::Clash(name.clone()));
+        if let Some(name) = self.clash(source) {
+            return Err(Refusal::Clash(name.into()));
         }
         self.declared.insert(source.name.clone(), "".into());
         let mut text = String::new();
@@ -83,6 +78,18 @@ impl Module {
             text += &format!("#error {}\n", quoted(&refusal.to_string()));
         }
         Ok(text + &source.text)
+    }
+
+    /// A name that would have two meanings with `source` added. Both may be in `source` itself,
+    /// where its kernel or one of its variables is named like a helper function.
+    fn clash<'s>(&self, source: &'s Source) -> Option<&'s str> {
+        let mut own = FxHashMap::default();
+        let differing = source.declarations.iter().find(|it| {
+            let known = own.insert(&it.name, &it.text).or_else(|| self.declared.get(&it.name));
+            known.is_some_and(|text| *text != it.text)
+        });
+        let is_taken = own.contains_key(&source.name) || self.declared.contains_key(&source.name);
+        differing.map(|it| &*it.name).or(is_taken.then_some(&source.name))
     }
 }
 

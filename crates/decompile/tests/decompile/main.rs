@@ -19,7 +19,12 @@ fn decompile(image: &[u8], language: Language) -> (String, Vec<String>) {
     let (mut text, mut refused) = (module.opening().to_owned(), Vec::new());
     for kernel in cubin.functions().filter(|it| it.kind() == FunctionKind::Kernel) {
         match decompiler.decompile(kernel) {
-            Ok(source) if source.refusals.is_empty() => text += &module.add(&source).unwrap(),
+            Ok(source)
+                if source.refusals.is_empty()
+                    && let Ok(added) = module.add(&source) =>
+            {
+                text += &added
+            }
             _ => refused.push(kernel.name().into()),
         }
     }

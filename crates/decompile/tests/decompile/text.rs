@@ -27,6 +27,10 @@ extern "C" __global__ void hands_over(int *data, volatile int *flag) {
   __threadfence();
   atomicAdd_block(data + threadIdx.x, data[99]);
 }
+__device__ unsigned pair[4] = {1, 2, 3, 4};
+extern "C" __global__ void shadows(unsigned long long *out, unsigned high) {
+  *out = ((unsigned long long)high << 32 | pair[threadIdx.x]) * *out;
+}
 extern "C" __global__ void samples(cudaTextureObject_t texture, float *out) {
   out[threadIdx.x] = tex1Dfetch<float>(texture, threadIdx.x);
 }
@@ -96,4 +100,10 @@ fn a_name_is_defined_once() {
     let (mut module, source) = (Module::new(Language::Cuda), source_of("saxpy", false));
     module.add(&source).unwrap();
     assert_eq!(module.add(&source), Err(Refusal::Clash(source.name.clone())));
+}
+
+#[test]
+fn a_variable_that_is_named_like_a_helper_is_refused() {
+    let added = Module::new(Language::Cuda).add(&source_of("shadows", false));
+    assert_eq!(added, Err(Refusal::Clash("pair".into())));
 }
