@@ -210,8 +210,10 @@ impl<'a> Variables<'a> {
                 }
             };
         }
-        if !pointers.is_empty() && size > section.data.len() as u64 {
-            return Err(Refusal::Variable { name, what: "an address beyond its section" });
+        // A first value is printed in full, so the file must bound its size.
+        let has_value = !section.data.is_empty() || !pointers.is_empty();
+        if has_value && size > section.data.len() as u64 {
+            return Err(Refusal::Variable { name, what: "more bytes than its section" });
         }
         let (is_constant, is_named) =
             (section.constant_bank().is_some(), symbol.is_some_and(|it| it.name == name));

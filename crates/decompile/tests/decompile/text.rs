@@ -107,3 +107,14 @@ fn a_variable_that_is_named_like_a_helper_is_refused() {
     let added = Module::new(Language::Cuda).add(&source_of("shadows", false));
     assert_eq!(added, Err(Refusal::Clash("pair".into())));
 }
+
+#[test]
+fn a_variable_that_is_larger_than_its_section_is_refused() {
+    let mut image = build("text.cu", SOURCE, 80);
+    let cubin = Cubin::parse(&image).unwrap();
+    let table = cubin.sections().iter().find(|it| it.name == ".symtab").unwrap().file_range();
+    let index = cubin.symbols().iter().position(|it| it.name == "pair").unwrap();
+    // An ELF symbol has 24 bytes, and its size is the last eight.
+    image[table][24 * index + 16..][..8].copy_from_slice(&(1_u64 << 20).to_le_bytes());
+    assert!(decompile(&image, Language::Mlir).1.contains(&"shadows".into()));
+}
