@@ -17,7 +17,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use clap::Parser;
 use rayon::prelude::*;
 use sass_common::Sm;
@@ -144,20 +144,14 @@ fn again(bench: &Bench<'_>, results: &[PathBuf]) -> Result<bool> {
     let compare = |path: &PathBuf| {
         let word = path.extension().and_then(|hex| u128::from_str_radix(hex.to_str()?, 16).ok());
         let case = Case::of(bench.table, Word(word.context("a result is named after its word")?));
-        let (case, theirs) =
-            (case.map_err(|why| anyhow!("{}: {why}", path.display()))?, fs::read(path)?);
+        let (case, theirs) = (case.map_err(anyhow::Error::msg)?, fs::read(path)?);
         let sets = operands::sets(theirs.len() / (4 * RESULT_WORDS), case.cell());
         let verdict = bench.judge(&case, &bench.job(&case)?, &sets, &theirs);
         report(&case, &verdict);
         Ok::<_, anyhow::Error>(matches!(verdict, Verdict::Differs(..)))
     };
-    let differ = |path| {
-        compare(path).unwrap_or_else(|error| {
-            println!("{error}");
-            false
-        })
-    };
-    let differing = results.par_iter().filter(|path| differ(path)).count();
+    let outcomes = results.par_iter().map(|path| compare(path).context(path.display().to_string()));
+    let differing = outcomes.collect::<Result<Vec<_>>>()?.into_iter().filter(|&it| it).count();
     println!("{differing} of {} cases differ", results.len());
     Ok(differing == 0)
 }
@@ -246,5 +240,14 @@ mod tests {
                 Verdict::Differs(1, _)
             ));
         }
+    }
+
+    #[test]
+    fn a_result_that_cannot_be_compared_is_an_error() {
+        let table = Catalog::builtin().table(Sm::new(90)).unwrap();
+        let room = fs::read(sass_testkit::cubin("judge.cu", "sm_90", &[])).unwrap();
+        let room = Cubin::parse(&room).unwrap();
+        let error = again(&Bench::new(&room, table), &["misnamed".into()]).unwrap_err();
+        assert_eq!(format!("{error:#}"), "misnamed: a result is named after its word");
     }
 }
