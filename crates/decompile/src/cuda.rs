@@ -28,26 +28,23 @@ use crate::{
     Declaration, Launch, Refusal,
     data::Definition,
     ir::{Effect, Kernel, Routine, RoutineId, Space},
+    printer::{self, printed_routines},
     ptx::Scalar,
     schedule::Schedule,
-    signature::{most_threads, routine_name},
+    signature::most_threads,
     source::Listing,
     structure::{Target, structure},
     types::{Type, Types},
-    value::{Value, Values},
+    value::Value,
 };
 
 /// A routine of more blocks stays a call, as it was.
 const MOST_INLINED_BLOCKS: usize = 3;
 
-/// Prints one routine.
-struct Printer<'a> {
-    launch: &'a Launch<'a>,
-    kernel: &'a Kernel,
-    values: &'a Values,
-    types: &'a Types,
-    routine: &'a Routine,
-    schedule: &'a Schedule<'a>,
+type Printer<'a> = printer::Printer<'a, Output<'a>>;
+
+/// The text of a routine so far.
+struct Output<'a> {
     helpers: &'a mut Helpers,
     lines: Lines,
     /// The variable that holds each value, with the member of that and its type.
@@ -74,12 +71,8 @@ pub(crate) fn print(
     listing: &mut Listing,
 ) -> Result<Vec<Declaration>, Refusal> {
     let (types, mut helpers) = (Types::new(kernel, launch), Helpers::default());
-    let callees = kernel
-        .statements()
-        .filter_map(|it| if let Effect::Call(id) = it.effect { Some(id) } else { None });
-    let callees = BTreeSet::from_iter(callees);
     let mut bodies = Vec::new();
-    for id in callees.iter().copied().chain([0]) {
+    for id in printed_routines(kernel) {
         let (routine, values) = (&kernel.routines[id], &kernel.values);
         let schedule = Schedule::new(routine, values);
         let leaders = coalesce::coalesce(routine, values, &schedule, &types);
@@ -93,25 +86,19 @@ pub(crate) fn print(
                     .count()
         });
         let structure = structure(routine, &schedule, &Vec::from_iter(lengths))?;
-        let (lines, homes, views) =
-            (Lines::new(structure.has_gotos), FxHashMap::default(), BTreeSet::new());
-        let mut printer = Printer {
-            launch,
-            kernel,
-            values,
-            types: &types,
-            routine,
-            schedule: &schedule,
+        let out = Output {
             helpers: &mut helpers,
-            lines,
-            homes,
+            lines: Lines::new(structure.has_gotos),
+            homes: FxHashMap::default(),
             leaders,
             flags: FxHashMap::default(),
-            views,
+            views: BTreeSet::new(),
         };
+        let (types, schedule) = (&types, &schedule);
+        let mut printer = Printer { launch, kernel, values, types, routine, schedule, out };
         let head = if id == 0 { printer.kernel_head() } else { printer.routine_head(id, listing) };
         printer.nodes(&structure.nodes);
-        bodies.push((id, head, printer.arrays(), printer.lines));
+        bodies.push((id, head, printer.arrays(), printer.out.lines));
     }
     let is_nested = kernel.routines[1..]
         .iter()
@@ -147,7 +134,7 @@ impl Printer<'_> {
             if !parameter.is_aggregate() {
                 return declared(&type_name(self.types.of_parameter(nth)), &name);
             }
-            self.helpers.need(helpers::BYTES);
+            self.out.helpers.need(helpers::BYTES);
             format!(
                 "const __grid_constant__ Bytes<{}, {}> {name}",
                 parameter.bytes, parameter.alignment
@@ -163,10 +150,6 @@ impl Printer<'_> {
         format!("extern \"C\" __global__ void {attributes}{}({parameters})", kernel.name())
     }
 
-    fn name_of(&self, id: RoutineId) -> String {
-        routine_name(self.launch.kernel, id, &self.kernel.routines[id].name)
-    }
-
     /// The type that a routine gives its results in.
     fn returned(&self, id: RoutineId) -> String {
         match self.types.of_results(&self.kernel.routines[id])[..] {
@@ -179,7 +162,7 @@ impl Printer<'_> {
     fn routine_head(&mut self, id: RoutineId, listing: &mut Listing) -> String {
         let parameters = self.routine.parameters().iter().map(|&value| {
             let (name, kind) = (self.variable(value), self.types.of(value));
-            declared(&type_name(kind), self.lines.parameter(name))
+            declared(&type_name(kind), self.out.lines.parameter(name))
         });
         let (parameters, returned) = (Vec::from_iter(parameters).join(", "), self.returned(id));
         if self.routine.results.len() > 1 {
@@ -198,7 +181,7 @@ impl Printer<'_> {
 
     /// The declarations of the shared memory and of the stack frame.
     fn arrays(&self) -> Vec<String> {
-        let spaces = BTreeSet::from_iter(self.views.iter().map(|it| it.0));
+        let spaces = BTreeSet::from_iter(self.out.views.iter().map(|it| it.0));
         let arrays = spaces.into_iter().map(|space| match (space, self.launch.shared_bytes) {
             (Space::Shared, 0) => "extern __shared__ __align__(16) unsigned char smem[];".into(),
             (Space::Shared, bytes) => {
@@ -206,7 +189,7 @@ impl Printer<'_> {
             }
             _ => format!("__align__(16) unsigned char frame[{}];", self.routine.frame.max(1)),
         });
-        let views = self.views.iter().filter_map(|&(space, view)| {
+        let views = self.out.views.iter().filter_map(|&(space, view)| {
             let (name, array) =
                 (address::view_name(space, view), address::view_name(space, View::Bytes));
             match view {

@@ -13,6 +13,7 @@ mod data;
 mod ir;
 mod mlir;
 mod optimize;
+mod printer;
 mod ptx;
 mod raise;
 mod refusal;

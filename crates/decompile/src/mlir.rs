@@ -3,21 +3,20 @@
 mod operations;
 mod statements;
 
-use std::collections::BTreeSet;
-
 use rustc_hash::FxHashMap;
 use sass_analysis::Place;
 
 use crate::{
     Declaration, Launch, Refusal,
     data::{Definition, POINTER_BYTES, Variables},
-    ir::{Edge, Effect, Ending, Kernel, Routine, RoutineId},
+    ir::{Edge, Effect, Ending, Kernel, RoutineId},
+    printer::{self, printed_routines},
     ptx::Scalar,
     schedule::{Item, Schedule},
     signature::{most_threads, routine_name},
     source::Listing,
     types::{Type, Types},
-    value::{Object, Op, Value, Values},
+    value::{Object, Op, Value},
 };
 
 /// An SSA value of the text, and its type.
@@ -27,14 +26,10 @@ struct Operand {
     kind: &'static str,
 }
 
-/// Prints one routine.
-struct Printer<'a> {
-    launch: &'a Launch<'a>,
-    kernel: &'a Kernel,
-    values: &'a Values,
-    types: &'a Types,
-    routine: &'a Routine,
-    schedule: &'a Schedule<'a>,
+type Printer<'a> = printer::Printer<'a, Output<'a>>;
+
+/// The text of a routine so far.
+struct Output<'a> {
     listing: &'a mut Listing,
     operands: FxHashMap<Value, Operand>,
     /// How many values have a name.
@@ -88,39 +83,18 @@ pub(crate) fn print(
             ),
         );
     }
-    let mut callees = BTreeSet::new();
     for statement in kernel.statements() {
-        match statement.effect {
-            Effect::Call(id) => _ = callees.insert(id),
-            Effect::Import(import) => {
-                let kinds =
-                    |widths: &[_]| list(widths.iter().map(|&it| type_name(Scalar::unsigned(it))));
-                let result =
-                    import.result.map_or(String::new(), |it| format!(" -> {}", kinds(&[it])));
-                let text =
-                    format!("llvm.func @{}({}){result}\n", import.name, kinds(import.parameters));
-                declarations.push(Declaration { name: import.name.into(), text: text.into() });
-            }
-            _ => {}
-        }
+        let Effect::Import(import) = statement.effect else { continue };
+        let kinds = |widths: &[_]| list(widths.iter().map(|&it| type_name(Scalar::unsigned(it))));
+        let result = import.result.map_or(String::new(), |it| format!(" -> {}", kinds(&[it])));
+        let text = format!("llvm.func @{}({}){result}\n", import.name, kinds(import.parameters));
+        declarations.push(Declaration { name: import.name.into(), text: text.into() });
     }
-    for id in callees.into_iter().chain([0]) {
+    for id in printed_routines(kernel) {
         let (routine, operands) = (&kernel.routines[id], FxHashMap::default());
-        let (schedule, listing) = (&Schedule::new(routine, values), &mut *listing);
-        Printer {
-            launch,
-            kernel,
-            values,
-            types: &types,
-            routine,
-            schedule,
-            listing,
-            operands,
-            count: 0,
-            indent: 1,
-            origin: None,
-        }
-        .routine(id);
+        let schedule = &Schedule::new(routine, values);
+        let out = Output { listing, operands, count: 0, indent: 1, origin: None };
+        Printer { launch, kernel, values, types: &types, routine, schedule, out }.routine(id);
     }
     Ok(declarations)
 }
@@ -194,12 +168,12 @@ impl Printer<'_> {
     }
 
     fn line(&mut self, text: &str) {
-        self.listing.line(self.indent, text, Vec::from_iter(self.origin));
+        self.out.listing.line(self.out.indent, text, Vec::from_iter(self.out.origin));
     }
 
     fn fresh(&mut self, kind: &'static str) -> Operand {
-        self.count += 1;
-        Operand { name: format!("%{}", self.count - 1), kind }
+        self.out.count += 1;
+        Operand { name: format!("%{}", self.out.count - 1), kind }
     }
 
     /// Adds an op with one result.
@@ -213,7 +187,7 @@ impl Printer<'_> {
     fn parameters(&mut self, values: &[Value]) -> String {
         list(values.iter().map(|&value| {
             let operand = self.fresh(self.kind(value));
-            self.operands.insert(value, operand.clone());
+            self.out.operands.insert(value, operand.clone());
             format!("{}: {}", operand.name, operand.kind)
         }))
     }
@@ -242,17 +216,15 @@ impl Printer<'_> {
         let head = match self.routine.is_kernel {
             true => self.kernel_head(),
             false => {
-                let (name, parameters) = (
-                    routine_name(self.launch.kernel, id, &self.routine.name),
-                    self.parameters(self.routine.parameters()),
-                );
+                let (name, parameters) =
+                    (self.name_of(id), self.parameters(self.routine.parameters()));
                 format!(
                     "func.func private @{name}({parameters}) -> ({}) {{",
                     list(self.result_kinds(id))
                 )
             }
         };
-        self.listing.plain(0, &head);
+        self.out.listing.plain(0, &head);
         if self.routine.frame > 0
             || self.values.all().any(|it| self.values[it].op == Op::Address(Object::Frame(id)))
         {
@@ -266,7 +238,7 @@ impl Printer<'_> {
             if number > 0 {
                 let parameters =
                     Some(self.parameters(&block.parameters)).filter(|it| !it.is_empty());
-                self.listing.plain(
+                self.out.listing.plain(
                     0,
                     &format!(
                         "^bb{number}{}:",
@@ -278,17 +250,17 @@ impl Printer<'_> {
                 match item {
                     Item::Value(value) => {
                         let operand = self.computation(value);
-                        self.operands.insert(value, operand);
+                        self.out.operands.insert(value, operand);
                     }
                     Item::Statement(statement) => {
                         let results = self.statement(statement);
-                        self.operands.extend(statement.results.iter().copied().zip(results));
+                        self.out.operands.extend(statement.results.iter().copied().zip(results));
                     }
                 }
             }
             self.ending(&block.ending, id);
         }
-        self.listing.plain(0, "}");
+        self.out.listing.plain(0, "}");
     }
 
     fn successor(&mut self, edge: &Edge) -> String {
@@ -324,7 +296,7 @@ impl Printer<'_> {
                 "llvm.unreachable".into()
             }
         };
-        self.origin = None;
+        self.out.origin = None;
         self.line(&text);
     }
 }

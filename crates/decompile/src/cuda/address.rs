@@ -59,7 +59,7 @@ fn signed(number: u64, width: Width) -> i64 {
 
 impl Printer<'_> {
     pub(super) fn view(&mut self, space: Space, view: View) -> String {
-        self.views.insert((space, view));
+        self.out.views.insert((space, view));
         view_name(space, view)
     }
 
@@ -287,7 +287,7 @@ impl Printer<'_> {
                     _ => {
                         let helper =
                             if space == Space::Shared { helpers::SHARED } else { helpers::LOCAL };
-                        self.helpers.need(helper);
+                        self.out.helpers.need(helper);
                         (
                             format!(
                                 "{}<{}>({})",

@@ -31,21 +31,25 @@ impl Printer<'_> {
                     self.conditional(condition, then, otherwise)
                 }
                 Node::Loop(_, body) => self.repetition(body),
-                Node::Label(block) => self.lines.line(format!("block{block}:;")),
+                Node::Label(block) => self.out.lines.line(format!("block{block}:;")),
                 &Node::Flag(target, is_set) => {
                     let flag = self.flag(target);
-                    self.lines.assign(flag, &is_set.to_string());
+                    self.out.lines.assign(flag, &is_set.to_string());
                 }
                 jump => {
                     let text = self.jump(jump).unwrap_or_default();
-                    self.lines.line(text);
+                    self.out.lines.line(text);
                 }
             }
         }
     }
 
     fn flag(&mut self, target: Target) -> Name {
-        *self.flags.entry(target).or_insert_with(|| self.lines.variable("skip", "bool".into()))
+        *self
+            .out
+            .flags
+            .entry(target)
+            .or_insert_with(|| self.out.lines.variable("skip", "bool".into()))
     }
 
     fn jump(&mut self, node: &Node) -> Option<String> {
@@ -63,7 +67,7 @@ impl Printer<'_> {
                     }
                 }
                 Ending::Exit if !self.routine.is_kernel => {
-                    self.helpers.need(helpers::EXIT);
+                    self.out.helpers.need(helpers::EXIT);
                     "exit_thread();".into()
                 }
                 Ending::Trap => "__trap();".into(),
@@ -77,12 +81,12 @@ impl Printer<'_> {
         match condition {
             &Condition::Branch(block, holds) => {
                 let block = &self.routine.blocks[block];
-                self.lines.mentions.origins.extend(block.origin);
+                self.out.lines.mentions.origins.extend(block.origin);
                 self.condition(block.ending.inputs()[0], holds).text
             }
             &Condition::Flag(target) => {
                 let flag = self.flag(target);
-                self.lines.mention(flag).into()
+                self.out.lines.mention(flag).into()
             }
             Condition::NoFlag(targets) => {
                 let tests =
@@ -97,40 +101,40 @@ impl Printer<'_> {
         if let ([only], []) = (then, otherwise)
             && let Some(jump) = self.jump(only)
         {
-            return self.lines.line(format!("{head} {jump}"));
+            return self.out.lines.line(format!("{head} {jump}"));
         }
-        self.lines.open(&head);
+        self.out.lines.open(&head);
         self.nodes(then);
         while let [Node::If(condition, then, rest)] = otherwise {
             let head = format!("else if ({})", self.test(condition));
-            self.lines.reopen(&head);
+            self.out.lines.reopen(&head);
             self.nodes(then);
             otherwise = rest;
         }
         if !otherwise.is_empty() {
-            self.lines.reopen("else");
+            self.out.lines.reopen("else");
             self.nodes(otherwise);
         }
-        self.lines.close("");
+        self.out.lines.close("");
     }
 
     /// The code is unrolled as far as its compiler saw fit, and would be again.
     fn repetition(&mut self, body: &[Node]) {
         if !has(body, |it| matches!(it, Node::Loop(..))) {
-            self.lines.pragma("unroll 1");
+            self.out.lines.pragma("unroll 1");
         }
         if let [rest @ .., Node::If(Condition::Branch(block, holds), then, otherwise)] = body
             && matches!((&then[..], &otherwise[..]), ([Node::Break], []))
             && !has(rest, |it| matches!(it, Node::Continue))
         {
-            self.lines.open("do");
+            self.out.lines.open("do");
             self.nodes(rest);
             let goes_on = self.test(&Condition::Branch(*block, !holds));
-            return self.lines.close(&format!(" while ({goes_on});"));
+            return self.out.lines.close(&format!(" while ({goes_on});"));
         }
-        self.lines.open("while (true)");
+        self.out.lines.open("while (true)");
         self.nodes(body);
-        self.lines.close("");
+        self.out.lines.close("");
     }
 
     /// The value and the number that `condition` finds equal.
@@ -154,17 +158,17 @@ impl Printer<'_> {
             .then_some(())?;
         let scalar = Scalar::unsigned(self.values.width(cases[0].0));
         let head = format!("switch ({})", self.scalar(cases[0].0, scalar));
-        self.lines.open(&head);
+        self.out.lines.open(&head);
         let labelled =
             cases.iter().map(|it| (format!("case {}:", Expression::number(it.1, scalar)), it.2));
         for (label, nodes) in labelled.chain((!rest.is_empty()).then(|| ("default:".into(), rest)))
         {
-            self.lines.open(&label);
+            self.out.lines.open(&label);
             self.nodes(nodes);
-            self.lines.line("break;".into());
-            self.lines.close("");
+            self.out.lines.line("break;".into());
+            self.out.lines.close("");
         }
-        self.lines.close("");
+        self.out.lines.close("");
         Some(())
     }
 }

@@ -18,15 +18,15 @@ use crate::{
 impl Printer<'_> {
     /// The variable that holds `value` alone.
     pub(super) fn variable(&mut self, value: Value) -> Name {
-        if let Some(home) = self.homes.get(&value) {
+        if let Some(home) = self.out.homes.get(&value) {
             return home.0;
         }
         let kind = self.types.of(value);
-        let name = match self.leaders.get(&value) {
+        let name = match self.out.leaders.get(&value) {
             Some(&leader) if leader != value => self.variable(leader),
             _ => self.temporary(kind),
         };
-        self.homes.insert(value, (name, String::new(), kind));
+        self.out.homes.insert(value, (name, String::new(), kind));
         name
     }
 
@@ -35,7 +35,7 @@ impl Printer<'_> {
             Type::Scalar(scalar) => ["b", "u", "u", "u", "i", "f", "w", "w", "d"][scalar as usize],
             Type::Pointer { .. } => "p",
         };
-        self.lines.variable(prefix, type_name(kind))
+        self.out.lines.variable(prefix, type_name(kind))
     }
 
     pub(super) fn expression(&mut self, value: Value) -> Expression {
@@ -46,9 +46,9 @@ impl Printer<'_> {
             return self.computation(value);
         }
         let name = self.variable(value);
-        let (_, member, kind) = &self.homes[&value];
+        let (_, member, kind) = &self.out.homes[&value];
         Expression {
-            text: format!("{}{member}", self.lines.mention(name)),
+            text: format!("{}{member}", self.out.lines.mention(name)),
             kind: *kind,
             binding: Binding::Primary,
         }
@@ -126,7 +126,7 @@ impl Printer<'_> {
     }
 
     pub(super) fn note(&mut self, value: Value) {
-        self.lines.mentions.origins.push(self.values.origin_of(value));
+        self.out.lines.mentions.origins.push(self.values.origin_of(value));
     }
 
     pub(super) fn computation(&mut self, value: Value) -> Expression {
@@ -184,7 +184,7 @@ impl Printer<'_> {
         let narrow = [Scalar::U8, Scalar::U16].into_iter().find(|it| it.bytes() == field.bytes);
         let mut text = format!("arg{}", field.parameter);
         if self.launch.parameters[field.parameter].is_aggregate() {
-            self.helpers.need(helpers::FIELD);
+            self.out.helpers.need(helpers::FIELD);
             text = format!(
                 "field<{}>({text}, {})",
                 type_name(narrow.map_or(kind, Type::Scalar)),

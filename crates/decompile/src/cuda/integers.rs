@@ -70,7 +70,7 @@ impl Printer<'_> {
                         Scalar::F64,
                     );
                 }
-                self.helpers.need(helpers::PAIR);
+                self.out.helpers.need(helpers::PAIR);
                 Expression::primary(format!("pair({low}, {high})"), Scalar::U64)
             }
         }

@@ -59,7 +59,7 @@ impl Printer<'_> {
             slots.map(|(slot, &it)| self.assigned(it, Type::Scalar(slot.scalar())).text),
         );
         Expression::primary(
-            format!("{}({})", self.helpers.wrapper(ptx, is_ordered), arguments.join(", ")),
+            format!("{}({})", self.out.helpers.wrapper(ptx, is_ordered), arguments.join(", ")),
             result,
         )
     }

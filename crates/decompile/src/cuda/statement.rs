@@ -38,21 +38,21 @@ impl Printer<'_> {
     fn define(&mut self, value: Value, expression: Expression) {
         let (name, expression) =
             (self.variable(value), self.assignable(expression, self.types.of(value)));
-        self.lines.assign(name, &expression.text);
+        self.out.lines.assign(name, &expression.text);
     }
 
     /// Assigns all parameters as if at once: none changes while another's argument still needs it.
     fn pass(&mut self, edge: &Edge) {
         let mut copies = Vec::<(Name, Type, String, Mentions)>::new();
         for (parameter, argument) in
-            Vec::from_iter(coalesce::copies(self.routine, edge, &self.leaders))
+            Vec::from_iter(coalesce::copies(self.routine, edge, &self.out.leaders))
         {
             let (name, kind) = (self.variable(parameter), self.types.of(parameter));
             copies.push((
                 name,
                 kind,
                 self.assigned(argument, kind).text,
-                take(&mut self.lines.mentions),
+                take(&mut self.out.lines.mentions),
             ));
         }
         while !copies.is_empty() {
@@ -61,14 +61,14 @@ impl Printer<'_> {
             let free = copies.iter().position(|it| is_free(it.0));
             let (name, kind, text, mentions) = copies.remove(free.unwrap_or(0));
             let target = if free.is_some() { name } else { self.temporary(kind) };
-            self.lines.mentions = mentions;
-            self.lines.assign(target, &text);
+            self.out.lines.mentions = mentions;
+            self.out.lines.assign(target, &text);
             if target != name {
                 copies.push((
                     name,
                     kind,
-                    self.lines.mention(target).into(),
-                    take(&mut self.lines.mentions),
+                    self.out.lines.mention(target).into(),
+                    take(&mut self.out.lines.mentions),
                 ));
             }
         }
@@ -83,7 +83,7 @@ impl Printer<'_> {
             {
                 let text = self.result(statement).text;
                 let guard = statement.guard.map(|it| format!("if ({}) ", self.expression(it)));
-                self.lines.line(format!("{}{text};", guard.unwrap_or_default()));
+                self.out.lines.line(format!("{}{text};", guard.unwrap_or_default()));
             }
             [only] => {
                 let result = self.guarded_result(statement);
@@ -98,15 +98,15 @@ impl Printer<'_> {
                         self.expression(guard).within(Binding::Or)
                     );
                 }
-                let name = self.lines.variable("v", kind);
-                self.homes.extend(
+                let name = self.out.lines.variable("v", kind);
+                self.out.homes.extend(
                     statement
                         .results
                         .iter()
                         .zip(members)
                         .map(|(&it, (member, kind))| (it, (name, member, kind))),
                 );
-                self.lines.assign(name, &text);
+                self.out.lines.assign(name, &text);
             }
         }
     }
@@ -143,7 +143,7 @@ impl Printer<'_> {
     /// What a statement does, whatever its guard says.
     pub(super) fn result(&mut self, statement: &Statement) -> Expression {
         let (inputs, results) = (&statement.inputs[..], &statement.results[..]);
-        self.lines.mentions.origins.push(statement.origin);
+        self.out.lines.mentions.origins.push(statement.origin);
         let (text, kind) = match &statement.effect {
             &Effect::Load(access) => return self.access(access, inputs[0], results, false),
             &Effect::Store(access) => return self.access(access, inputs[0], &inputs[1..], true),
@@ -160,7 +160,7 @@ impl Printer<'_> {
                 )
             }
             Effect::Import(import) => {
-                self.helpers.need(Helper { name: import.name, text: import.declaration });
+                self.out.helpers.need(Helper { name: import.name, text: import.declaration });
                 let text = fill(import.cuda, |nth| {
                     self.scalar(inputs[nth], Scalar::unsigned(import.parameters[nth]))
                         .within(Binding::Unary)

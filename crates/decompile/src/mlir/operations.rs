@@ -23,7 +23,7 @@ fn bits(kind: &str) -> u32 {
 
 impl Printer<'_> {
     fn operand(&mut self, value: Value) -> Operand {
-        match (self.schedule.load_of(value), self.operands.get(&value)) {
+        match (self.schedule.load_of(value), self.out.operands.get(&value)) {
             (Some(load), _) => self.statement(load).remove(0),
             (_, Some(known)) => known.clone(),
             _ => self.computation(value),
@@ -35,9 +35,9 @@ impl Printer<'_> {
         if let Op::Number(_) | Op::Undefined = self.values[value].op {
             return self.constant(self.values.as_number(value).unwrap_or(0), kind);
         }
-        let origin = self.origin;
+        let origin = self.out.origin;
         let operand = self.operand(value);
-        self.origin = origin;
+        self.out.origin = origin;
         self.converted(operand, kind)
     }
 
@@ -76,7 +76,7 @@ impl Printer<'_> {
 
     pub(super) fn computation(&mut self, value: Value) -> Operand {
         let (node, kind) = (&self.values[value], integer(self.values.width(value)));
-        self.origin = Some(self.values.origin_of(value));
+        self.out.origin = Some(self.values.origin_of(value));
         match (node.op, &node.inputs[..]) {
             (Op::Number(_) | Op::Undefined | Op::Variable, _) => {
                 self.constant(self.values.as_number(value).unwrap_or(0), kind)

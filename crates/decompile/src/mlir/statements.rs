@@ -4,7 +4,6 @@ use super::{Operand, POINTER, Printer, list, type_name, with_types};
 use crate::{
     ir::{Access, Effect, Space, Statement},
     ptx::Scalar,
-    signature::routine_name,
     source::quoted,
     value::Value,
 };
@@ -12,7 +11,7 @@ use crate::{
 impl Printer<'_> {
     /// Its results. A guard becomes an `scf.if`, which gives zeros where it is false.
     pub(super) fn statement(&mut self, statement: &Statement) -> Vec<Operand> {
-        self.origin = Some(statement.origin);
+        self.out.origin = Some(statement.origin);
         let (inputs, kinds) = (
             self.inputs(statement),
             Vec::from_iter(statement.results.iter().map(|&it| self.kind(it))),
@@ -22,16 +21,16 @@ impl Printer<'_> {
         let returned =
             if kinds.is_empty() { String::new() } else { format!(" -> ({})", list(&kinds)) };
         let results = self.op_of_any_arity(&format!("scf.if {guard}{returned} {{"), &kinds);
-        self.indent += 1;
+        self.out.indent += 1;
         let given = self.effect(statement, inputs, &kinds);
         if !given.is_empty() {
             self.line(&format!("scf.yield {}", with_types(&given)));
-            self.listing.plain(self.indent - 1, "} else {");
+            self.out.listing.plain(self.out.indent - 1, "} else {");
             let zeros = Vec::from_iter(kinds.iter().map(|kind| self.constant(0, kind)));
             self.line(&format!("scf.yield {}", with_types(&zeros)));
         }
-        self.indent -= 1;
-        self.listing.plain(self.indent, "}");
+        self.out.indent -= 1;
+        self.out.listing.plain(self.out.indent, "}");
         results
     }
 
@@ -78,10 +77,7 @@ impl Printer<'_> {
             ),
             Effect::Unknown { text, .. } => call(format!("unknown {}", quoted(text)), kinds),
             &Effect::Call(id) => {
-                let (name, gives) = (
-                    routine_name(self.launch.kernel, id, &self.kernel.routines[id].name),
-                    self.result_kinds(id),
-                );
+                let (name, gives) = (self.name_of(id), self.result_kinds(id));
                 self.op_of_any_arity(
                     &format!("func.call @{name}({names}) : ({takes}) -> ({})", list(&gives)),
                     &gives,
