@@ -38,7 +38,7 @@ use crate::{
     value::Value,
 };
 
-/// A routine of more blocks stays a call, as it was.
+/// A routine of more blocks is marked `__noinline__`, so that it stays a call.
 const MOST_INLINED_BLOCKS: usize = 3;
 
 type Printer<'a> = printer::Printer<'a, Output<'a>>;
@@ -47,7 +47,7 @@ type Printer<'a> = printer::Printer<'a, Output<'a>>;
 struct Output<'a> {
     helpers: &'a mut Helpers,
     lines: Lines,
-    /// The variable that holds each value, with the member of that and its type.
+    /// For each named value: its variable, its member of that (such as `.x`) if any, and its type.
     homes: FxHashMap<Value, (Name, String, Type)>,
     /// See [`coalesce`](coalesce::coalesce).
     leaders: FxHashMap<Value, Value>,

@@ -19,7 +19,7 @@ use crate::{
 pub const VARIABLE_BANK: u8 = 3;
 pub const POINTER_BYTES: u64 = 8;
 
-/// An object and an offset in it, or what else an address is of.
+/// What an address points to: an object and an offset in it, or else the words for a refusal.
 pub type Target = Result<(Object, u64), &'static str>;
 
 pub struct Variables<'a> {
@@ -28,7 +28,7 @@ pub struct Variables<'a> {
     symbols: FxHashMap<SectionIndex, Vec<&'a Symbol<'a>>>,
     namesakes: FxHashMap<&'a str, usize>,
     pointers: FxHashMap<SectionIndex, BTreeMap<u64, Relocation>>,
-    /// Some tables have megabytes, and many kernels use each.
+    /// The text of each declaration so far. Some tables have megabytes, and many kernels use each.
     printed: Mutex<FxHashMap<Data, Arc<str>>>,
 }
 
@@ -228,7 +228,8 @@ impl<'a> Variables<'a> {
         })
     }
 
-    /// All that the code points to, and all that those do. Each stands after what it points to.
+    /// The variables that the code reaches, also through pointers in others. Each comes after those
+    /// that it points to.
     pub fn reached_by(
         &self,
         values: &Values,

@@ -64,7 +64,7 @@ pub enum Ending {
     Trap,
 }
 
-/// What must stay in order with its like.
+/// An access, a call or another effect. Unlike values, statements have an order.
 #[derive(Clone, Debug)]
 pub struct Statement {
     pub effect: Effect,
@@ -72,7 +72,8 @@ pub struct Statement {
     /// They are zero where the guard is false.
     pub results: SmallVec<[Value; 4]>,
     pub guard: Option<Value>,
-    /// A variable that nothing uses. It shows which values were computed before the statement.
+    /// A variable that nothing uses, made with the statement. Values are numbered in the order of
+    /// the code, so those below it were computed before the statement.
     pub mark: Value,
     pub origin: Place,
 }

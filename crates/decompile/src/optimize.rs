@@ -59,7 +59,8 @@ fn replace_copies(kernel: &Kernel, replaced: &mut Replacements) {
         let others = all.filter(|&it| it != variable || !is_parameter);
         let is_defined = |it: &Value| values[*it].op != Op::Undefined;
         let first = others.clone().find(is_defined).or_else(|| others.clone().next())?;
-        // Only what needs no computing can stand where an undefined value did.
+        // An undefined source can be ignored only beside a number. Any other value might not be
+        // computed on the path that passes the undefined one.
         let is_anywhere = matches!(values[first].op, Op::Number(_) | Op::Undefined);
         others
             .clone()

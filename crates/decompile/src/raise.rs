@@ -38,7 +38,7 @@ use crate::{
 /// Why an instruction cannot be raised.
 type Result<T, E = String> = std::result::Result<T, E>;
 
-/// The kernel, and values that stand for others in it.
+/// The kernel, and the address that is to replace each routine's placeholder for its top of stack.
 pub(crate) fn raise(launch: &Launch<'_>) -> (Kernel, FxHashMap<Value, Value>) {
     let outlines = Outlines::new(launch);
     let (mut kernel, mut replaced) = (Kernel::default(), FxHashMap::default());
@@ -254,7 +254,7 @@ impl<'a> Raiser<'a> {
         match ending {
             CodeEnding::Jump(target) => self.jump(target),
             CodeEnding::IndirectJump => self.switch(transfer)?,
-            CodeEnding::Return => self.give_back()?,
+            CodeEnding::Return => self.return_to_caller()?,
             CodeEnding::Exit => self.end(Ending::Exit),
             CodeEnding::Trap => self.end(Ending::Trap),
             _ => return Err("where it goes is not known".into()),

@@ -38,7 +38,7 @@ pub enum Item<'a> {
 struct Plan<'a> {
     uses: u32,
     earliest: BlockId,
-    /// The last block that dominates its uses, and then where it goes.
+    /// The last block that dominates its uses, until `place` moves it out of loops.
     block: Option<BlockId>,
     /// The statement of that block before which it is needed.
     position: Option<usize>,
@@ -50,7 +50,7 @@ struct Plan<'a> {
     load: Option<(&'a Statement, usize)>,
 }
 
-/// The inputs that are printed. A sign extension does not show how its upper word comes about.
+/// The inputs that are printed. An extended word prints as a cast, without its upper half.
 pub fn operands(values: &Values, value: Value) -> &[Value] {
     let inputs = &values[value].inputs;
     if values.extended(value).is_some() { &inputs[..1] } else { inputs }
@@ -102,7 +102,8 @@ impl<'a> Schedule<'a> {
         self.plans.get_mut(&value).expect("the routine reaches it")
     }
 
-    /// Shared memory may be volatile, so its loads keep their order.
+    /// Notes the block of each parameter and result, and the loads that may move to their use. A load
+    /// of shared memory may not, since it is printed as volatile.
     fn note_definitions(&mut self, routine: &'a Routine) {
         for (id, block) in routine.blocks.iter().enumerate() {
             let results = block.statements.iter().enumerate().flat_map(|(at, statement)| {
@@ -125,7 +126,7 @@ impl<'a> Schedule<'a> {
         let inputs = || operands(values, value).iter().map(|it| &self.plans[it]);
         let earliest = inputs().map(|it| it.earliest).max().unwrap_or(0);
         let size = 1 + inputs().filter(|it| it.is_repeated).map(|it| it.size).max().unwrap_or(0);
-        let is_repeated = size <= DEEPEST_REPEATED && is_notation(values, value);
+        let is_repeated = size <= DEEPEST_REPEATED && is_worth_repeating(values, value);
         *self.plan(value) = Plan { earliest, size, is_repeated, ..Plan::default() };
     }
 
@@ -226,7 +227,7 @@ impl<'a> Schedule<'a> {
 }
 
 /// Whether source code would write `value` again at each use, as it does a cast or an index.
-fn is_notation(values: &Values, value: Value) -> bool {
+fn is_worth_repeating(values: &Values, value: Value) -> bool {
     let node = &values[value];
     let is_leaf = |nth: usize| values[node.inputs[nth]].inputs.is_empty();
     let is_address = |it: Value| matches!(values[it].op, Op::Address(_));

@@ -9,11 +9,11 @@ use sass_isa::abi::Abi;
 
 use crate::{Refusal, ir::RoutineId, ptx::Scalar, types::Type};
 
-/// Of a parameter that needs no more to stand where it does.
+/// The most alignment that a parameter gets, unless the gap before it needs more.
 const USUAL_ALIGNMENT: u32 = 16;
 /// A kernel with so few registers can get twice as many, and still run in the largest block.
 const FEW_REGISTERS: u32 = 32;
-/// Those of one of a multiprocessor's four schedulers.
+/// The registers that each of a multiprocessor's four schedulers has for each lane.
 const REGISTERS_PER_LANE: u32 = 512;
 
 pub struct Parameter {
@@ -31,7 +31,7 @@ pub enum Declared {
     /// It points to something that is no number.
     Pointer,
     Type(Type),
-    /// It is a class, which only counts where it is too large for a register.
+    /// Any other type, such as a class or an enum.
     Class,
 }
 
@@ -42,7 +42,7 @@ impl Parameter {
     }
 }
 
-/// Each gets an alignment that puts it where it was.
+/// The kernel's parameters, each with an alignment that makes a compiler put it at the same offset.
 pub fn parameters(kernel: Function<'_>) -> Result<Vec<Parameter>, Refusal> {
     let (stated, base) = (kernel.parameters(), Abi::of(kernel.cubin().sm()).parameters);
     let signature = demangle(kernel.name());

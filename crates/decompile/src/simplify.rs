@@ -20,7 +20,7 @@ const DEEPEST_BIT: u32 = 24;
 pub const WIDEST_SCALE: u64 = 4;
 
 impl Values {
-    /// A node of any kind but a variable.
+    /// The simplest form of a node, which may be of any kind but a variable.
     pub fn build(&mut self, op: Op, width: Width, inputs: &[Value]) -> Value {
         match (op, inputs) {
             (Op::Integer(primitive), _) => self.apply(primitive, inputs),

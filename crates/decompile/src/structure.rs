@@ -13,7 +13,7 @@ use crate::{
     schedule::Schedule,
 };
 
-/// Printing recurses so deep, and so does a compiler.
+/// The deepest nesting that is printed. Both our printer and a compiler recurse on it.
 const DEEPEST: usize = 500;
 
 #[derive(Debug)]
@@ -26,7 +26,7 @@ pub enum Node {
     Loop(BlockId, Vec<Node>),
     Break,
     Continue,
-    /// Only a loop with several entries leaves any of these two.
+    /// Gotos and labels remain only in a routine that has a loop with several entries.
     Goto(Target),
     Label(BlockId),
     /// Says whether the thread is on its way to the target.

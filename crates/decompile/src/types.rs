@@ -120,7 +120,7 @@ impl Types {
         Self { types, parameters, bases: inference.bases }
     }
 
-    /// Of one of the kernel's that is no aggregate.
+    /// The type of a parameter of the kernel that is no aggregate.
     pub fn of_parameter(&self, nth: usize) -> Type {
         self.parameters[nth]
     }
@@ -154,7 +154,7 @@ impl Inference<'_> {
         }
     }
 
-    /// Whether its type is for us to choose.
+    /// Whether neither an operation nor the mangled name fixes the type of `value`.
     fn is_open(&self, value: Value) -> bool {
         matches!(self.values[value].op, Op::Variable | Op::Parameter(_) | Op::Integer(Select))
             && !matches!(self.declared(value), Declared::Type(_))

@@ -71,7 +71,7 @@ pub struct Field {
     pub bytes: u32,
 }
 
-/// What has an address. That is a word for the first two, and else a generic address.
+/// Something that has an address: a word for shared memory and frames, and else a generic address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Object {
     /// The block's shared memory, static and then dynamic.
@@ -112,7 +112,7 @@ pub struct Values {
     known: FxHashMap<Node, Value>,
     /// What [`pair`](Self::pair) made of two words. Without it, chains of them take exponential time.
     pub pairs: FxHashMap<(Value, Value), Value>,
-    /// How many calls of [`pair`](Self::pair) are under way.
+    /// How many rules are under way that recurse into their inputs.
     pub depth: u32,
     /// The instruction that new nodes come from.
     pub origin: Place,

@@ -38,7 +38,7 @@ pub(crate) struct Block {
     round_start: u64,
 }
 
-/// Its masks have a bit for each warp.
+/// One of the block's named barriers. Its masks have a bit for each warp.
 #[derive(Clone, Copy, Default)]
 struct Barrier {
     arrived: Mask,

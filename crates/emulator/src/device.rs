@@ -13,10 +13,10 @@ use sass_common::{counted, printable};
 pub(crate) const SHARED_WINDOW: u64 = 0x0100_0000_0000;
 pub(crate) const LOCAL_WINDOW: u64 = 0x0200_0000_0000;
 pub(crate) const CODE: u64 = 0x0300_0000_0000;
-/// The size of those two windows.
+/// The size of the shared window, and of the local one.
 pub(crate) const WINDOW: u64 = 1 << 24;
 const FIRST_BUFFER: u64 = 0x1000_0000_0000;
-/// No 32-bit index into an array of words leads from one buffer to another.
+/// The least distance between buffers. No 32-bit index into an array of words leads across it.
 const GAP: u64 = 1 << 35;
 
 /// The global memory of a GPU. It outlasts a launch.
@@ -33,7 +33,7 @@ pub(crate) struct Buffer {
     name: String,
     pub address: u64,
     pub len: u64,
-    /// They are atomic only so that a kernel with races is no fault of ours.
+    /// Atomic, so that a race in the kernel is not undefined behaviour in the emulator.
     pub words: Words,
     pub kind: BufferKind,
 }

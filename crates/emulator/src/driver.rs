@@ -19,7 +19,7 @@ const MOST_SHARED_MEMORY: u64 = 384 << 10;
 /// What cooperative groups may use of the reserved shared memory.
 const COOPERATIVE_BYTES: u32 = 0x120;
 const BANK_SIZE: usize = 64 << 10;
-/// Those of an H100.
+/// As many as an H100 has.
 pub(crate) const MULTIPROCESSORS: u32 = 132;
 const MOST_REGISTERS: u32 = 255;
 /// Registers are given out in groups of so many.
@@ -27,7 +27,7 @@ const REGISTER_STEP: u32 = 8;
 
 pub(crate) struct Setup {
     pub bank: Vec<u8>,
-    /// For each word of the bank, whether it is the driver's and we do not know what it holds.
+    /// For each word before the parameters, whether we do not know what the driver puts there.
     pub is_unknown: Vec<bool>,
     /// The shared addresses that the kernel may use.
     pub shared: Range<u32>,

@@ -23,9 +23,9 @@ use crate::{
 
 /// The warps that an H100 holds at once, which is the most that a barrier of the grid can wait for.
 const MOST_RESIDENT_WARPS: u64 = 8448;
-/// What the blocks that wait for their turn may take if all fill their stacks.
+/// The most host memory that the blocks which wait for their turn may take, if all fill their stacks.
 const MOST_RESIDENT_BYTES: u64 = 3 << 30;
-/// Registers and temporaries, at most.
+/// The most that one warp's registers and temporaries take.
 const BYTES_OF_WARP: u64 = 96 << 10;
 const BATCHES_RESIDENT: u64 = 4;
 const ROUNDS_IN_TURN: usize = 256;

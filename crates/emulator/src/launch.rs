@@ -10,7 +10,7 @@ use crate::{CodeLocation, Error};
 const MOST_THREADS: u32 = 1024;
 const LARGEST_BLOCK: [u32; 3] = [1024, 1024, 64];
 const LARGEST_GRID: [u32; 3] = [i32::MAX.cast_unsigned(), 65535, 65535];
-/// A GPU's default is 1 KiB.
+/// The default for [`Launch::spare_stack`]. A GPU's is 1 KiB.
 const SPARE_STACK: u16 = 8 << 10;
 /// The attribute that states the size of a kernel's clusters.
 const CLUSTER_SIZE: &str = "CTA_PER_CLUSTER";

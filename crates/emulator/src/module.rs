@@ -156,7 +156,8 @@ impl<'a> Module<'a> {
         Ok(symbols.into_iter().filter_map(allocate).collect())
     }
 
-    /// Does what a linker would, but for all kernels at once. The dynamic array comes last.
+    /// Gives offsets to the shared variables of relocatable code, as a linker would, but in one layout
+    /// for all kernels. The dynamic array comes last.
     fn place_shared_variables(&mut self) {
         let symbols = self.cubin.symbols().iter().filter(|symbol| symbol.awaits_shared_memory());
         let (dynamic, fixed): (Vec<&Symbol>, Vec<_>) =

@@ -92,7 +92,8 @@ pub(crate) fn request(
     }
 }
 
-/// Also overwrites all that a callee need not preserve, so that code which relies on it fails here too.
+/// Gives one lane its result. The registers and stack that a callee need not preserve are
+/// overwritten, so that code which relies on them fails here as it may on a GPU.
 pub(crate) fn answer(warp: &mut Warp, lane: usize, result: u64) {
     for index in CALLER_SAVED.into_iter().flatten() {
         warp.set_register(register(index), lane, CLOBBERED);
@@ -103,7 +104,7 @@ pub(crate) fn answer(warp: &mut Warp, lane: usize, result: u64) {
 }
 
 impl Request {
-    /// What it counts as against the launch's limit, which so bounds the output too.
+    /// How many steps the call counts as. Each printed byte is one, so `max_steps` bounds the output.
     pub fn steps(&self) -> u64 {
         STEPS_OF_CALL
             + match self {

@@ -129,7 +129,7 @@ impl Case {
         if is_alone && !self.is_collective() { 1 } else { 32 }
     }
 
-    /// The disassembler prints these for sm_90, and an H100 refuses them.
+    /// Whether it is among the forms that the disassembler prints for sm_90, and an H100 refuses.
     fn is_gone_from_hopper(&self) -> bool {
         let (instruction, mnemonic) = (&self.instruction, self.instruction.mnemonic());
         instruction.operands().flat_map(Operand::selectors).any(|selector| selector == "F32")
@@ -161,7 +161,7 @@ impl Case {
         sets[(self.word.0 % 509) as usize][..4].iter().flat_map(|word| word.to_le_bytes()).collect()
     }
 
-    /// A copy of `room` whose kernel tries the instruction.
+    /// A copy of `room`, the cubin of `kernels/judge.cu`, whose code is replaced to try the instruction.
     pub fn cubin(&self, room: &Cubin<'_>, table: &Table) -> Result<Vec<u8>> {
         let kernel = room.function(0).context("the cubin has no kernel")?;
         let assemble = |text: &str| {

@@ -8,7 +8,7 @@ pub(crate) struct Builder {
 }
 
 impl Builder {
-    /// Equal nodes are one.
+    /// Adds a node, or finds an equal one that is there already.
     pub fn add(&mut self, node: Node, width: Width) -> NodeId {
         let (nodes, entry) = (&mut self.meaning.nodes, (node, width));
         let index = nodes.iter().rposition(|known| *known == entry).unwrap_or_else(|| {

@@ -63,7 +63,8 @@ impl Printer<'_> {
         view_name(space, view)
     }
 
-    /// The array that an object is. A local variable might hide its name, and those all end in a digit.
+    /// The name of an object's array. A global gets `::` if one of our locals might hide it: those
+    /// are short and end in a digit, or start with `smem` or `frame`.
     pub(super) fn array(&mut self, object: Object) -> String {
         match object {
             Object::Shared => self.view(Space::Shared, View::Bytes),
@@ -141,7 +142,8 @@ impl Printer<'_> {
             && offset.terms.iter().all(|&(term, factor)| divides(factor) || is_aligned(term))
     }
 
-    /// `term`, and its factor in elements. Where the factor has no such size in it, the term has.
+    /// A term of an offset and its factor, in elements of so many bytes. The factor is divided if it
+    /// is a multiple of those, and else the term.
     fn scaled(&mut self, (term, factor): (Value, i64), bytes: i64) -> (Expression, i64) {
         let Some(word) = self.unsigned_word(term).filter(|_| factor % bytes != 0) else {
             return (self.operand(term), factor / bytes);

@@ -118,7 +118,7 @@ impl Printer<'_> {
         self.out.lines.close("");
     }
 
-    /// The code is unrolled as far as its compiler saw fit, and would be again.
+    /// An innermost loop gets `#pragma unroll 1`: its first compiler has unrolled it already.
     fn repetition(&mut self, body: &[Node]) {
         if !has(body, |it| matches!(it, Node::Loop(..))) {
             self.out.lines.pragma("unroll 1");

@@ -168,7 +168,8 @@ impl Printer<'_> {
         }
     }
 
-    /// nvcc 13.0 may never finish on those that count a loop's turns, which nest or take complements.
+    /// A minimum or maximum. One that nests or takes a complement is printed as PTX: compilers make
+    /// those for a loop's trip count, and nvcc 13.0 may never finish on them.
     fn extreme(&mut self, name: &str, scalar: Scalar, inputs: [Value; 2]) -> Expression {
         let nests = inputs.iter().any(|&it| matches!(self.values[it].op, Op::Extreme { .. }));
         if nests && self.bits(inputs[1]).is_none()

@@ -49,7 +49,8 @@ const ARRAY: Helper = Helper {
     text: "template <class T, int COUNT> struct Array { T at[COUNT]; };\n",
 };
 
-/// Each by its name, so that types come before functions.
+/// The helpers that a kernel needs. They are sorted by name, which puts the types, with their
+/// capitals, before the functions that use them.
 #[derive(Default)]
 pub struct Helpers {
     texts: BTreeMap<String, String>,

@@ -46,9 +46,9 @@ pub struct Lines {
     scope: usize,
     /// The line of a pragma that waits for its statement.
     start: Option<usize>,
-    /// C++ lets no `goto` pass a declaration.
+    /// Whether all variables are declared at the top, since C++ lets no `goto` pass a declaration.
     declares_first: bool,
-    /// Those of the next line.
+    /// What the line that is being put together has used so far.
     pub mentions: Mentions,
 }
 
@@ -95,7 +95,7 @@ impl Lines {
         self.push(text, None, self.lines.len());
     }
 
-    /// It belongs to the statement that opens next, so no declaration may come between them.
+    /// Adds a pragma for the statement that opens next. No declaration will come between them.
     pub fn pragma(&mut self, text: &str) {
         self.start = Some(self.lines.len());
         self.line(format!("#pragma {text}"));
@@ -130,7 +130,8 @@ impl Lines {
         self.scope = self.scopes.len() - 1;
     }
 
-    /// Scopes are numbered as they open, so an outer one has the lesser number.
+    /// Adds a line, and moves the declaration of each variable in it out to a scope that holds this
+    /// use too. Scopes are numbered as they open, so an outer one has the lesser number.
     fn push(&mut self, text: String, assigns: Option<Name>, start: usize) {
         let Mentions { names, origins } = std::mem::take(&mut self.mentions);
         for name in names {

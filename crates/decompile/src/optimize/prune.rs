@@ -82,7 +82,7 @@ pub fn prune(kernel: &mut Kernel) {
     kernel.is_used = is_used;
 }
 
-/// A test that gives each of `kept` in turn.
+/// A predicate for `retain` that keeps the elements whose entry in `kept` is true.
 fn keeping<T>(kept: &[bool]) -> impl FnMut(&T) -> bool {
     let mut kept = kept.iter();
     move |_| kept.next() == Some(&true)

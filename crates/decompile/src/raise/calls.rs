@@ -108,7 +108,7 @@ impl Raiser<'_> {
         }
     }
 
-    pub(super) fn give_back(&mut self) -> Result<()> {
+    pub(super) fn return_to_caller(&mut self) -> Result<()> {
         if self.id == 0 {
             return Err("a kernel has no caller to return to".into());
         }

@@ -17,7 +17,7 @@ use sass_meaning::{Action, Idiom, Meaning, Node, NodeId, Width};
 
 use super::slots::{Slot, Slots};
 
-/// So many meanings take some tens of megabytes.
+/// The cache of meanings is emptied at this size, which takes some tens of megabytes.
 const MOST_KEPT: usize = 1 << 16;
 
 pub struct Decoded {
@@ -72,7 +72,7 @@ impl<'a> Section<'a> {
             }
             let instruction = self.instruction(ByteOffset::of_index(index));
             let decoded = Arc::new(Decoded::of(instruction.as_ref()));
-            // A target is relative to where the word stands.
+            // A branch's target depends on where its word stands, so its meaning cannot be reused.
             let has_target = decoded.nodes().any(|it| matches!(it, Node::CodeAddress(_)));
             if let Some(key) = key.filter(|_| !has_target) {
                 let mut kept = kept();
@@ -147,11 +147,11 @@ impl Decoded {
         self.nodes().any(|node| matches!(node, Node::Idiom(call) if call.idiom == idiom))
     }
 
-    /// Whether it jumps, where that hangs only on whether the warp is whole.
+    /// For a branch that only tests whether the warp has diverged, whether a diverged warp takes it.
     ///
     /// Such a branch chooses between a shortcut and code that works for any warp. We keep the latter,
     /// since it names the masks of lanes that the source did.
-    pub fn jumps_if_parted(&self) -> Option<bool> {
+    pub fn jumps_if_diverged(&self) -> Option<bool> {
         fn evaluate(meaning: &Meaning, id: NodeId) -> Option<u64> {
             match &meaning[id] {
                 &Node::Number(number) => Some(number),

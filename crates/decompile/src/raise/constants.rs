@@ -18,7 +18,7 @@ use crate::{
     value::{Data, Field, Object, Op, Value},
 };
 
-/// The most words that one thing of the driver's has.
+/// The most words that a [`DriverValue`] has.
 const DRIVER_WORDS: u32 = 3;
 
 impl Raiser<'_> {
@@ -79,7 +79,7 @@ impl Step<'_, '_> {
             .collect()
     }
 
-    /// What an index can reach in a bank, in order.
+    /// The objects of a bank that code may index into, by ascending offset.
     fn extents(&self, bank: u8) -> Vec<Extent> {
         let launch = self.raiser.launch;
         match (bank, self.raiser.bank(bank)) {
@@ -146,7 +146,7 @@ impl Step<'_, '_> {
         [self.joined(&pieces)].into_iter().collect()
     }
 
-    /// The word in which each value stands at so many bytes.
+    /// Puts pieces together into a word. Each comes with its offset in bytes.
     fn joined(&mut self, pieces: &[(Value, u32)]) -> Value {
         let values = &mut *self.raiser.values;
         let zero = values.word(0);
@@ -156,7 +156,7 @@ impl Step<'_, '_> {
         })
     }
 
-    /// So many of the bytes that the compiler put in a bank.
+    /// Up to four bytes of a bank that the compiler filled: a number, or half of a relocated address.
     fn stored_word(&mut self, bank: u8, at: u32, bytes: u32) -> Result<Value> {
         let data = &self.raiser.launch.decompiler.data;
         let section =
@@ -177,7 +177,7 @@ impl Step<'_, '_> {
         Ok(self.raiser.values.word(word))
     }
 
-    /// So many bytes of bank 0.
+    /// Up to four bytes of bank 0, which holds the driver's values and then the kernel's parameters.
     fn launch_word(&mut self, at: u32, bytes: u32) -> Value {
         let launch = self.raiser.launch;
         let abi = Abi::of(launch.kernel.cubin().sm());

@@ -167,7 +167,7 @@ impl Step<'_, '_> {
         )
     }
 
-    /// What the node flushes, if it does that.
+    /// If the node flushes a subnormal number to zero, that number.
     fn unflushed(&self, id: NodeId) -> Option<NodeId> {
         match &self.meaning[id] {
             Node::Idiom(call) if call.idiom == Idiom::Flush => Some(call.inputs[0]),
@@ -183,7 +183,8 @@ impl Step<'_, '_> {
                 .all(|&id| self.unflushed(id).is_some() || self.number(id).is_ok_and(is_normal))
     }
 
-    /// Inputs of float arithmetic. There alone a changed sign bit is a minus, which may change a NaN.
+    /// The inputs of float arithmetic. A flipped or cleared sign bit becomes `neg` or `abs` only
+    /// here, since those may change the other bits of a NaN.
     fn operands(&mut self, format: Format, ids: &[NodeId], flushes: bool) -> Result<Vec<Value>> {
         let bare = |step: &Self, id| step.unflushed(id).filter(|_| flushes).unwrap_or(id);
         ids.iter().map(|&id| self.operand(format, bare(self, id))).collect()
@@ -215,7 +216,8 @@ impl Step<'_, '_> {
         Ok((self.operands(format, &[id], flushes)?[0], flag(flushes, ".ftz")))
     }
 
-    /// The table flushes the inputs of what it flushes the result of, and so does PTX's `.ftz`.
+    /// Flushes a subnormal result to zero. Where the table does that to arithmetic it flushes the
+    /// inputs too, which is PTX's `.ftz`.
     fn flush(&mut self, format: Format, id: NodeId) -> Result<Value> {
         match &self.meaning[id] {
             Node::Idiom(call) if call.idiom == Idiom::FlushProduct => return self.value(id),
@@ -331,7 +333,8 @@ impl Step<'_, '_> {
             .compute(&format!("cvt.{how}.{}.{name} ={}, ${slot}", to.name(), letter(to)), &[input]))
     }
 
-    /// PTX makes a NaN zero, or the top bit alone where either side has 64 bits.
+    /// A float as an integer. For a NaN, PTX's `cvt` gives zero, or the top bit alone where either
+    /// type has 64 bits. A select follows where the instruction gives the other of those.
     fn whole(
         &mut self,
         from: Format,

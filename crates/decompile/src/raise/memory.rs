@@ -55,7 +55,8 @@ fn transferred(bytes: u32, mark: char) -> Result<(String, String)> {
 }
 
 impl Raiser<'_> {
-    /// The control bits can wait for copies, as an instruction can.
+    /// A wait in an instruction's control bits for the scoreboard of asynchronous copies is a
+    /// `cp.async.wait_group 0`.
     pub(super) fn await_scoreboard(&mut self, index: usize, decoded: &Decoded) {
         let control = self.section.control(index).filter(|_| self.outlines.commits_copies);
         let Some(control) = control else { return };
@@ -91,7 +92,8 @@ impl Raiser<'_> {
 }
 
 impl Step<'_, '_> {
-    /// Shared addresses keep their values, and only an access moves one into the new array.
+    /// The space and the address of an access. Registers keep the old kernel's shared addresses, so
+    /// the new array's address is added only here.
     fn place(&mut self, access: &sass_meaning::Access) -> Result<(Space, Value)> {
         let address = self.value(access.address)?;
         Ok(match access.memory {
@@ -221,7 +223,8 @@ impl Step<'_, '_> {
         Ok(self.perform(&text, &[]))
     }
 
-    /// A fence of PTX for more than the block both releases and acquires.
+    /// Whether the last statement is a fence for more than the block. In PTX such a fence also
+    /// acquires, so the invalidation of the cache after it needs no statement of its own.
     fn follows_fence(&self) -> bool {
         let last = self.raiser.routine.blocks[self.raiser.block].statements.last();
         last.filter(|it| it.guard.is_none_or(|guard| guard == self.guard)).is_some_and(|it| {

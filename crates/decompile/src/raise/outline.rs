@@ -38,7 +38,8 @@ pub struct Outline {
 }
 
 impl Outline {
-    /// A slot that it writes on some paths only keeps the caller's value on the others.
+    /// The slots that it reads, and also those that it writes: on a path that does not write one,
+    /// it returns the caller's value.
     pub fn arguments(&self) -> impl Iterator<Item = Slot> + use<> {
         let mut slots = self.reads;
         slots.add(&self.writes);
@@ -95,25 +96,26 @@ impl<'a> Outlines<'a> {
         let (function, entry) = start;
         let graph = reachable_graph(self.section(function), entry);
         let order = graph.reverse_postorder([entry]);
-        let (mut callees, mut reads, mut writes) = Default::default();
+        let mut callees = FxHashMap::default();
+        let (mut reads, mut writes) = (Slots::default(), Slots::default());
         for &number in &order {
             if let Some(start) = self.callee(launch, function, number) {
-                // The kernel's own code has no way to return.
+                // Routine 0 is the kernel, which cannot return. A call to its start gets a copy.
                 let known = starts.iter().skip(1).position(|&it| it == start).map(|it| it + 1);
-                FxHashMap::insert(&mut callees, number, known.unwrap_or(starts.len()));
+                callees.insert(number, known.unwrap_or(starts.len()));
                 starts.extend(known.is_none().then_some(start));
             }
             let section = &self.sections[&function];
             for index in section.cfg.blocks()[number].instructions.clone() {
-                Slots::add(&mut reads, &section.decoded(index).reads);
+                reads.add(&section.decoded(index).reads);
                 self.commits_copies |= section.decoded(index).has(Idiom::CommitCopies);
             }
             let [imported, written] = touched(section, number, &callees);
             reads.add(&imported);
-            Slots::add(&mut writes, &written);
+            writes.add(&written);
         }
         let changed_in_loop = FxHashMap::default();
-        let has_frame = Slots::iter(writes).any(|slot| slot == Slot::STACK_POINTER);
+        let has_frame = writes.iter().any(|slot| slot == Slot::STACK_POINTER);
         Outline { function, graph, order, callees, changed_in_loop, has_frame, reads, writes }
     }
 
@@ -190,7 +192,7 @@ fn reachable_graph(section: &Section<'_>, entry: usize) -> Graph {
     while let Some(from) = pending.pop() {
         let only = match (
             blocks[from].ending,
-            section.decoded(blocks[from].last().index()).jumps_if_parted(),
+            section.decoded(blocks[from].last().index()).jumps_if_diverged(),
         ) {
             (Ending::Jump(target), Some(jumps)) => Some(if jumps { target } else { from + 1 }),
             _ => None,

@@ -46,7 +46,8 @@ impl Slot {
         if (PREDICATES..CONVERGENCE).contains(&self.0) { Width::Bit } else { Width::Word }
     }
 
-    /// Whether it keeps a value where paths meet that differ in it.
+    /// Whether it becomes a parameter of a block where paths with different values meet. The masks
+    /// from `activemask` are forgotten there instead.
     pub fn is_merged(self) -> bool {
         self.0 < Self::ACTIVE.0
     }
@@ -109,7 +110,7 @@ impl State {
         Self(Slot::all().map(|slot| if slot.width() == Width::Bit { bit } else { word }).collect())
     }
 
-    /// Keeps of each choice on `condition` what is chosen where that holds.
+    /// Takes `condition` to hold, and replaces each select on it by the arm that it then gives.
     pub fn assume(&mut self, condition: Value, values: &Values) {
         self.0.iter_mut().for_each(|value| *value = values.given(condition, *value));
     }

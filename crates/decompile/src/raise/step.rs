@@ -13,7 +13,7 @@ use crate::{
     value::{Op, Value},
 };
 
-/// Far more than any stack has room for.
+/// The most stack that a GPU gives a thread.
 const LARGEST_FRAME: u32 = 512 << 10;
 
 pub type Words = SmallVec<[Value; 4]>;
@@ -34,7 +34,7 @@ pub struct Step<'s, 'a> {
     raised: SmallVec<[Option<Words>; 16]>,
     /// What an atomic found in memory.
     pub found: Option<Words>,
-    /// The mask of the lanes that run it together, and whether the source named that.
+    /// What [`Step::lanes`] gave, once it has been asked.
     pub lanes: Option<(Value, bool)>,
     clock: Option<Words>,
 }
@@ -102,7 +102,7 @@ impl<'a> Raiser<'a> {
 impl<'a> Step<'_, 'a> {
     fn run(mut self) -> Result<Option<Transfer>> {
         self.check_relocation()?;
-        // An atomic's load stands before it or after it, and takes its words from it.
+        // Effects go before loads, since an atomic's load only takes the words that its idiom found.
         for is_load in [false, true] {
             for (id, node, _) in self.meaning.nodes() {
                 match node {
@@ -130,7 +130,7 @@ impl<'a> Step<'_, 'a> {
                 Action::Arrive { barrier, threads, vote, waits } => {
                     self.arrive([barrier, threads, vote], waits)?;
                 }
-                // The compiler works these out again.
+                // Source code has neither, and the compiler that builds it adds its own.
                 Action::Leave { .. } | Action::Yield => {}
             }
         }
@@ -272,7 +272,8 @@ impl<'a> Step<'_, 'a> {
         }
         let inputs = self.values(ids)?;
         let values = &mut *self.raiser.values;
-        // A shared address starts with the block's rank in its cluster. The new array's does too.
+        // From sm_90 on, the top byte of a shared address is the block's rank in its cluster. Each
+        // access adds the new array's address, which has that byte too, so it must not count twice.
         let is_rank = matches!(values[inputs[0]].op, Op::Ptx(it) if it.text() == RANK);
         if primitive == Primitive::ShiftLeft && is_rank && values.as_number(inputs[1]) == Some(24) {
             return Ok(values.number(0, values.width(inputs[0])));
@@ -328,7 +329,8 @@ impl<'a> Step<'_, 'a> {
         }
     }
 
-    /// Those that only cut out or join parts of words are said with shifts, which simplify further.
+    /// A permutation that only extracts or joins parts of words becomes shifts and masks, which
+    /// simplify further.
     fn permute(&mut self, ids: &[NodeId]) -> Result<Value> {
         use Primitive::{And, Or, ShiftLeft, ShiftRight, ShiftRightSigned};
         let inputs = self.values(ids)?;

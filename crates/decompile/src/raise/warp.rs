@@ -22,7 +22,7 @@ use crate::{
 };
 
 const WARP_BARRIER: &str = "bar.warp.sync $r";
-/// How deep [`Step::is_launch_wide`] looks.
+/// How deep [`Step::is_block_uniform`] looks.
 const DEEPEST: u32 = 6;
 
 /// A meeting of lanes that the compiler added for the next operation.
@@ -31,32 +31,40 @@ pub struct Gather {
     lanes: Value,
     /// Its position among the statements of the block.
     statement: usize,
-    /// Whether the lanes may come from several places in the code.
+    /// Whether the lanes may come from several places in the code, which PTX allows for `barrier`
+    /// and not for `bar`.
     is_scattered: bool,
 }
 
 impl Step<'_, '_> {
-    /// Whether the source asked for the instruction, and if so whether with a mask that is no number.
-    fn asked(&self) -> Option<bool> {
+    /// Whether the source wrote this operation of the warp. If not, the compiler added it.
+    fn is_from_source(&self) -> bool {
+        self.has_variable_mask().is_some()
+    }
+
+    /// For an operation that the source wrote, whether its mask of lanes was not a constant.
+    fn has_variable_mask(&self) -> Option<bool> {
         self.raiser.section.warp_operations.get(&self.raiser.values.origin.offset).copied()
     }
 
-    /// The operation will make its lanes meet, so the statement that did so goes.
+    /// Removes the `bar.warp.sync` that the compiler put before this operation. In PTX the
+    /// operation's own mask makes the lanes meet.
     fn take_gather(&mut self) -> Option<Gather> {
         let gather = self.raiser.gather.take()?;
         self.raiser.routine.blocks[self.raiser.block].statements.remove(gather.statement);
         Some(gather)
     }
 
-    /// The lanes that run the instruction, and whether others may count on that.
+    /// The mask of the lanes that run the instruction, and whether they wait for each other there.
+    /// If they do, it must stay even where its result is unused.
     fn lanes(&mut self) -> (Value, bool) {
         if let Some(known) = self.lanes {
             return known;
         }
         let met = self.raiser.state[Slot::LANES];
         let is_in_helper = self.raiser.id != 0 || self.raiser.section.warp_operations.is_empty();
-        let gather = (self.asked().is_some() || is_in_helper).then(|| self.take_gather()).flatten();
-        let lanes = match (gather, self.asked()) {
+        let gather = (self.is_from_source() || is_in_helper).then(|| self.take_gather()).flatten();
+        let lanes = match (gather, self.has_variable_mask()) {
             (Some(gather), _) => return *self.lanes.insert((gather.lanes, true)),
             (_, None) => self.active(),
             (_, Some(false))
@@ -67,13 +75,13 @@ impl Step<'_, '_> {
             (_, Some(_)) => met,
         };
         let lanes = self.guarded(lanes);
-        *self.lanes.insert((lanes, self.asked().is_some()))
+        *self.lanes.insert((lanes, self.is_from_source()))
     }
 
     /// Those of `lanes` whose guard holds.
     fn guarded(&mut self, lanes: Value) -> Value {
         if self.raiser.values.as_number(self.guard).is_some()
-            || self.is_launch_wide(self.guard, DEEPEST)
+            || self.is_block_uniform(self.guard, DEEPEST)
         {
             return lanes;
         }
@@ -91,17 +99,17 @@ impl Step<'_, '_> {
         self.raiser.state[Slot::ACTIVE]
     }
 
-    /// An operation whose last input is the mask.
-    fn together(&mut self, text: &str, inputs: &[Value]) -> Value {
-        let ((lanes, is_counted_on), ptx) = (self.lanes(), Ptx::new(text));
-        let effect = if is_counted_on { Effect::Ptx(ptx) } else { Effect::Query(ptx) };
+    /// Adds an operation of the warp, with the mask of its lanes as the last input.
+    fn with_mask(&mut self, text: &str, inputs: &[Value]) -> Value {
+        let ((lanes, has_effect), ptx) = (self.lanes(), Ptx::new(text));
+        let effect = if has_effect { Effect::Ptx(ptx) } else { Effect::Query(ptx) };
         self.raiser.perform(effect, &[inputs, &[lanes]].concat(), self.guard)[0]
     }
 
     /// Where the compiler knows that the lanes are together, it leaves only a `NOP` of `__syncwarp`.
     /// That still orders their accesses.
     pub(super) fn keep_warp_barrier(&mut self) {
-        if self.asked().is_some() {
+        if self.is_from_source() {
             let (lanes, _) = self.lanes();
             self.perform(WARP_BARRIER, &[lanes]);
         }
@@ -115,7 +123,7 @@ impl Step<'_, '_> {
         let statement = self.raiser.routine.blocks[self.raiser.block].statements.len() - 1;
         let is_scattered = how == Gathering::Collective || self.raiser.id != 0;
         self.raiser.gather =
-            self.asked().is_none().then_some(Gather { lanes, statement, is_scattered });
+            (!self.is_from_source()).then_some(Gather { lanes, statement, is_scattered });
         Ok(())
     }
 
@@ -173,8 +181,8 @@ impl Step<'_, '_> {
             {
                 self.lanes().0
             }
-            Node::Ballot(_) => self.together("vote.sync.ballot.b32 =r, $p, $r", &inputs),
-            Node::Peers(_) => self.together("match.any.sync.b32 =r, $r, $r", &inputs),
+            Node::Ballot(_) => self.with_mask("vote.sync.ballot.b32 =r, $p, $r", &inputs),
+            Node::Peers(_) => self.with_mask("match.any.sync.b32 =r, $r, $r", &inputs),
             Node::Reduce(how, _) => {
                 let name = match how {
                     Reduction::Sum => "add.u32",
@@ -182,11 +190,11 @@ impl Step<'_, '_> {
                     Reduction::Or => "or.b32",
                     Reduction::Xor => "xor.b32",
                 };
-                self.together(&format!("redux.sync.{name} =r, $r, $r"), &inputs)
+                self.with_mask(&format!("redux.sync.{name} =r, $r, $r"), &inputs)
             }
             _ => {
                 let last_lane = self.raiser.values.word(31);
-                self.together(&shuffle("idx"), &[inputs[0], inputs[1], last_lane])
+                self.with_mask(&shuffle("idx"), &[inputs[0], inputs[1], last_lane])
             }
         })
     }
@@ -194,15 +202,15 @@ impl Step<'_, '_> {
     pub(super) fn warp_idiom(&mut self, call: &IdiomUse) -> Result<Value> {
         let inputs = self.values(&call.inputs)?;
         Ok(match call.idiom {
-            Idiom::Shuffle => self.together(&shuffle(call.names[0]), &inputs),
+            Idiom::Shuffle => self.with_mask(&shuffle(call.names[0]), &inputs),
             Idiom::Transpose => {
                 self.perform("movmatrix.sync.aligned.m8n8.trans.b16 =r, $r", &inputs)[0]
             }
-            _ if self.asked().is_none() && self.is_same_in_warp(call.inputs[0], inputs[0]) => {
+            _ if !self.is_from_source() && self.is_same_in_warp(call.inputs[0], inputs[0]) => {
                 inputs[0]
             }
-            Idiom::AllLanes => self.together("vote.sync.all.pred =p, $p, $r", &inputs),
-            _ => self.together("vote.sync.any.pred =p, $p, $r", &inputs),
+            Idiom::AllLanes => self.with_mask("vote.sync.all.pred =p, $p, $r", &inputs),
+            _ => self.with_mask("vote.sync.any.pred =p, $p, $r", &inputs),
         })
     }
 
@@ -224,7 +232,7 @@ impl Step<'_, '_> {
     }
 
     fn is_same_in_warp(&self, id: NodeId, value: Value) -> bool {
-        self.is_uniform(id) || self.is_launch_wide(value, DEEPEST)
+        self.is_uniform(id) || self.is_block_uniform(value, DEEPEST)
     }
 
     fn is_uniform(&self, id: NodeId) -> bool {
@@ -241,14 +249,14 @@ impl Step<'_, '_> {
     }
 
     /// Whether `value` is plainly the same in all threads of a block.
-    fn is_launch_wide(&self, value: Value, depth: u32) -> bool {
+    fn is_block_uniform(&self, value: Value, depth: u32) -> bool {
         let node = &self.raiser.values[value];
         match node.op {
             Op::Variable => false,
             Op::Ptx(ptx) if node.inputs.is_empty() => {
                 ["%ctaid", "%n", "%cluster"].iter().any(|it| ptx.name().starts_with(it))
             }
-            _ => node.inputs.iter().all(|&it| depth > 0 && self.is_launch_wide(it, depth - 1)),
+            _ => node.inputs.iter().all(|&it| depth > 0 && self.is_block_uniform(it, depth - 1)),
         }
     }
 

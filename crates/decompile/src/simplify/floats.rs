@@ -25,7 +25,8 @@ impl Values {
         match outcomes & possible {
             0 => self.truth(false),
             outcomes if outcomes == possible => self.truth(true),
-            // So the opposite of each comparison is its complement, as it is for integers.
+            // An unordered comparison is the complement of an ordered one, so that a branch on it can
+            // swap its edges as it does for integers.
             outcomes if outcomes & UNORDERED != 0 => {
                 let inputs = [self.compare(!outcomes, flushes, [a, b]), self.truth(true)];
                 self.node(Op::Integer(Xor), Width::Bit, &inputs)
@@ -62,7 +63,7 @@ impl Values {
         Some((outcomes ^ mask, flushes, self[inner].inputs[..].try_into().ok()?))
     }
 
-    /// One comparison for two of the same floats.
+    /// Joins two comparisons of the same floats into one, as in `a < b || a == b`.
     pub(super) fn joined_comparisons(
         &mut self,
         primitive: Primitive,
@@ -92,7 +93,7 @@ impl Values {
         if self[high].op != self[low].op || !is_on_halves || !PACKED.contains(&ptx.operation()) {
             return None;
         }
-        // Halves may be computed one at a time in a long chain.
+        // Packing the inputs recurses, and a chain of operations on halves may be long.
         let inputs = self.nested(|values| {
             let pairs = values[low].inputs.clone().into_iter().zip(values[high].inputs.clone());
             let pack = |(low, high)| {

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::value::{Field, Op, Value, Values};
 
-/// How many rules may wait on one another. Beyond that a value stays as it is.
+/// How deep rules may recurse. Beyond that a value stays as it is.
 const DEEPEST: u32 = 8;
 /// How many steps the reading of a sum may take.
 const MOST_STEPS: usize = 24;
@@ -329,7 +329,8 @@ impl Values {
         sum
     }
 
-    /// Takes the difference apart, latest value first, until all its terms have cancelled.
+    /// Whether `a` and `b` are provably equal modulo 2³². Their difference is expanded, latest value
+    /// first, to see whether all its terms cancel.
     pub(super) fn have_same_low_word(&self, a: Value, b: Value) -> bool {
         type Terms = SmallVec<[(Atom, u32); 8]>;
         fn add(terms: &mut Terms, atom: Atom, times: u32) {

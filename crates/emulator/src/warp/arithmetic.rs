@@ -79,7 +79,8 @@ impl Warp {
         }
     }
 
-    /// For what takes long enough to be worth skipping. No collective reads such a result.
+    /// For slow primitives, where it pays to skip the lanes that do not run. Those keep stale results,
+    /// which is safe since no entry of the table passes one to a shuffle.
     #[inline(never)]
     fn apply_to_running(
         &mut self,

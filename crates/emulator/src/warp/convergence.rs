@@ -67,7 +67,8 @@ impl Warp {
             if let Some(index) = self.groups.iter().rposition(|group| group.wait.is_none()) {
                 return Some(self.groups.remove(index));
             }
-            // Lanes never wait at a convergence barrier for good while others wait for them elsewhere.
+            // No group can run. As on a GPU, a convergence barrier then lets go of lanes that others
+            // wait for at a `WARPSYNC` or at a barrier of the block.
             let wanted = self.groups.iter().fold(0, |wanted, group| match group.wait {
                 Some(Wait::Gather(_)) => wanted | self.gathering[first(group.lanes)],
                 Some(Wait::Barrier(_)) => Mask::MAX,

@@ -166,9 +166,9 @@ impl Warp {
         Ok(words.rev().fold(0, |whole, word| whole << 32 | u64::from(word)))
     }
 
-    /// The buffer, or none for shared memory, and the index of each lane's first word in it, where all
-    /// `lanes` soundly access whole words of one. Most accesses do, and are checked at once. The other
-    /// lanes get index zero.
+    /// The fast path, for when all `lanes` access aligned words within one buffer or within shared
+    /// memory. It gives that buffer, or none for shared memory, and the index of each lane's first
+    /// word. The other lanes get index zero.
     #[inline(always)]
     fn whole_words<'c>(
         &mut self,

@@ -6,7 +6,8 @@ use super::{Expansion, Result, Unknown, Value, mistake};
 use crate::{Idiom, IdiomUse, Named, Node, Width, syntax::Expression};
 
 impl Expansion<'_> {
-    /// The body is still expanded, so that the entry covers the same modifiers, and then taken back.
+    /// Makes one node of the block. Its body is still expanded, so that the entry asks about the same
+    /// modifiers, but the nodes and actions of that are discarded.
     pub(super) fn idiom(&mut self, arguments: &[Expression], body: &[Expression]) -> Result<Value> {
         let mut call = self.idiom_use(arguments)?;
         let meaning = &self.builder.meaning;

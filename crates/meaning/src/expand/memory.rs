@@ -10,7 +10,8 @@ use super::{Expansion, Result, Unknown, Value};
 use crate::{Access, Action, AddressSpace, Node, NodeId, Primitive, Width};
 
 impl<'a> Expansion<'a> {
-    /// The access through the operand with this index. Its hints need no more asking about.
+    /// What `sass_isa` says of the access through the operand with this index. Its hints for caches
+    /// count as asked about.
     pub(super) fn described(&mut self, index: usize) -> Result<MemoryAccess<'a>> {
         self.modifiers.excuse(|modifier| memory::is_hint(modifier.into()));
         let start = self.operands.get(index).start;

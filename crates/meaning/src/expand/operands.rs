@@ -141,7 +141,7 @@ fn width(place: Place) -> Width {
     }
 }
 
-/// The register so many above `first`. Above a constant register there is only the same.
+/// The register so many above `first`. `RZ` and `URZ` stand for any number of zero words.
 fn above(first: Register, by: usize) -> Register {
     Register::new(first.file, first.index.saturating_add(by as u8))
 }
