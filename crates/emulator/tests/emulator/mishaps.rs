@@ -149,8 +149,10 @@ fn blocks_wait_for_each_other_at_a_barrier_of_the_grid() {
 
 #[test]
 fn a_barrier_takes_its_number_and_its_count_from_registers() {
-    // The first warp reads what the second wrote, and the third waits for them at another barrier.
+    // The first warp reads what the second wrote. A barrier of its own makes the second late, since
+    // warps take turns at barriers. The third takes no part, so the count is not that of the block.
     let source = r#"extern "C" __global__ void paired(int *cells, int n) {
+      if (threadIdx.x / 32 == 1) asm volatile("bar.sync 2, 32;" ::: "memory");
       if (threadIdx.x == 32) cells[0] = 7;
       if (threadIdx.x < 64) asm volatile("bar.sync %0, %1;" :: "r"(n), "r"(64 * n) : "memory");
       if (threadIdx.x == 0) cells[1] = cells[0];
