@@ -205,7 +205,10 @@ impl Operation {
             () if only(&[Kind::Store]) => (WARP | memories, memories),
             () => (EVERYTHING, EVERYTHING),
         };
-        Action::Apply { operation, sees, changes }
+        // A write to a uniform register must stay on its side of the point where threads meet again.
+        // Before that, it would change the register for threads that are still on another path.
+        let writes_uniform = self.instruction.defs().any(|it| it.file.is_uniform());
+        Action::Apply { operation, sees: if writes_uniform { sees | WARP } else { sees }, changes }
     }
 
     /// The word that it copies into a general register, if that is all that it does.
