@@ -144,8 +144,9 @@ impl Operations {
         references: Vec<Digest>,
         block_at: impl Fn(i64) -> Option<usize>,
     ) -> Option<Step> {
-        let reads: SmallVec<[_; 8]> = sources(instruction).collect();
         let writes: SmallVec<[_; 8]> = instruction.defs().collect();
+        let kept = writes.iter().copied().filter(|_| has_lane_mask(instruction));
+        let reads: SmallVec<[_; 8]> = sources(instruction).chain(kept).collect();
         // Nothing says which of two results for one register stays.
         (RegisterSet::from_iter(writes.iter().copied()).len() == writes.len()).then_some(())?;
         let touched = reads.iter().chain(&writes).copied();
@@ -163,6 +164,11 @@ impl Operations {
 /// The registers that `instruction` reads, but for its guard.
 fn sources(instruction: &Instruction) -> impl Iterator<Item = Register> {
     instruction.effects().filter(|it| it.origin != Origin::Guard).flat_map(|it| it.reads())
+}
+
+/// `MOV R0, R1, 0x3` writes only in the lanes of each quad that its mask names. The others keep `R0`.
+fn has_lane_mask(instruction: &Instruction) -> bool {
+    instruction.mnemonic() == "MOV" && instruction.operands().count() > 2
 }
 
 fn without_registers(
