@@ -70,9 +70,9 @@ impl Liveness {
                 _ => {}
             }
         }
-        let calls_pointer =
-            |block: &crate::Block| block.ending == Ending::Call(Callee::LocalPointer);
-        if !function.is_kernel || cfg.blocks().iter().any(calls_pointer) {
+        // A call through a pointer or a relocation may lead into this section too.
+        let calls_elsewhere = edges.iter().any(|&(_, to)| to == elsewhere);
+        if !function.is_kernel || calls_elsewhere {
             edges.push((returned, elsewhere));
         }
         transfers.extend([Transfer::default(), Transfer::of(None)]);
