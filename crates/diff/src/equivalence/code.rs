@@ -183,15 +183,14 @@ fn mark_return_addresses(blocks: &mut [Block], code: &[Decoded]) -> bool {
                 && semantics.is(Kind::CodeAddress)
                 && !semantics.is(Kind::Convergence)
         };
-        let mut is_known = code[first.index()..last.index()].iter().any(names_it);
-        for step in &mut block.steps {
-            if step.action == Action::Copy(Source::Number(back))
-                && carriers.contains(step.writes[0])
-            {
-                (step.action, is_known) = (Action::Copy(Source::ReturnAddress(number)), true);
-            }
+        let mut moves = block.steps.iter_mut().filter(|step| {
+            step.action == Action::Copy(Source::Number(back)) && carriers.contains(step.writes[0])
+        });
+        match (moves.next(), moves.next()) {
+            (Some(only), None) => only.action = Action::Copy(Source::ReturnAddress(number)),
+            // Of two moves of that number, one may be an argument.
+            _ => are_all_known &= code[first.index()..last.index()].iter().any(names_it),
         }
-        are_all_known &= is_known;
     }
     are_all_known
 }
