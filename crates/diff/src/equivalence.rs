@@ -38,6 +38,10 @@ pub fn prove(versions: [&Version<'_>; 2]) -> Result<(), Cause> {
     if !old.has_shape_of(&new) || 2 * slots.len() * old.blocks.len() > MOST_VALUES {
         return Err(Cause::Code);
     }
+    // The count also covers the registers of callees in other sections, which the proof does not see.
+    if new.calls_elsewhere && versions[1].registers < versions[0].registers {
+        return Err(Cause::Code);
+    }
     let is_kernel = versions.iter().all(|it| it.function.is_kernel);
     let mut proof = Proof::new([&old, &new], slots, is_kernel);
     for _ in 0..MOST_PASSES {

@@ -12,12 +12,17 @@ use sass_isa::{
 use super::operation::{Action, Context, Operations, Source, Step};
 use crate::{Cause, Digest, Version};
 
+/// The hardware keeps the top two of a thread's registers for itself.
+const RESERVED_REGISTERS: u32 = 2;
+
 pub struct Code {
     pub blocks: Vec<Block>,
     /// All registers that it touches.
     pub registers: RegisterSet,
     /// Whether it calls its own first block.
     pub calls_start: bool,
+    /// Whether it may call code in another section.
+    pub calls_elsewhere: bool,
     /// Whether it may hold an offset of its own that we have not recognized, as in a jump table.
     is_anchored: bool,
 }
@@ -51,9 +56,10 @@ impl Code {
         }
         let is_anchored =
             !mark_return_addresses(&mut blocks, &reader.code) || reader.holds_offsets();
-        let calls_start =
-            reader.cfg.blocks().iter().any(|it| it.ending == Ending::Call(Callee::Block(0)));
-        Ok(Self { blocks, registers, calls_start, is_anchored })
+        let calls = |callee| reader.cfg.blocks().iter().any(|it| it.ending == Ending::Call(callee));
+        let calls_start = calls(Callee::Block(0));
+        let calls_elsewhere = calls(Callee::Linked) || calls(Callee::Pointer);
+        Ok(Self { blocks, registers, calls_start, calls_elsewhere, is_anchored })
     }
 
     /// Whether both have the same blocks and edges, and the same offsets where those may matter.
@@ -162,7 +168,7 @@ fn references(version: &Version<'_>, index: usize) -> Vec<Digest> {
 fn fits(registers: RegisterSet, version: &Version<'_>) -> bool {
     let mut general = registers.iter().filter(|it| it.file == RegisterFile::General);
     let count = version.registers.filter(|_| version.function.is_kernel);
-    count.is_none_or(|count| general.all(|register| u32::from(register.index) < count))
+    count.is_none_or(|count| general.all(|it| u32::from(it.index) + RESERVED_REGISTERS < count))
 }
 
 /// `LEPC R8` gives its own address, to which the code then adds a distance.

@@ -1,7 +1,7 @@
 //! Runs `cases.sass`.
 
 use sass_common::Sm;
-use sass_diff::{Mark, Version, align, compare};
+use sass_diff::{Cause, Mark, Version, align, compare};
 use sass_listing::{Listing, cases};
 
 /// Gives each line that states no control so much time that nothing can be early.
@@ -51,6 +51,18 @@ fn each_case_gets_its_verdict_both_ways() {
         }
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn a_kernel_may_lose_registers_unless_a_callee_may_need_them() {
+    let calls = "LEPC R20, `back\nCALL.ABS.NOINC 0x0 -> callee\nback: EXIT";
+    for (code, registers, expected) in
+        [("EXIT", 24, Ok(())), (calls, 40, Ok(())), (calls, 24, Err(Cause::Code))]
+    {
+        let listing = listing(code);
+        let new = Version { registers: Some(registers), ..version(&listing) };
+        assert_eq!(compare(&version(&listing), &new, Sm::new(90)), expected, "{code}");
+    }
 }
 
 #[test]
