@@ -6,13 +6,19 @@
 mod constants;
 mod graph;
 
+use std::collections::BTreeSet;
+
 use sass_analysis::Graph;
 use sass_common::ByteOffset;
-use sass_cubin::{Cubin, Function};
+use sass_cubin::{Attribute, Cubin, Function};
 use sass_isa::Table;
 
 use self::graph::{Edge, Node};
 use crate::{Digest, Fingerprint, Version, fingerprint::outline};
+
+/// The attributes that change how the driver launches a kernel, beside its bounds. Most others follow
+/// from the code, or only tell the compiler's version.
+const LAUNCH_MODES: [&str; 3] = ["EXPLICIT_CLUSTER", "BLOCKS_ARE_CLUSTERS", "AT_ENTRY_FRAGMENTS"];
 
 /// The functions of a cubin, and what they refer to.
 #[derive(Debug)]
@@ -85,8 +91,12 @@ fn interface(function: Function<'_>) -> Digest {
         let filled = cubin.relocations(bank.index).map(|it| (it.offset, it.kind, name(it.symbol)));
         (Vec::from_iter(filled), Vec::from_iter(bytes.filter(|(_, byte)| **byte != 0)))
     });
+    let is_launch_mode =
+        |it: &Attribute| it.kind.name().is_some_and(|name| LAUNCH_MODES.contains(&name));
+    let modes = function.attributes().filter(is_launch_mode).map(|it| (it.kind, it.value));
     Digest::of((
         function.kind(),
+        BTreeSet::from_iter(modes),
         function.parameters(),
         bounds,
         function.barrier_count(),

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fs};
 
 use sass_cubin::Cubin;
-use sass_diff::{Digest, Module};
+use sass_diff::{Cause, Digest, Module, Verdict};
 use sass_isa::Catalog;
 use sass_testkit::nvcc_text;
 
@@ -46,5 +46,23 @@ fn only_the_users_of_what_changed_are_changed() {
             let changed = old.keys().filter(|&name| name != "helper" && old[name] != new[name]);
             assert_eq!(Vec::from_iter(changed.cloned()).join(" "), expected, "{flags:?}");
         }
+    }
+}
+
+#[test]
+fn the_way_in_which_clusters_are_launched_is_part_of_the_interface() {
+    let fingerprint = |directive: &str| {
+        let text = format!(
+            ".version 9.0\n.target sm_90\n.address_size 64\n\
+             .visible .entry k() .reqntid 64 .reqnctapercluster 2 {directive} {{ ret; }}"
+        );
+        let bytes = fs::read(nvcc_text("k.ptx", &text, &["-cubin", "-arch=sm_90"])).unwrap();
+        let cubin = Cubin::parse(&bytes).unwrap();
+        let module = Module::new(&cubin, Catalog::builtin().table(cubin.sm()).ok());
+        module.fingerprint(cubin.function(0).unwrap())
+    };
+    for directive in [".blocksareclusters", ".explicitcluster"] {
+        let verdict = fingerprint("").compare(&fingerprint(directive));
+        assert_eq!(verdict, Verdict::Changed(Cause::Interface), "{directive}");
     }
 }
