@@ -26,8 +26,8 @@ pub struct Launch {
 pub struct Demand {
     /// Its threads.
     pub threads: u32,
-    /// The most threads that the kernel's launch bounds allow.
-    pub max_threads: Option<u32>,
+    /// Whether the kernel's launch bounds allow that many.
+    pub is_within_bounds: bool,
     /// The registers of each thread.
     pub registers: u32,
     /// Its static and dynamic shared memory, without the system's.
@@ -125,7 +125,7 @@ impl Multiprocessor {
             (Limit::SharedMemory, by_shared.map(|blocks| blocks as u32)),
             (Limit::Blocks, Some(self.blocks)),
             (Limit::Barriers, self.barriers.and_then(|it| it.checked_div(demand.barriers))),
-            (Limit::LaunchBounds, demand.max_threads.filter(|&it| it < demand.threads).map(|_| 0)),
+            (Limit::LaunchBounds, (!demand.is_within_bounds).then_some(0)),
         ]
     }
 }

@@ -130,9 +130,12 @@ impl Resources {
 
     /// What each block of `launch` takes, if this is a kernel that states its registers.
     pub fn demand(&self, launch: Launch) -> Option<Demand> {
+        let threads = launch.block.or(self.declared_block).unwrap_or(USUAL_BLOCK);
+        let is_required = self.launch_bounds.required_threads.is_some();
+        let allows = |declared| threads == declared || threads < declared && !is_required;
         Some(Demand {
-            threads: launch.block.or(self.declared_block).unwrap_or(USUAL_BLOCK),
-            max_threads: self.declared_block,
+            threads,
+            is_within_bounds: self.declared_block.is_none_or(allows),
             registers: self.registers?,
             shared: self.own_shared?.saturating_add(launch.dynamic_shared),
             barriers: self.barriers,

@@ -4,10 +4,10 @@ use std::{fs, process::Command};
 
 use sass_common::{ByteOffset, Sm};
 use sass_cubin::Cubin;
-use sass_inspect::{Demand, Multiprocessor, Occupancy, Profile, Resources};
+use sass_inspect::{Demand, Launch, Multiprocessor, Occupancy, Profile, Resources};
 use sass_isa::Catalog;
 use sass_listing::Listing;
-use sass_testkit::{cubin, nvcc, output_of, repository, tool};
+use sass_testkit::{cubin, nvcc, nvcc_text, output_of, repository, tool};
 
 /// The targets that the toolkit of the tests knows.
 const TARGETS: [u16; 12] = [75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121];
@@ -47,7 +47,7 @@ fn occupancy_is_that_of_nvidia_s_calculator() {
         for case in 0..840 {
             let demand = Demand {
                 threads: [32, 65, 128, 256, 384, 1000, 1024][case % 7],
-                max_threads: None,
+                is_within_bounds: true,
                 registers: [8, 33, 64, 72, 129, 168, 255, 24][case % 8],
                 shared: [0, 3000, 12_500, 49_152, 101_000][case % 5],
                 barriers: [0, 1, 5][case % 3],
@@ -91,6 +91,22 @@ fn a_multiprocessor_has_the_warps_that_ptxas_allows() {
             ptxas.current_dir(&folder).args([&format!("-arch={gpu}"), "k.ptx"]).output().unwrap();
         let warnings = String::from_utf8(output.stderr).unwrap();
         assert!(warnings.contains("exceeds") && !warnings.contains("fits"), "{gpu}: {warnings}");
+    }
+}
+
+#[test]
+fn no_block_fits_that_the_launch_bounds_forbid() {
+    for (bound, expected) in [(".maxntid", [32, 32, 0]), (".reqntid", [0, 32, 0])] {
+        let text =
+            format!(".version 8.0\n.target sm_90\n.visible .entry k() {bound} 64 {{ ret; }}");
+        let bytes = fs::read(nvcc_text("k.ptx", &text, &["-cubin", "-arch=sm_90"])).unwrap();
+        let cubin = Cubin::parse(&bytes).unwrap();
+        let resources = Resources::of(cubin.function(0).unwrap(), None);
+        let blocks = [32, 64, 96].map(|block| {
+            let demand = resources.demand(Launch { block: Some(block), dynamic_shared: 0 });
+            Occupancy::new(cubin.sm(), demand.unwrap()).unwrap().blocks
+        });
+        assert_eq!(blocks, expected, "{bound}");
     }
 }
 
