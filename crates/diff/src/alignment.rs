@@ -12,8 +12,8 @@ use similar::{Algorithm, DiffOp};
 
 use crate::{Digest, Version};
 
-/// After this long, what is left of two long and unlike functions is paired coarsely.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// Myers's algorithm is quadratic for unlike functions. After this long it settles for a coarse pairing.
+const TIME_LIMIT: Duration = Duration::from_secs(5);
 
 /// An instruction of the old function, of the new one, or of both.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -60,16 +60,17 @@ struct Listing {
     controls: Vec<Option<Control>>,
     /// The text of each without its registers and its target.
     shapes: Vec<String>,
-    /// For each, the instructions above it that last wrote the registers that it reads, and its target.
+    /// For each, the index of the last writer above it of each register that it reads, and then the
+    /// index of its branch target.
     inputs: Vec<Vec<Option<usize>>>,
     references: HashMap<usize, Vec<Digest>>,
 }
 
-/// The instructions of both functions, in order. Inputs are compared only if `traces_inputs`, since an
-/// instruction that has moved may be paired with a look-alike.
+/// The instructions of both functions, side by side. [`Mark::Inputs`] is given only if `traces_inputs`.
+/// Turn that off for a rescheduled function, where a moved instruction may be paired with a look-alike.
 pub fn align(old: &Version<'_>, new: &Version<'_>, traces_inputs: bool) -> Vec<Row> {
     let (old, new) = (Listing::new(old), Listing::new(new));
-    let deadline = Some(Instant::now() + PATIENCE);
+    let deadline = Some(Instant::now() + TIME_LIMIT);
     let edits =
         similar::capture_diff_slices_deadline(Algorithm::Myers, &old.shapes, &new.shapes, deadline);
     let mut pairs = Vec::new();

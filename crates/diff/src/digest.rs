@@ -1,4 +1,4 @@
-//! Hashes that stand for what they hash.
+//! Hashes that are compared in place of the values themselves.
 
 use std::hash::{Hash, Hasher};
 
@@ -8,20 +8,21 @@ use std::hash::{Hash, Hasher};
 pub struct Digest([u8; 32]);
 
 impl Digest {
-    /// That of `value`.
+    /// The digest of `value`.
     pub fn of(value: impl Hash) -> Self {
         let mut bytes = Bytes(Vec::with_capacity(256));
         value.hash(&mut bytes);
         Self::of_bytes(&bytes.0)
     }
 
-    /// That of `bytes`, which are not copied.
+    /// The digest of `bytes`. Unlike [`of`](Self::of), it does not copy them first.
     pub fn of_bytes(bytes: &[u8]) -> Self {
         Self(blake3::hash(bytes).into())
     }
 }
 
-/// Collects what [`Hash`] feeds it. No such sequence is a prefix of that of another value of its type.
+/// Collects the bytes that [`Hash`] writes. That trait asks for a prefix-free encoding, so unequal
+/// values of one type give unequal bytes.
 struct Bytes(Vec<u8>);
 
 impl Hasher for Bytes {

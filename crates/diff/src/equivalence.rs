@@ -3,8 +3,8 @@
 //! The two must have the same blocks and edges. Each block is then run on symbols, once for each
 //! function, and must apply the same operations to the same values. Memory and the state of the warp
 //! are values too, so two instructions may change places only if neither can tell. Where paths meet,
-//! registers of either function that were equal on every path stay equal. Loops are taken to keep
-//! all such equalities until a pass shows otherwise, as in Simpson's RPO algorithm.
+//! registers of either function that were equal on every path stay equal. Loops are assumed to keep
+//! all such equalities until a pass shows otherwise, as in Simpson's RPO value numbering.
 
 mod code;
 mod operation;
@@ -21,7 +21,7 @@ use self::{
 };
 use crate::{Cause, Version};
 
-/// Compiled code settles in a few passes more than its loops are deep.
+/// The fixed point takes a few passes more than the loops are deep.
 const MOST_PASSES: usize = 40;
 /// The most values that the states of all blocks may hold together.
 const MOST_VALUES: usize = 32 << 20;
@@ -45,7 +45,7 @@ pub fn prove(versions: [&Version<'_>; 2]) -> Result<(), Cause> {
     let is_kernel = versions.iter().all(|it| it.function.is_kernel);
     let mut proof = Proof::new([&old, &new], slots, is_kernel);
     for _ in 0..MOST_PASSES {
-        // A pass only ever tells more values apart, so a difference would stay.
+        // Later passes only split classes of equal values, so the first difference is final.
         if !proof.pass().ok_or(Cause::Code)? {
             return Ok(());
         }
@@ -57,10 +57,10 @@ struct Proof<'a> {
     codes: [&'a Code; 2],
     graph: Graph,
     order: Vec<usize>,
-    /// Whether each block is entered other than by an edge: by a launch, by a call, or never.
+    /// Whether each block starts from unknown registers: an entry point, or a block that no edge reaches.
     is_entry: Vec<bool>,
-    /// Whether only a launch enters the first block.
-    starts_blank: bool,
+    /// Whether only a launch enters the first block, so that its registers hold nothing yet.
+    is_launched: bool,
     slots: Slots,
     values: Values,
     /// The state at the end of each block that has been run.
@@ -84,7 +84,7 @@ impl<'a> Proof<'a> {
             order: graph.reverse_postorder(entries.chain(0..blocks.len())),
             graph,
             is_entry: is_entry.collect(),
-            starts_blank: is_kernel && codes.iter().all(|it| !it.calls_start),
+            is_launched: is_kernel && codes.iter().all(|it| !it.calls_start),
             slots,
             values: Values::default(),
             exits: vec![None; blocks.len()],
@@ -105,7 +105,7 @@ impl<'a> Proof<'a> {
 
     /// The state at the start of a block, from those of the paths that have reached it so far.
     fn enter(&mut self, block: usize) -> State {
-        let is_launch = block == 0 && self.starts_blank;
+        let is_launch = block == 0 && self.is_launched;
         let given = self.is_entry[block].then(|| {
             self.by_name(|register| match is_launch && !register.file.is_uniform() {
                 true => Node::Unset(register),
@@ -126,11 +126,12 @@ impl<'a> Proof<'a> {
         (0..2 * self.slots.len()).map(merge).collect()
     }
 
-    /// A state in which registers are equal if they have the same name.
+    /// A state in which each register of the old function equals the new one's of the same name.
     fn by_name(&mut self, node: impl Fn(Register) -> Node) -> State {
         Vec::from_iter(self.slots.registers().iter().map(|&it| self.values.of(node(it)))).repeat(2)
     }
 
+    /// Runs the block with this number in both functions. Gives `None` if they differ there.
     fn run(&mut self, number: usize, state: &mut State) -> Option<()> {
         let blocks: [&Block; 2] = self.codes.map(|code| &code.blocks[number]);
         let (old, new) = state.split_at_mut(self.slots.len());
@@ -138,10 +139,10 @@ impl<'a> Proof<'a> {
             [(blocks[0], &mut *old), (blocks[1], &mut *new)].map(|(block, registers)| {
                 Machine::new(number, registers, &self.slots, &mut self.values).run(&block.steps)
             });
-        // A callee or a caller finds its values by the names of their registers.
-        let handed_over: RegisterSet = blocks[0].handed_over | blocks[1].handed_over;
-        let mut handed_over = handed_over.iter().filter_map(|register| self.slots.of(register));
-        (old_work == new_work && handed_over.all(|slot| old[slot] == new[slot])).then_some(())?;
+        // Arguments and results are passed in fixed registers, so those cannot be renamed.
+        let passed: RegisterSet = blocks[0].passed | blocks[1].passed;
+        let mut passed = passed.iter().filter_map(|register| self.slots.of(register));
+        (old_work == new_work && passed.all(|slot| old[slot] == new[slot])).then_some(())?;
         if blocks[0].calls {
             *state = self.by_name(|register| Node::Returned(number, register));
         }

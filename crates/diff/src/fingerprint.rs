@@ -20,7 +20,7 @@ pub(crate) static FILLERS: LazyLock<Mnemonics> = LazyLock::new(|| {
 /// A few hashes of a function. Its name is in none of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fingerprint {
-    /// Of its code, its interface, and all that it refers to at any remove.
+    /// The hash of its code, its interface, and all that it refers to, directly or not.
     pub identity: Digest,
     pub(crate) code: Digest,
     pub(crate) interface: Digest,
@@ -59,7 +59,7 @@ pub(crate) fn outline(table: &Table, code: &[u8]) -> Option<u64> {
     for mnemonic in table.mnemonics(code) {
         let mnemonic = mnemonic?;
         if !fillers.contains(mnemonic) {
-            // The hash of a small number is linear in it, so sums of those alone would often agree.
+            // FxHash is linear for small numbers, so plain sums of its hashes would often collide.
             stretch = stretch.wrapping_add(FxBuildHasher.hash_one(mnemonic).wrapping_pow(3));
             if mnemonic.any_form().transfers_control() {
                 (outline, stretch) = (FxBuildHasher.hash_one((outline, stretch)), 0);
@@ -69,8 +69,8 @@ pub(crate) fn outline(table: &Table, code: &[u8]) -> Option<u64> {
     Some(outline ^ stretch)
 }
 
-/// As [`outline`], for each stretch on its own and with its modifiers and numbers. It decodes only as far
-/// as it is read, so it tells most changes for a small part of the cost of a proof.
+/// A finer [`outline`]: one hash for each stretch between branches, which also covers modifiers and
+/// immediates. It decodes lazily, so a comparison stops at the first change and costs far less than a proof.
 pub(crate) fn stretches<'a>(code: &'a dyn Code) -> impl Iterator<Item = u64> + 'a {
     let (mut stretch, mut scratch, fillers) = (0_u64, Instruction::default(), &*FILLERS);
     code.mnemonics().into_iter().enumerate().filter_map(move |(index, mnemonic)| {

@@ -81,10 +81,10 @@ impl<'a> Module<'a> {
 /// Hashes what a launch or a call depends on, beside the code.
 fn interface(function: Function<'_>) -> Digest {
     let mut bounds = function.launch_bounds();
-    // It only told the compiler how many registers to use.
+    // That bound only guides the compiler, and has no effect on a launch.
     bounds.max_registers = None;
     let memory = (function.shared_memory_size(), function.frame_size(), function.stack_size());
-    // Bank 0 is blank until a launch, but for the handles of textures.
+    // In the file, bank 0 holds only zeros and the handles of textures. The launch fills in the rest.
     let handles = function.constant_bank(0).map(|bank| {
         let (cubin, bytes) = (function.cubin(), bank.data.iter().enumerate());
         let name = |symbol| cubin.symbol(symbol).map(|it| it.name);
@@ -113,7 +113,7 @@ fn identities(cubin: &Cubin<'_>, nodes: &[Node]) -> Vec<Digest> {
         .flat_map(|(from, it)| it.edges.iter().map(move |it| (from, it.to)));
     let mut identities = vec![None; nodes.len()];
     for cycle in Graph::new(nodes.len(), &Vec::from_iter(edges)).components() {
-        // Members of a cycle have no identity yet, so they know each other by name and contents.
+        // An edge within a cycle has no identity to hash yet, so it hashes its target's name and contents.
         let name = |node| cubin.function(node).filter(|_| cycle.len() > 1).map(Function::name);
         let label = |node: usize| Digest::of((name(node), nodes[node].contents));
         let hash = |&node: &usize| {

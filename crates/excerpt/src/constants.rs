@@ -3,14 +3,17 @@
 
 use sass_common::ByteOffset;
 use sass_cubin::{Cubin, Function, Section};
-use sass_isa::{Constant, Instruction, OperandKind, Table, Value, Word, abi::Abi};
+use sass_isa::{
+    Constant, Instruction, OperandKind, Table, Value, Word,
+    abi::{Abi, DriverValue},
+};
 
 const VARIABLE_BANK: u8 = 3;
-/// How the symbol of a variable starts that is declared within a function.
+/// The mangled prefix of a variable that is declared inside a function.
 const FUNCTION_SCOPE: &str = "_ZZ";
 
-/// The bank of the variables, unless all are declared in device functions, where no host code can
-/// name them.
+/// The bank of `__constant__` variables, if the host can write to one. It cannot name those that are
+/// declared inside device functions.
 pub fn changeable_bank<'a>(cubin: &'a Cubin) -> Option<&'a Section<'a>> {
     let bank = cubin.sections().iter().find(|it| it.constant_bank() == Some(VARIABLE_BANK))?;
     let variables = cubin.symbols().iter().filter(|it| it.section == Some(bank.index));
@@ -23,7 +26,7 @@ pub fn changeable_bank<'a>(cubin: &'a Cubin) -> Option<&'a Section<'a>> {
 /// Whether `function` names a place in `bank`, takes its address, or is not understood.
 pub fn may_read(function: Function, bank: &Section, table: &Table) -> bool {
     let cubin = function.cubin();
-    let pointer = Abi::of(cubin.sm()).offset_of("bank-3-address").map(i64::from);
+    let pointer = Abi::of(cubin.sm()).bank.get(&DriverValue::Bank3Address).map(|&it| i64::from(it));
     let leads_there = |Constant { bank, offset, .. }| match bank {
         Value::Integer(0) => pointer.is_none_or(|it| it == offset),
         Value::Integer(number) => number == i64::from(VARIABLE_BANK),

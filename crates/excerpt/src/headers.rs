@@ -54,7 +54,8 @@ impl Headers {
     }
 }
 
-/// The reader of cubins has checked each table, and lets the last byte of a file be missing.
+/// The `count` records at `offset`. `Cubin::parse` has checked their bounds, but accepts a file that
+/// lacks its last byte, so a short table is padded.
 fn table<T: Pod>(bytes: &[u8], offset: u64, count: usize) -> Vec<T> {
     let (rest, size) = (bytes.get(offset as usize..).unwrap_or_default(), count * size_of::<T>());
     let mut table = rest[..size.min(rest.len())].to_vec();

@@ -11,12 +11,14 @@ const ABOUT_A_SYMBOL: [u8; 14] =
     [0x02, 0x06, 0x07, 0x08, 0x09, 0x0a, 0x11, 0x12, 0x13, 0x14, 0x23, 0x26, 0x2f, 0x3b];
 /// The attribute that lists the undefined functions which a function calls.
 const EXTERNS: u8 = 0x0f;
-/// A call graph is lists of pairs, each after a zero and a number. This one lists calls by name.
+/// `.nv.callgraph` is several lists of pairs, each headed by a zero and its kind. This kind lists
+/// direct calls.
 const DIRECT_CALLS: u32 = -1_i32 as u32;
 
 /// The new index of a symbol, if it has one.
 pub type Renumber<'a> = &'a dyn Fn(u32) -> Option<u32>;
 
+/// The records of an `.nv.info` section, renumbered.
 pub fn attributes(mut data: &[u8], renumber: Renumber) -> Vec<u8> {
     let records = iter::from_fn(|| {
         let &[format, _, low, high] = data.first_chunk()?;
@@ -44,7 +46,7 @@ pub fn has_indirect_calls(data: &[u8]) -> bool {
     others.any(|[first, _]| first != 0)
 }
 
-/// For a graph with no indirect calls.
+/// `.nv.callgraph`, renumbered. It must list no indirect calls.
 pub fn call_graph(data: &[u8], renumber: Renumber) -> Vec<u8> {
     bytes_of(pairs(data).filter_map(|pair| match pair {
         [0, _] => Some(pair),
@@ -52,7 +54,8 @@ pub fn call_graph(data: &[u8], renumber: Renumber) -> Vec<u8> {
     }))
 }
 
-/// Each is a function and a text among the symbols' names, for which `keep` gives the new place.
+/// `.nv.prototype`, renumbered. Each record is a function's symbol and the offset of its prototype in the
+/// string table. `keep` copies that string, and gives its new offset.
 pub fn prototypes(data: &[u8], renumber: Renumber, mut keep: impl FnMut(u32) -> u32) -> Vec<u8> {
     bytes_of(pairs(data).filter_map(|[symbol, text]| Some([renumber(symbol)?, keep(text)])))
 }

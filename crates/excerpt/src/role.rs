@@ -5,7 +5,7 @@ use sass_cubin::{Cubin, Section, SectionIndex};
 
 use crate::headers::Headers;
 
-/// How the names of the sections start that all kernels use.
+/// The prefixes of the sections that all kernels use.
 const SHARED: &[&str] = &[
     ".note.nv.",
     ".nv.callgraph",
@@ -17,13 +17,14 @@ const SHARED: &[&str] = &[
     ".nv.shared.reserved.",
     ".nv_debug.shared",
 ];
-/// The same for what only a debugger reads, and for the second copy of the code.
+/// The prefixes of debug information and of the second copy of the code.
 const UNNEEDED: &[&str] = &[".debug_", ".nv_debug_", ".nv.capmerc.", ".nv.merc."];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     /// The code in this section, or something that belongs to it.
     Function(SectionIndex),
+    /// What all kernels use, so that every excerpt keeps it.
     Shared,
     /// The `__device__` variables.
     Variables,
@@ -34,7 +35,7 @@ pub enum Role {
 }
 
 impl Role {
-    /// By section. A table of relocations has the role of the section that it fills in.
+    /// The role of each section, by index. A table of relocations has the role of the section that it fills in.
     pub fn of_each(cubin: &Cubin, headers: &Headers) -> Vec<Self> {
         let role = |section: &Section| {
             let info = headers.section(section).sh_info.get(LE);

@@ -17,8 +17,8 @@ use crate::{
 /// The kinds of relocation that fill in the target of a call.
 const CALLS: [u32; 3] = [58, 75, 114];
 /// The types of the symbols of texture, surface and sampler references.
-const REFERENCES: [u8; 3] = [10, 11, 12];
-/// How the symbols start that the driver defines for each module, whether they are weak or not.
+const TEXTURE_TYPES: [u8; 3] = [10, 11, 12];
+/// The prefix of the undefined symbols that the driver defines for each module. They are no imports.
 const RESERVED_SHARED_MEMORY: &str = ".nv.reservedSmem.";
 /// Set in `st_other` for a `__managed__` variable.
 const STO_CUDA_MANAGED: u8 = 4;
@@ -31,7 +31,8 @@ pub enum Inseparable {
     Relocatable,
     #[error("its section {} is of an unknown kind", printable(.0))]
     UnknownSection(String),
-    /// A pointer would lead into the module that made it, where a function has other checks or none.
+    /// A pointer would lead to the function in the module that made the pointer, and not to the
+    /// instrumented one in the excerpt.
     #[error("its code has pointers to functions")]
     FunctionPointers,
     #[error("it holds the device runtime")]
@@ -88,7 +89,7 @@ impl Surveyor<'_> {
             let is_managed = is_variable && raw.st_other & STO_CUDA_MANAGED != 0;
             if symbol.name.starts_with("__cuda_syscall_cnp") {
                 return Err(Inseparable::DeviceRuntime);
-            } else if is_imported || is_managed || REFERENCES.contains(&raw.st_type()) {
+            } else if is_imported || is_managed || TEXTURE_TYPES.contains(&raw.st_type()) {
                 return Err(Inseparable::SpecialVariable(symbol.name.into()));
             } else if (is_variable || symbol.is_kernel()) && !names.insert(symbol.name) {
                 return Err(Inseparable::Ambiguous(symbol.name.into()));
@@ -111,7 +112,7 @@ impl Surveyor<'_> {
         })
     }
 
-    /// `relocation` puts the address of `symbol` into `section`.
+    /// Checks that an excerpt can still fill in `relocation`, which puts the address of `symbol` into `section`.
     fn check_reference(
         &self,
         section: &Section,

@@ -19,7 +19,7 @@ const SYMBOL_BITS: u32 = 0xff_ffff;
 const NOTE_SHIFT: u32 = 24;
 const LARGEST_ALIGNMENT: u64 = 4096;
 
-/// What is to be kept. A symbol goes with its section.
+/// The sections and symbols to keep. A symbol is kept if its section is.
 pub struct Selection<'a> {
     cubin: &'a Cubin<'a>,
     headers: Headers,
@@ -36,7 +36,7 @@ impl<'a> Selection<'a> {
         Self { cubin, headers, sections, symbols, addresses: BTreeMap::new() }
     }
 
-    /// Keeps `symbol`, though its section goes.
+    /// Keeps `symbol` as an undefined one, though its section is dropped.
     pub fn leave_undefined(&mut self, symbol: SymbolIndex) {
         self.symbols[symbol.0 as usize] = true;
     }
@@ -84,7 +84,7 @@ struct Writer<'a> {
     from: &'a Selection<'a>,
     sections: Numbering,
     symbols: Numbering,
-    /// By old index.
+    /// The new bytes of each section, by its old index.
     contents: BTreeMap<u32, Vec<u8>>,
 }
 
@@ -131,8 +131,8 @@ impl Writer<'_> {
         references::prototypes(table.data, &|old| self.symbols.get(old), keep)
     }
 
-    /// Also fills in the addresses that are known. Only the table of lines names symbols that go
-    /// with no address, and has no use for their rows.
+    /// The entries of `table` whose symbols are kept. Those of resolved symbols are applied to their section.
+    /// The others are dropped: they belong to the line table's rows for functions that are left out.
     fn relocations(&mut self, table: &Section, has_addends: bool) -> Vec<u8> {
         let (filled, mut data) = (self.from.headers.section(table).sh_info.get(LE), Vec::new());
         for entry in table.data.as_chunks().0.chunks_exact(if has_addends { 3 } else { 2 }) {
@@ -161,7 +161,7 @@ impl Writer<'_> {
         let info = if cubin.function_in(section.index).is_some() {
             self.symbols.get(info & SYMBOL_BITS).unwrap_or(0) | info & !SYMBOL_BITS
         } else if headers.kind(section) == elf::SHT_SYMTAB {
-            // It is where the local symbols end.
+            // A symbol table's `sh_info` is the number of its local symbols.
             symbols.iter().take(info as usize).filter(|&&is_kept| is_kept).count() as u32
         } else {
             self.sections.get(info).unwrap_or(0)
@@ -189,7 +189,7 @@ impl Writer<'_> {
                 header.sh_size.set(LE, data.len() as u64);
             }
         }
-        // Counts that were too large for the file's header stood in the first section's.
+        // A file with very many sections keeps their count and its names' index here. An excerpt has few.
         headers[0].sh_size.set(LE, 0);
         headers[0].sh_link.set(LE, 0);
 
@@ -208,7 +208,7 @@ impl Writer<'_> {
         image
     }
 
-    /// The old segments, each over what is left of it. Their table is to start at `table_start`.
+    /// The old segments, each shrunk to the sections that are kept. Their table will start at `table_start`.
     fn segments(&self, kept: &[&Section], places: &[Place], table_start: u64) -> Vec<Segment> {
         let old = &self.from.headers;
         let is_table = |segment: &Segment| segment.p_offset == old.file.e_phoff;

@@ -69,7 +69,7 @@ pub struct Occupancy {
     pub max_warps: u32,
     /// The share of those that is used, rounded down.
     pub percent: u32,
-    /// All that leaves no room for one more block.
+    /// Each limit that one more block would pass.
     pub limited_by: Vec<Limit>,
 }
 
@@ -106,13 +106,13 @@ impl fmt::Display for Limit {
 }
 
 impl Multiprocessor {
-    /// That of `gpu`, if we know it.
+    /// The multiprocessor of `gpu`, if we know it.
     pub fn of(gpu: Sm) -> Option<&'static Self> {
         ALL.iter().find(|it| it.targets.contains(&gpu.number))
     }
 
-    /// How many blocks each thing has room for, where it is a limit at all.
-    fn room(&self, demand: Demand) -> [(Limit, Option<u32>); 6] {
+    /// How many blocks each limit allows, or `None` where it does not apply.
+    fn blocks_by_limit(&self, demand: Demand) -> [(Limit, Option<u32>); 6] {
         let warps = demand.threads.div_ceil(LANES).max(1);
         let by_warps = if demand.threads > MOST_THREADS { 0 } else { self.warps / warps };
         let per_scheduler = (REGISTERS_PER_LANE / REGISTER_STEP)
@@ -131,13 +131,13 @@ impl Multiprocessor {
 }
 
 impl Occupancy {
-    /// That of blocks with this `demand` on `gpu`, if we know its multiprocessor.
+    /// The occupancy of blocks with this `demand` on `gpu`, if we know its multiprocessor.
     pub fn new(gpu: Sm, demand: Demand) -> Option<Self> {
         let multiprocessor = Multiprocessor::of(gpu)?;
-        let room = multiprocessor.room(demand);
-        let blocks = room.iter().filter_map(|&(_, blocks)| blocks).min()?;
+        let allowed = multiprocessor.blocks_by_limit(demand);
+        let blocks = allowed.iter().filter_map(|&(_, blocks)| blocks).min()?;
         let warps = blocks * demand.threads.div_ceil(LANES);
-        let limits = room.into_iter().filter(|&(_, room)| room == Some(blocks));
+        let limits = allowed.into_iter().filter(|&(_, most)| most == Some(blocks));
         Some(Self {
             gpu: Sm::new(gpu.number),
             block: demand.threads,

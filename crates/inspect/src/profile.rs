@@ -82,12 +82,12 @@ struct Tallies {
 }
 
 impl Profile {
-    /// That of a function of a cubin.
+    /// The profile of a function of a cubin.
     pub fn of(function: sass_cubin::Function<'_>, table: &sass_isa::Table) -> Self {
         Self::new(&sass_load::function(function, table), &function.spills().unwrap_or_default())
     }
 
-    /// That of `function`, whose `spills` are in order.
+    /// The profile of `function`. `spills` are the sorted offsets of its spills and refills.
     pub fn new(function: &Function<'_>, spills: &[ByteOffset]) -> Self {
         let cfg = Cfg::new(function);
         let live = LiveRanges::new(function, &cfg);
@@ -141,7 +141,7 @@ impl Tallies {
     }
 }
 
-/// The first of these that fits.
+/// The class of an instruction. Where several fit, the first one counts.
 fn class(semantics: &Semantics) -> &'static str {
     let is_any = |kinds: &[Kind]| kinds.iter().any(|&kind| semantics.is(kind));
     let accesses = |space| semantics.spaces().contains(space);

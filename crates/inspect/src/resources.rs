@@ -1,4 +1,4 @@
-//! What a cubin states of a function. Only its spills are decoded.
+//! What a cubin states about a function. No instruction is decoded but the spills.
 
 use std::collections::BTreeMap;
 
@@ -90,7 +90,7 @@ pub struct Spills {
 }
 
 impl Resources {
-    /// Those of `function`. Without a `table`, spills are known only where there are none.
+    /// The resources of `function`. Without a `table`, spills are known only where there are none.
     pub fn of(function: Function<'_>, table: Option<&Table>) -> Self {
         let (cubin, bounds) = (function.cubin(), function.launch_bounds());
         let shared = function.shared_memory_size();

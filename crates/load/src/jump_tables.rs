@@ -1,7 +1,8 @@
 //! The targets of indirect branches, from the tables that the code itself reads.
 //!
-//! A cubin also lists them in `.nv.info`, which the GPU does not go by. That list is needed for the
-//! length of each table. All that it says is checked, and a branch that fails is disputed.
+//! A cubin also lists the targets in `.nv.info`. The GPU ignores that list, so it may lie, but nothing else
+//! gives a table's length. So the list is checked against the table, and a branch where the two differ is
+//! marked as *disputed*.
 
 use std::{
     cell::OnceCell,
@@ -43,7 +44,7 @@ pub(crate) fn jump_tables(source: Function<'_>, code: &dyn Code) -> Vec<JumpTabl
     };
     let mut tables: Vec<_> = branches.into_iter().zip(&sites).map(table).collect();
     tables.sort_by_key(|table| table.branch);
-    // A branch that is listed twice is disputed if either list is.
+    // A branch that is listed twice is disputed unless both lists are confirmed and agree.
     tables.dedup_by(|later, kept| {
         kept.is_disputed |= later.branch == kept.branch && later != kept;
         later.branch == kept.branch
@@ -78,7 +79,7 @@ impl<'a> Reader<'a> {
         let mut scratch = Instruction::default();
         let branch = self.code.instruction(offset.index(), &mut scratch)?;
         Semantics::of(branch).filter(|it| it.is(Kind::Branch))?;
-        // The register is added to this place, so a table holds offsets only if it is zero.
+        // The branch goes to its register plus this base. Entries are offsets in the section only if that is zero.
         let base = match branch.terms.last()?.value {
             Value::Integer(distance) => distance.checked_add(offset.next().0.into())?,
             _ => branch.target()?,
@@ -104,7 +105,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The first `count` entries at `site`, and any more that follow before another table starts.
-    /// There is no telling what they are if a relocation fills one in.
+    /// Gives `None` if a relocation fills one in, since its value is then unknown.
     fn read(
         &self,
         site: TableSite,

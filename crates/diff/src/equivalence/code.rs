@@ -23,8 +23,9 @@ pub struct Code {
     pub calls_start: bool,
     /// Whether it may call code in another section.
     pub calls_elsewhere: bool,
-    /// Whether it may hold an offset of its own that we have not recognized, as in a jump table.
-    is_anchored: bool,
+    /// Whether code or data may hold its offsets as plain numbers, as a jump table does. Its blocks
+    /// then cannot move.
+    has_fixed_offsets: bool,
 }
 
 pub struct Block {
@@ -35,7 +36,7 @@ pub struct Block {
     /// Whether it ends with a call.
     pub calls: bool,
     /// The registers that are live at its call or its return.
-    pub handed_over: RegisterSet,
+    pub passed: RegisterSet,
     /// The offsets of its first and its last instruction.
     span: [ByteOffset; 2],
 }
@@ -54,21 +55,21 @@ impl Code {
         if !fits(registers, version) {
             return Err(Cause::Code);
         }
-        let is_anchored =
+        let has_fixed_offsets =
             !mark_return_addresses(&mut blocks, &reader.code) || reader.holds_offsets();
         let calls = |callee| reader.cfg.blocks().iter().any(|it| it.ending == Ending::Call(callee));
         let calls_start = calls(Callee::Block(0));
         let calls_elsewhere = calls(Callee::Linked) || calls(Callee::Pointer);
-        Ok(Self { blocks, registers, calls_start, calls_elsewhere, is_anchored })
+        Ok(Self { blocks, registers, calls_start, calls_elsewhere, has_fixed_offsets })
     }
 
     /// Whether both have the same blocks and edges, and the same offsets where those may matter.
     pub fn has_shape_of(&self, other: &Self) -> bool {
-        let is_anchored = self.is_anchored || other.is_anchored;
+        let has_fixed_offsets = self.has_fixed_offsets || other.has_fixed_offsets;
         let is_alike = |(own, theirs): (&Block, &Block)| {
             (&own.successors, own.is_entry, own.calls)
                 == (&theirs.successors, theirs.is_entry, theirs.calls)
-                && (!is_anchored || own.span == theirs.span)
+                && (!has_fixed_offsets || own.span == theirs.span)
         };
         self.blocks.len() == other.blocks.len()
             && self.blocks.iter().zip(&other.blocks).all(is_alike)
@@ -103,7 +104,7 @@ impl<'a> Reader<'a> {
         Some(Self { version, cfg, code, context, kept, liveness: OnceCell::new() })
     }
 
-    /// The number among the kept blocks. A block of padding stands for the one that it falls into.
+    /// The number of a block of `cfg` among the kept ones. A block of padding gets that of the next.
     fn number_of(&self, block: usize) -> usize {
         self.kept.partition_point(|&it| it < block)
     }
@@ -133,7 +134,7 @@ impl<'a> Reader<'a> {
         let calls = matches!(block.ending, Ending::Call(_));
         let liveness =
             || self.liveness.get_or_init(|| Liveness::new(&self.version.function, &self.cfg));
-        let handed_over = match calls || block.ending == Ending::Return {
+        let passed = match calls || block.ending == Ending::Return {
             true => liveness().live_out(index),
             false => RegisterSet::default(),
         };
@@ -142,7 +143,7 @@ impl<'a> Reader<'a> {
             successors,
             is_entry: false,
             calls,
-            handed_over,
+            passed,
             span: [block.start(), block.last()],
         })
     }
@@ -178,10 +179,10 @@ fn takes_own_address((instruction, semantics): &Decoded) -> bool {
         && instruction.target().is_none()
 }
 
-/// Puts a symbol in place of the number with which each calling block says where to return. Gives whether
-/// every such block has one, or names the place as a target.
+/// Replaces the return address that each call loads, as in `MOV R6, 0x30`, with a symbol, so that the
+/// code may move. Gives whether each call has such a `MOV`, or an `LEPC` that names the place.
 fn mark_return_addresses(blocks: &mut [Block], code: &[Decoded]) -> bool {
-    let (carriers, mut are_all_known) = (return_registers(blocks, code), true);
+    let (link_registers, mut are_all_known) = (return_registers(blocks, code), true);
     for (number, block) in blocks.iter_mut().enumerate().filter(|(_, it)| it.calls) {
         let ([first, last], back) = (block.span, block.span[1].next().0);
         let names_it = |(it, semantics): &Decoded| {
@@ -190,7 +191,8 @@ fn mark_return_addresses(blocks: &mut [Block], code: &[Decoded]) -> bool {
                 && !semantics.is(Kind::Convergence)
         };
         let mut moves = block.steps.iter_mut().filter(|step| {
-            step.action == Action::Copy(Source::Number(back)) && carriers.contains(step.writes[0])
+            step.action == Action::Copy(Source::Number(back))
+                && link_registers.contains(step.writes[0])
         });
         match (moves.next(), moves.next()) {
             (Some(only), None) => only.action = Action::Copy(Source::ReturnAddress(number)),
@@ -201,7 +203,8 @@ fn mark_return_addresses(blocks: &mut [Block], code: &[Decoded]) -> bool {
     are_all_known
 }
 
-/// The registers that a return reads, and those that are copied to them anywhere above it.
+/// The registers that may hold a return address: those that a return reads, and the sources of
+/// earlier copies into them.
 fn return_registers(blocks: &[Block], code: &[Decoded]) -> RegisterSet {
     let returns = code.iter().filter(|(_, semantics)| semantics.is(Kind::Return));
     let mut registers: RegisterSet = returns.flat_map(|(it, _)| it.uses()).collect();

@@ -1,4 +1,5 @@
-//! Splits an instruction into its operation, which both functions number alike, and its registers.
+//! Splits an instruction into its registers and its operation. Equal operations of both functions get
+//! the same number.
 
 use rustc_hash::FxHashMap;
 use sass_analysis::RegisterSet;
@@ -11,15 +12,16 @@ use smallvec::SmallVec;
 
 use crate::{Digest, fingerprint::FILLERS};
 
-/// The registers of an operation's terms are numbered so far apart that no two operands overlap.
+/// In an operation, the register of term `n` is renamed to `n * STRIDE`, so that no two operands overlap.
 const STRIDE: u8 = 8;
 
-/// What instructions share beside registers, with a bit for each: four memories, and the warp itself.
-pub type Shared = u8;
-pub const SHARED_THINGS: usize = 5;
-const WARP: Shared = 1 << 4;
-const EVERYTHING: Shared = (1 << SHARED_THINGS) - 1;
-const MEMORIES: [(Space, Shared); 6] = [
+/// A set of the state that is not in registers, with a bit for each part: global, shared, local and
+/// tensor memory, and the warp's own state, such as which of its threads are active.
+pub type Resources = u8;
+pub const RESOURCES: usize = 5;
+const WARP: Resources = 1 << 4;
+const EVERYTHING: Resources = (1 << RESOURCES) - 1;
+const MEMORIES: [(Space, Resources); 6] = [
     (Space::Global, 1),
     (Space::Shared, 2),
     (Space::Cluster, 2),
@@ -38,10 +40,10 @@ pub struct Step {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Action {
-    /// It writes one word that exists already, however that is spelt.
+    /// It only copies a word, be it spelt `MOV`, `IMAD.MOV` or otherwise.
     Copy(Source),
-    /// It applies the operation with this number, which depends on some shared things and changes some.
-    Apply { operation: u32, sees: Shared, changes: Shared },
+    /// It applies the operation with this number, which depends on some resources and changes some.
+    Apply { operation: u32, sees: Resources, changes: Resources },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -51,11 +53,11 @@ pub enum Source {
     Number(u32),
     /// The word at this offset of constant bank 0.
     Parameter(u32),
-    /// The place after the call that ends this block.
+    /// The address after the call that ends the block with this number.
     ReturnAddress(usize),
 }
 
-/// What orders a function's instructions in ways that its registers and memories do not show.
+/// The constraints on a function's order and registers that its dataflow does not show.
 pub struct Context {
     /// Registers that an instruction may still use after later ones have issued, with no scoreboard
     /// to say so. Whatever touches one must keep that name, and its place.
@@ -74,7 +76,8 @@ impl Context {
             {
                 pinned.extend(instruction.uses().chain(instruction.defs()));
             }
-            // Such an instruction may change how many registers there are, or pick one by an index.
+            // No register can be renamed where one is picked by an index, or where an instruction such as
+            // `USETMAXREG` may change how many there are.
             let is_indexed = semantics.is_pure() && instruction.addresses().next().is_some();
             if semantics.is(Kind::State) && !semantics.is(Kind::Trap) || is_indexed {
                 pinned = RegisterSet::all();
@@ -94,7 +97,7 @@ impl Context {
         instruction.mnemonic() == "NOP" && self.ordering(instruction.control) == Control::default()
     }
 
-    /// The part of `control` that is more than scheduling.
+    /// The part of `control` that orders memory: its use of [`scoreboards`](Self::scoreboards).
     fn ordering(&self, control: Control) -> Control {
         let orders = |barrier: &u8| bit(Some(*barrier)) & self.scoreboards != 0;
         Control {
@@ -105,7 +108,7 @@ impl Context {
         }
     }
 
-    /// What stands for `register` in an operation, as its term with this index.
+    /// The placeholder for `register` as this term of an operation, or `register` if it must keep its name.
     fn anonymous(&self, register: Register, term: u8, width: u8) -> Register {
         // A warp's threads share the uniform registers even while they take different paths, which
         // a proof about one thread does not see.
@@ -147,7 +150,7 @@ impl Operations {
         let writes: SmallVec<[_; 8]> = instruction.defs().collect();
         let kept = writes.iter().copied().filter(|_| has_lane_mask(instruction));
         let reads: SmallVec<[_; 8]> = sources(instruction).chain(kept).collect();
-        // Nothing says which of two results for one register stays.
+        // Where two results go to one register, we do not know which it keeps.
         (RegisterSet::from_iter(writes.iter().copied()).len() == writes.len()).then_some(())?;
         let touched = reads.iter().chain(&writes).copied();
         let operation = Operation {
@@ -193,6 +196,7 @@ fn without_registers(
 }
 
 impl Operation {
+    /// What this operation, which has the number `operation`, does to values.
     fn action(&self, operation: u32, semantics: &Semantics) -> Action {
         let keeps_place = !self.pinned.is_empty() || self.instruction.control != Control::default();
         if let Some(source) = self.copied(semantics).filter(|_| !keeps_place) {

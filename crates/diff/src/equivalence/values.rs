@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use sass_analysis::RegisterSet;
 use sass_isa::Register;
 
-use super::operation::{Action, SHARED_THINGS, Shared, Source, Step};
+use super::operation::{Action, RESOURCES, Resources, Source, Step};
 
 /// A [`Node`] by its number. Two places with the same number hold the same bits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -15,19 +15,19 @@ pub struct Value(u32);
 pub enum Node {
     /// What a register holds as a kernel starts.
     Unset(Register),
-    /// What stands for any [`Unset`](Self::Unset) on a path that does not write the register.
+    /// An [`Unset`](Self::Unset) of any register, as one input of a phi or a select.
     AnyUnset,
     /// What a register holds as a caller enters this block.
     Given(usize, Register),
     /// What a register holds after the call that ends this block.
     Returned(usize, Register),
-    /// What this slot holds, and each that is equal to it, where paths meet at this block.
+    /// A phi at this block, shared by all slots that are equal on every path. The first of them names it.
     Phi(usize, usize),
-    /// All that instructions share, as this block starts.
+    /// The memories and the warp's state as this block starts.
     Start(usize),
     Copied(Source),
     Operation(u32),
-    /// An operation with one more of its inputs.
+    /// A partial application: an operation, or another such node, applied to its next input.
     Apply(Value, Value),
     /// The result with this index of an operation that has all its inputs.
     Result(Value, usize),
@@ -49,7 +49,8 @@ impl Values {
         })
     }
 
-    /// `value`, as an alternative to others. It does not matter which unset register was left as it was.
+    /// `value` as an input of a phi or a select. There all unset registers count as equal, so that a
+    /// variable which only some paths write may be renamed.
     pub fn or_any(&mut self, value: Value) -> Value {
         match self.nodes[value.0 as usize] {
             Node::Unset(_) => self.of(Node::AnyUnset),
@@ -92,7 +93,8 @@ impl Slots {
 /// Runs one block of one function.
 pub struct Machine<'a> {
     registers: &'a mut [Value],
-    shared: [Value; SHARED_THINGS],
+    /// For each resource, the operation that last changed it.
+    resources: [Value; RESOURCES],
     slots: &'a Slots,
     values: &'a mut Values,
 }
@@ -104,7 +106,7 @@ impl<'a> Machine<'a> {
         slots: &'a Slots,
         values: &'a mut Values,
     ) -> Self {
-        Self { registers, shared: [values.of(Node::Start(block)); _], slots, values }
+        Self { registers, resources: [values.of(Node::Start(block)); _], slots, values }
     }
 
     /// Gives each operation with its inputs, sorted. Even one whose result is never used counts, since
@@ -131,13 +133,13 @@ impl<'a> Machine<'a> {
         };
         let mut applied = self.values.of(Node::Operation(operation));
         let inputs = step.reads.iter().filter_map(|&register| self.read(register, condition));
-        let seen = members(sees).map(|it| self.shared[it]);
+        let seen = members(sees).map(|it| self.resources[it]);
         let inputs: Vec<_> =
             condition.map(|it| it.0).into_iter().chain(inputs).chain(seen).collect();
         for input in inputs {
             applied = self.values.of(Node::Apply(applied, input));
         }
-        members(changes).for_each(|it| self.shared[it] = applied);
+        members(changes).for_each(|it| self.resources[it] = applied);
         for (index, &register) in step.writes.iter().enumerate() {
             let result = self.values.of(Node::Result(applied, index));
             self.write(step, register, result, condition);
@@ -168,6 +170,6 @@ impl<'a> Machine<'a> {
     }
 }
 
-fn members(shared: Shared) -> impl Iterator<Item = usize> {
-    (0..SHARED_THINGS).filter(move |bit| shared >> bit & 1 == 1)
+fn members(set: Resources) -> impl Iterator<Item = usize> {
+    (0..RESOURCES).filter(move |bit| set >> bit & 1 == 1)
 }

@@ -17,7 +17,7 @@ const BANKS: Range<u8> = 1..32;
 
 /// Some bytes of a bank.
 pub struct Read {
-    /// The instruction that reads them, unless any may.
+    /// The instruction that reads them, if that is known.
     pub at: Option<ByteOffset>,
     pub bank: SectionIndex,
     pub range: Range<u64>,
@@ -51,7 +51,7 @@ impl<'a, 't> ConstantReads<'a, 't> {
         exact.unwrap_or_else(|| banks.iter().map(|(_, bank)| whole(None, bank)).collect())
     }
 
-    /// Gives `None` at a word that may read anything.
+    /// The reads of each instruction, or `None` if one of them may read any bank.
     fn exact(
         &mut self,
         function: Function<'a>,
@@ -117,12 +117,13 @@ fn range(instruction: &Instruction, constant: Constant) -> Option<Range<u64>> {
     let start = u64::try_from(constant.offset).ok().filter(|_| constant.index.is_none())?;
     let bytes = match Semantics::of(instruction)?.is(Kind::Constant) {
         true => instruction.memory_accesses()?.first()?.bytes.into(),
-        // Nothing states the width of an operand, but one of eight bytes is aligned.
+        // The tables give no width for a constant operand. The widest has eight bytes, and is aligned.
         false => 8 - start % 8,
     };
     Some(start..start + bytes)
 }
 
+/// Whether any form of `opcode` has a `c[…]` operand, going by the table's sample instructions.
 fn may_name_constant(table: &Table, opcode: Opcode) -> bool {
     let rows = table.rows();
     let rows = rows[rows.partition_point(|row| row.id.opcode < opcode)..].iter();

@@ -29,7 +29,7 @@ pub struct Edge {
     pub to: usize,
 }
 
-/// What a node stands for that is no function.
+/// What a node of data stands for.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Data {
     Bytes(SectionIndex, Range<u64>),
@@ -47,7 +47,7 @@ struct Builder<'a> {
     relocations: HashMap<SectionIndex, Vec<Relocation>>,
 }
 
-/// A node for each function, with these `contents`, and then one for all data that they reach.
+/// A node for each function, with these `contents`, and then one for each piece of data that they reach.
 pub fn build<'a>(
     cubin: &'a Cubin<'a>,
     table: Option<&Table>,
