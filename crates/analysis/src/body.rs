@@ -48,7 +48,8 @@ pub struct Body<'a> {
     tails: Vec<OnceCell<Option<Tail>>>,
 }
 
-/// The end of a block, in which a predicate already has the value that decides the block's ending.
+/// The last instructions of a block, from `first` on, in which nothing writes the guard of its branch.
+/// One that has the same guard runs only on the path that the branch then takes.
 #[derive(Clone, Copy, Debug)]
 struct Tail {
     first: Node,
@@ -90,8 +91,8 @@ impl<'a> Body<'a> {
         self.calls.is_kernel(self.root)
     }
 
-    /// The routines that it may run although no branch or call leads there: code
-    /// beside a jump table or a return, in any function whose start is in the body.
+    /// The *strays* of each function whose start is in the body: code that no branch or call leads to, but
+    /// that a false jump table or return address could reach.
     pub fn strays(&self) -> impl Iterator<Item = usize> {
         let started =
             self.pieces.iter().filter_map(|it| it.source).filter(|&(_, block)| block == 0);
@@ -191,7 +192,7 @@ impl<'a> Body<'a> {
 
     /// The innermost loop that can repeat `node`.
     ///
-    /// This is its block's, except that in `@P0 STG …; @P0 EXIT` the store is on the way out.
+    /// That is its block's loop, unless it runs only on the way out, as the store of `@P0 STG …; @P0 EXIT`.
     pub fn loop_of(&self, node: Node) -> Option<LoopId> {
         let block = self.block(node);
         let own = self.loops.innermost(block)?;

@@ -27,9 +27,10 @@ const NEVER_RETURN: [&str; 1] = ["__assertfail"];
 pub struct Calls<'a> {
     program: &'a Program<'a>,
     surveys: Vec<Survey>,
-    /// Those of each function in turn, then one for the pointers into each section, then one for
-    /// all other pointers.
+    /// The routines of each function in turn. Then come ones without code, which stand for the targets
+    /// of pointers: one for the local pointers of each function, and one for all other pointers.
     routines: Vec<Routine>,
+    /// For each function, the indices of its routines.
     spans: Vec<Range<usize>>,
     graph: Graph,
     profiles: Vec<Profile>,
@@ -114,7 +115,8 @@ impl<'a> Calls<'a> {
         &self.routines
     }
 
-    /// The routine at the start of a function, unless its section is empty, a tangle or left out.
+    /// The routine at the start of a function, unless its section is empty, is left out, or is an
+    /// [`Obstacle::Tangle`].
     pub fn main_routine(&self, function: usize) -> Option<usize> {
         self.spans[function].clone().next()
     }
@@ -171,7 +173,8 @@ impl<'a> Calls<'a> {
         matches!(link, Some(Linked::External(name)) if NEVER_RETURN.contains(&name))
     }
 
-    /// The routines that a function's main one may run although no branch or call leads there.
+    /// The routines of a function that no branch or call leads to, but that a false jump table or return
+    /// address could reach.
     pub(crate) fn strays(&self, function: usize) -> Range<usize> {
         let span = &self.spans[function];
         span.end.min(span.start + self.cfg(function).entries().len())..span.end

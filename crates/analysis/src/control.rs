@@ -40,7 +40,7 @@ impl Control {
         self.controllers.of(block)
     }
 
-    /// The blocks whose ending decides whether any of `blocks` runs, at any remove, among those that
+    /// The blocks whose ending decides whether any of `blocks` runs, directly or not, among those that
     /// `within` accepts.
     pub fn all_controllers(
         &self,

@@ -10,14 +10,15 @@ use crate::{
 /// The registers in use at each instruction of a section: those that it touches, and those that hold a
 /// value which the section may still read.
 ///
-/// It is an estimate, and no ground for rewriting code, as [`Liveness::new`] is. Another section is taken to
-/// read the stack pointer and what the block that leads there leaves unread, and an unknown word nothing.
+/// Unlike [`Liveness::new`], it is an estimate, and not safe to rewrite code by. A call or a return to another
+/// section is assumed to read the stack pointer and what its block has written but not read. An unknown
+/// word is assumed to read nothing.
 #[derive(Clone, Debug)]
 pub struct LiveRanges(Vec<RegisterSet>);
 
 /// What one instruction reads and writes.
 #[derive(Clone, Copy, Default)]
-struct Touched {
+struct Effects {
     guard: Guard,
     reads: RegisterSet,
     writes: RegisterSet,
@@ -27,18 +28,18 @@ impl LiveRanges {
     /// Decodes all of `function`.
     pub fn new(function: &Function<'_>, cfg: &Cfg) -> Self {
         let mut scratch = Instruction::default();
-        let touched = |index| {
-            function.code.instruction(index, &mut scratch).map_or_else(Touched::default, |it| {
-                Touched { guard: it.guard, reads: it.uses().collect(), writes: it.defs().collect() }
+        let effects = |index| {
+            function.code.instruction(index, &mut scratch).map_or_else(Effects::default, |it| {
+                Effects { guard: it.guard, reads: it.uses().collect(), writes: it.defs().collect() }
             })
         };
-        let mut code: Vec<_> = (0..function.code.count()).map(touched).collect();
+        let mut code: Vec<_> = (0..function.code.count()).map(effects).collect();
         for block in cfg.blocks() {
             let returns_elsewhere = block.ending == Ending::Return && !function.is_kernel;
             if returns_elsewhere
                 || matches!(block.ending, Ending::Call(Callee::Linked | Callee::Pointer))
             {
-                hand_over(&mut code[block.instructions.clone()]);
+                add_passed_registers(&mut code[block.instructions.clone()]);
             }
         }
         let blocks = Vec::from_iter(cfg.blocks().iter().map(|it| &code[it.instructions.clone()]));
@@ -47,7 +48,8 @@ impl LiveRanges {
         transfers.push(Transfer::default());
         writes.push(RegisterSet::default());
 
-        // Were returns followed for the caller too, what one call needs would be live at all others.
+        // The caller is solved without return edges. With them, what is live after one call of a subroutine
+        // would be live before all its calls.
         let [calls, calls_and_returns] = graphs(cfg);
         let [in_caller, in_callee] =
             [&calls, &calls_and_returns].map(|graph| Liveness::solve(graph, &transfers));
@@ -69,7 +71,7 @@ impl LiveRanges {
                 if function.is_kernel { RegisterSet::default() } else { RegisterSet::all() };
             let mut held = before.fold(given, |sum, more| sum | more);
             for index in range {
-                let Touched { reads, writes, .. } = code[index];
+                let Effects { reads, writes, .. } = code[index];
                 held = held | writes;
                 ranges[index] = ranges[index] & held | reads | writes;
             }
@@ -83,7 +85,8 @@ impl LiveRanges {
     }
 }
 
-/// The blocks with an edge for each call, and then also for each return, through one more node.
+/// Two graphs of the blocks: one with an edge for each call, and one with edges for the returns too. Those
+/// lead through an extra node to every return site.
 fn graphs(cfg: &Cfg) -> [Graph; 2] {
     let returned = cfg.blocks().len();
     let (mut calls, mut returns) = (Vec::from_iter(cfg.graph().edges()), Vec::new());
@@ -104,8 +107,9 @@ fn graphs(cfg: &Cfg) -> [Graph; 2] {
     [calls, returns].map(|edges| Graph::new(returned + 1, &edges))
 }
 
-/// Makes the last instruction of `block` read what must be meant for the code that it leads to.
-fn hand_over(block: &mut [Touched]) {
+/// Makes the call or return that ends `block` read its likely arguments or results: the registers that the
+/// block writes and does not read.
+fn add_passed_registers(block: &mut [Effects]) {
     let unread =
         block.iter().fold(RegisterSet::default(), |unread, it| (unread - it.reads) | it.writes);
     let general = unread.iter().filter(|it| it.file == RegisterFile::General);
@@ -114,11 +118,11 @@ fn hand_over(block: &mut [Touched]) {
     }
 }
 
-fn written_by(block: &[Touched]) -> RegisterSet {
+fn written_by(block: &[Effects]) -> RegisterSet {
     block.iter().fold(RegisterSet::default(), |sum, it| sum | it.writes)
 }
 
-fn transfer(block: &[Touched]) -> Transfer {
+fn transfer(block: &[Effects]) -> Transfer {
     let before = |after| {
         let mut live = Live::new(after);
         block.iter().rev().for_each(|it| live.step_back(it));
@@ -153,7 +157,7 @@ impl Live {
         &mut self.guarded[index].1
     }
 
-    fn step_back(&mut self, &Touched { guard, reads, writes }: &Touched) {
+    fn step_back(&mut self, &Effects { guard, reads, writes }: &Effects) {
         if guard.is_never() {
             return;
         }

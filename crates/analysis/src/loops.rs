@@ -10,7 +10,7 @@ use crate::{
     graph::{Lists, UnionFind, Visit},
 };
 
-/// A loop of a [`Loops`]. An inner loop's is less than that of the loops around it.
+/// Names a loop of a [`Loops`]. An inner loop has a lesser id than the loops around it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LoopId(usize);
 

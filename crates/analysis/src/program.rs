@@ -29,7 +29,7 @@ pub trait Code: Send + Sync {
         scratch: &'a mut Instruction,
     ) -> Option<&'a Instruction>;
 
-    /// As [`instruction`](Self::instruction), to keep.
+    /// As [`instruction`](Self::instruction), as an owned value.
     fn decode(&self, index: usize) -> Option<Instruction> {
         self.instruction(index, &mut Instruction::default()).cloned()
     }

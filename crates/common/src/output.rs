@@ -28,7 +28,7 @@ pub use self::{
 
 const DRAFT_PREFIX: &str = ".sass2mlir-draft-";
 const DRAFT_MODE: u32 = 0o666;
-/// The only way for an ordinary user to name a nameless file leads through here.
+/// Without privileges, an `O_TMPFILE` can be given a name only by linking to its entry here.
 const OPEN_FILES: &str = "/proc/self/fd";
 /// As many as Linux follows.
 const MOST_LINKS: usize = 40;
@@ -47,11 +47,11 @@ pub struct AtomicFile {
 
 #[derive(Debug)]
 enum Draft {
-    /// Not even a kill leaves anything of it.
+    /// An `O_TMPFILE`, which leaves nothing behind even if the process is killed.
     Nameless(File),
     /// For file systems that have no nameless files.
     Hidden(NamedTempFile),
-    /// It is copied to the stream, since a rename would replace that.
+    /// For a device or a pipe. The draft is copied to it, since a rename would replace it.
     ForStream(File),
 }
 
@@ -146,7 +146,7 @@ pub fn is_stream(path: &Path) -> bool {
     matches!(regular_target(path), Ok(None))
 }
 
-/// A nameless file on the disk that `output` will be written to, which is known to have room.
+/// A nameless file on the same disk as `output`, which is likelier to have room than the temporary folder.
 pub fn scratch_for(output: &Path) -> io::Result<File> {
     match regular_target(output)? {
         Some(target) => tempfile::tempfile_in(folder_of(&target)),

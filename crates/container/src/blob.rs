@@ -223,7 +223,7 @@ impl Spool {
             Some(file) => file,
             none => none.insert(tempfile::tempfile()?),
         };
-        // Zeros become a hole, so that the commonest bomb takes no disk.
+        // Zeros become a hole in the file, so that the usual decompression bomb takes no disk.
         if self.buffer.chunks(4096).all(|page| page == &[0; 4096][..page.len()]) {
             file.set_len(end)?;
         } else {
@@ -252,13 +252,13 @@ impl Write for Spool {
 
 /// Holds any number of blobs, with little memory and few open files.
 #[derive(Default)]
-pub(crate) struct Shelf {
+pub(crate) struct BlobStore {
     held: u64,
     file: Option<Arc<File>>,
 }
 
-impl Shelf {
-    /// The same bytes, moved to one temporary file once those before them are many.
+impl BlobStore {
+    /// The same bytes. Once a few megabytes are held, further blobs are moved to one temporary file.
     pub fn keep(&mut self, blob: &Blob) -> io::Result<Blob> {
         if self.held < Spool::IN_MEMORY as u64 {
             self.held += blob.len();

@@ -126,7 +126,8 @@ impl Coding {
 pub(crate) struct Packed {
     pub stored: Blob,
     pub coding: Coding,
-    /// The unpacked size. Whoever sets it for compressed bytes pays the budget for it.
+    /// The unpacked size. Code that sets it for compressed bytes must charge it to the budget, since
+    /// unpacking then does not.
     pub size: Option<u64>,
     pub crc: Option<u32>,
     pub source: Source,
@@ -137,7 +138,7 @@ pub(crate) struct Packed {
 pub(crate) enum Source {
     /// The stored bytes, by their coding.
     Stored,
-    /// The search that had to unpack them to find their end, with any damage that it met.
+    /// They are at hand, since the search had to unpack them to find their end. With any damage that it met.
     Search(Arc<(Blob, Option<Problem>)>),
     Squashfs(Arc<squashfs::File>),
 }

@@ -288,7 +288,7 @@ impl Entry {
         self.payload.as_ref().map_or(Coding::Plain, |packed| packed.coding)
     }
 
-    /// Its header and its body, unless a driver may read it past their end.
+    /// Its header and its body, or `None` if its sizes could make a driver read past their end.
     pub(crate) fn contained(&self) -> Option<Vec<Blob>> {
         let body = self.body.clone()?;
         let is_contained = match &self.payload {
@@ -311,7 +311,7 @@ impl Entry {
     }
 }
 
-/// The driver may run such an entry all the same, with bytes that we take for something else.
+/// An entry that overruns is reported, since the driver may still run it, with bytes from beyond its end.
 fn overrun() -> Problem {
     Problem::Damaged("the entry overruns its declared size or its fatbin".into())
 }

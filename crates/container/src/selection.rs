@@ -76,7 +76,7 @@ impl Selection {
         Image { sm: Some(sm), payload, ..image }
     }
 
-    /// Whether an image of this kind and target is selected where it has no rival.
+    /// Whether an image of this kind and target is selected if its module has no other.
     pub fn admits_target(&self, kind: ImageKind, sm: Sm) -> bool {
         match self {
             Self::All => true,

@@ -39,7 +39,8 @@ pub(crate) fn put(bytes: &mut [u8], offset: usize, width: usize, value: u64) {
 /// A table of names that end in a zero byte.
 pub(crate) struct Names<'data> {
     table: &'data [u8],
-    /// Names may share their tails, so without a limit their total length is quadratic.
+    /// How many more bytes of names may be read. Names may share their tails, so without a limit their
+    /// total length could be quadratic in the table's.
     allowance: Cell<usize>,
 }
 

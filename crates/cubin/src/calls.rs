@@ -6,7 +6,7 @@ use crate::{
     Cubin, Function, FunctionKind, SymbolIndex, bytes::words, section::SHT_CUDA_CALLGRAPH,
 };
 
-/// `.nv.callgraph` is four lists of pairs, each after a pair of zero and one of these.
+/// `.nv.callgraph` is four lists of pairs. Each is headed by a pair of zero and one of these kinds.
 const DIRECT_CALLS: i32 = -1;
 const ADDRESS_TAKEN: i32 = -2;
 const INDIRECT_CALLERS: i32 = -3;
@@ -48,7 +48,7 @@ impl Calls {
     pub fn with_kernels<'a>(&self, function: Function<'a>) -> Vec<Function<'a>> {
         let start = Some(function.index);
         let (mut seen, mut pending) = (BTreeSet::from([start]), vec![start]);
-        // Code that holds a kernel's address launches it, with resources of its own.
+        // Code that refers to a kernel only launches it, and does not share its registers or stack.
         if function.kind() == FunctionKind::Kernel {
             pending.clear();
         }

@@ -35,7 +35,7 @@ impl Cubin<'_> {
             (range(self.tables.section_table()), &"the section table"),
             (range(self.tables.segment_table()), &"the segment table"),
         ];
-        // The second copy names the bytes of data sections again.
+        // The data sections of the second copy share their bytes with those of the first.
         let own = self.sections.iter().filter(|section| !self.is_second_copy(section));
         parts.extend(own.map(|section| (section.file_range(), section as _)));
         parts.retain(|(range, _)| !range.is_empty());

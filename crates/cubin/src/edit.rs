@@ -10,7 +10,7 @@ use std::{borrow::Cow, cell::OnceCell, collections::BTreeMap, fmt};
 
 use sass_common::{ByteOffset, printable};
 
-use self::{moves::Moves, resources::Needs};
+use self::{moves::Moves, resources::RaisedResources};
 use crate::{Cubin, Function, SectionIndex, bytes::put};
 
 /// The new contents of each section that changes.
@@ -50,8 +50,8 @@ pub struct Relayout<'a> {
     pub places: &'a [Destination],
     /// The instructions that end the thread, and that the old code did not have.
     pub new_exits: &'a [ByteOffset],
-    /// The offset of each read of constant bank 2 through a register, as printed. A linker moves a
-    /// device function's jump tables into its callers' banks, and only this tells where.
+    /// The `offset` of each operand `c[0x2][register + offset]`. A linker moves a device function's jump
+    /// tables into its callers' banks, and only these offsets tell where they are.
     pub table_reads: &'a [i64],
     /// How many registers the code needs. A count is never lowered.
     pub registers: Option<u32>,
@@ -68,7 +68,7 @@ pub struct Editor<'a> {
     cubin: &'a Cubin<'a>,
     contents: Contents<'a>,
     moves: BTreeMap<SectionIndex, Moves<'a>>,
-    needs: Needs,
+    resources: RaisedResources,
     /// Whether the sections that all functions share can follow a move.
     movable: OnceCell<Result<(), Refusal>>,
 }
@@ -80,7 +80,7 @@ impl<'a> Editor<'a> {
             cubin,
             contents: Contents::new(),
             moves: BTreeMap::new(),
-            needs: Needs::default(),
+            resources: RaisedResources::default(),
             movable: OnceCell::new(),
         }
     }
@@ -126,7 +126,7 @@ impl<'a> Editor<'a> {
         self.movable.get_or_init(|| follow::check(self.cubin)).clone()?;
         let attributes = follow::attributes(function, &moves, new.new_exits)?;
         let table_entries = follow::tables(function, &moves, new.table_reads)?;
-        self.needs.raise(function, new)?;
+        self.resources.raise(function, new)?;
 
         self.contents.insert(slot, new.code.into());
         self.contents.extend(attributes.into_iter().map(|(index, data)| (index, data.into())));
@@ -153,7 +153,7 @@ impl<'a> Editor<'a> {
             shared.expect("these sections were read once before the first move was accepted");
         }
         let mut tables = self.cubin.tables.clone();
-        self.needs.store(self.cubin, &mut self.contents, &mut tables.sections);
+        self.resources.store(self.cubin, &mut self.contents, &mut tables.sections);
         write::image(self.cubin, tables, &self.contents, !self.moves.is_empty())
     }
 

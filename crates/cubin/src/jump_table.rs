@@ -6,7 +6,7 @@ use crate::{
     AttributeKind, Cubin, Function, FunctionKind, Relocation, Section, SectionIndex, bytes::words,
 };
 
-/// An instruction holds the offset of a table that a linker has placed less this.
+/// Once a linker has placed a table, the instruction that reads it holds its offset minus this.
 pub(crate) const BIAS: usize = 0x8000;
 /// What a list has in place of a target that it does not give.
 const BLANK: ByteOffset = ByteOffset(0);

@@ -67,7 +67,7 @@ impl RelocationKind {
         }
     }
 
-    /// The bits that a loader fills in, and the number that it spreads over them for `address`.
+    /// The mask of the bits that a loader fills in, and the number that goes into them for `address`.
     fn field(self, address: u64, bank: u8) -> Option<(u128, u64)> {
         let in_bank = |offset: u64, bits: u32| offset | u64::from(bank) << bits;
         let number = match self.0 {

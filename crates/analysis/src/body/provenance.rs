@@ -15,7 +15,7 @@ use crate::{
     values::{special_register, stack_offsets},
 };
 
-/// The places that hold what an address is made from, at one point of a path.
+/// The registers and stack slots that an address depends on, at one point of a path.
 struct Sources {
     registers: RegisterSet,
     /// Words of the stack, by their offset from the stack pointer.

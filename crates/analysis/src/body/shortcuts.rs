@@ -10,7 +10,7 @@ use sass_isa::{
 
 use crate::{Body, LoopId, Node, RegisterSet};
 
-/// The most instructions that are looked at. Longer loops mostly move data.
+/// The most instructions that a shortcut looks at. Longer loops mostly move data, and do not poll.
 const LONGEST: usize = 64;
 
 impl Body<'_> {
@@ -53,7 +53,8 @@ impl Body<'_> {
         self.exit_test(node).is_some()
     }
 
-    /// Whether `node` plainly decides an exit, by a test against nothing that its loop adds to.
+    /// As [`plainly_decides_exit`](Self::plainly_decides_exit), where the test does not compare the result
+    /// with a counter, which is any register that the loop adds to.
     pub fn plainly_polls(&self, node: Node) -> bool {
         let Some((id, compared)) = self.exit_test(node) else { return false };
         if compared.is_empty() {

@@ -4,12 +4,14 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::{Calls, Ending, Routine, Target};
 
-/// The instructions that may be spliced into any routine, and how many more for each of its own.
-const BASE_ROOM: usize = 4096;
-const ROOM_RATE: usize = 16;
-/// Past this many routines, the base shrinks to their share of the program's room. Thousands of
-/// tiny ones could otherwise each cost as much as a large one.
-const UNSHARED: usize = 256;
+/// A routine's budget, in instructions that may be spliced into it: a base, and so many more for each
+/// instruction of its own.
+const BASE_BUDGET: usize = 4096;
+const BUDGET_RATE: usize = 16;
+/// Up to this many routines get the whole base. More must share a total, or thousands of tiny ones could
+/// each cost as much as a large one.
+const FULL_BUDGETS: usize = 256;
+/// How deep calls are spliced in.
 const DEEPEST: usize = 64;
 /// A callee above this size is left out where its copies for all other calls would together have
 /// more instructions than `MOST_REPEATED`. Following it once on its own then costs far less.
@@ -43,13 +45,13 @@ struct Instance {
 pub(super) struct Splicer<'a> {
     calls: &'a Calls<'a>,
     instances: Vec<Instance>,
-    room: usize,
+    budget: usize,
     pub pieces: Vec<Piece>,
     pub edges: Vec<(usize, usize)>,
 }
 
 impl<'a> Splicer<'a> {
-    /// Expands `root` breadth first, so that the room goes to the nearest callees.
+    /// Expands `root` breadth first, so that the budget goes to the nearest callees.
     pub fn expand(calls: &'a Calls<'a>, root: usize) -> Self {
         let routine = &calls.routines()[root];
         let size = match calls.is_kernel(root) {
@@ -57,9 +59,10 @@ impl<'a> Splicer<'a> {
             false => routine.size,
         };
         let sharers = if calls.is_kernel(root) { calls.kernels } else { calls.routines().len() };
-        let base = BASE_ROOM.min((UNSHARED * BASE_ROOM + ROOM_RATE * calls.size) / sharers);
-        let (room, pieces) = (base + ROOM_RATE * size, vec![Piece::default(); 2]);
-        let mut splicer = Self { calls, instances: Vec::new(), room, pieces, edges: Vec::new() };
+        let base =
+            BASE_BUDGET.min((FULL_BUDGETS * BASE_BUDGET + BUDGET_RATE * calls.size) / sharers);
+        let (budget, pieces) = (base + BUDGET_RATE * size, vec![Piece::default(); 2]);
+        let mut splicer = Self { calls, instances: Vec::new(), budget, pieces, edges: Vec::new() };
         let first = splicer.instantiate(root, None);
         splicer.edges.extend([(START, splicer.entry(first)), (first.returned, END)]);
         let mut next = 0;
@@ -77,7 +80,7 @@ impl<'a> Splicer<'a> {
         self.pieces.extend(
             [None].into_iter().chain(sources).map(|source| Piece { source, ..Piece::default() }),
         );
-        self.room -= routine.size;
+        self.budget -= routine.size;
         self.instances.push(instance);
         instance
     }
@@ -118,7 +121,7 @@ impl<'a> Splicer<'a> {
             self.pieces[from].skipped = Some(next);
             targets.push(next);
         }
-        // A search that takes the farthest edge first leaves the pieces in the order of the code.
+        // With the farthest successor first, reverse postorder follows the order of the code.
         targets.sort_unstable_by(|a, b| b.cmp(a));
         targets.dedup();
         self.edges.extend(targets.into_iter().map(|to| (from, to)));
@@ -134,7 +137,7 @@ impl<'a> Splicer<'a> {
             Target::Routine(routine) => {
                 let Routine { size, call_sites, .. } = self.calls.routines()[routine];
                 let is_costly = size > LARGE && size * (call_sites - 1) > MOST_REPEATED;
-                let fits = !is_costly && size <= self.room && stack.clone().count() < DEEPEST;
+                let fits = !is_costly && size <= self.budget && stack.clone().count() < DEEPEST;
                 let running = stack.clone().find(|instance| instance.routine == routine);
                 running.or_else(|| fits.then(|| self.instantiate(routine, Some(caller))))
             }

@@ -8,10 +8,11 @@ use sass_isa::semantics::{Kind, MnemonicId, Mnemonics, Set};
 
 use crate::{Callee, Ending, cfg::Step};
 
-/// Each instruction costs a search, so of more than this many no bound is sought.
+/// Each instruction takes a search for a cycle, so more than this many count as unbounded.
 const MOST_SEARCHED: usize = 16;
 
-/// Answers for one self-contained function. The default has no code to look at, and knows no bound.
+/// The bounds for one function that calls no other section. The default has no code, and so always
+/// answers [`UNBOUNDED`](Self::UNBOUNDED).
 #[derive(Debug, Default)]
 pub struct Census<'a> {
     code: Option<(&'a [Option<MnemonicId>], &'a [Step])>,
@@ -19,7 +20,7 @@ pub struct Census<'a> {
 }
 
 impl<'a> Census<'a> {
-    /// What stands for any number, as in a loop.
+    /// The answer where no bound is known, as in a loop.
     pub const UNBOUNDED: usize = usize::MAX;
 
     pub(super) fn new(mnemonics: &'a [Option<MnemonicId>], steps: &'a [Step]) -> Self {
@@ -56,7 +57,7 @@ fn may_repeat(index: usize, steps: &[Step]) -> bool {
         let target = match step.ending {
             Ending::Jump(target) => Some((target, is_in_callee)),
             Ending::Call(Callee::Block(entry)) => Some((entry, true)),
-            // It leads to the instruction after the call, which was followed from there.
+            // The search has already gone on from the call to the instruction after it.
             Ending::Return if is_in_callee => None,
             Ending::FallThrough
             | Ending::Call(Callee::Linked | Callee::Pointer)

@@ -1,6 +1,6 @@
 //! Tells, without building blocks, that a function can be left out of the call graph.
 //!
-//! Both tests here may say no where the blocks would say yes, and never the other way.
+//! The tests are conservative: they may keep a function that its blocks would show to be isolated.
 
 use sass_common::ByteOffset;
 
@@ -11,9 +11,9 @@ use crate::{Callee, Ending, Function, Linked, Program, cfg::Step};
 pub(super) enum Linkage {
     /// A link or a pointer connects it with some.
     Linked,
-    /// Only its own calls through pointers can.
+    /// Nothing links to it, but a call of its own through a pointer may reach another function.
     Unlinked,
-    /// Not even those can, since the program takes the address of no code.
+    /// Not even a pointer connects it with other code, since the program takes the address of no function.
     Alone,
 }
 
@@ -39,7 +39,8 @@ pub(super) fn is_self_contained(
     steps: impl Iterator<Item = Step>,
 ) -> bool {
     let mut last_entry = function.subroutines.iter().map(|it| it.start.index()).max().unwrap_or(0);
-    // `padding` is where the code starts that would run past the end.
+    // `padding` is the index after the last instruction that cannot fall through. Control that reaches
+    // it would run past the end of the section.
     let (mut last_target, mut padding, mut may_return) = (0, 0, !function.is_kernel);
     let calls_data = |step: &Step| {
         matches!(function.link(ByteOffset::of_index(step.index)), Some(Linked::Data(_)))
@@ -62,7 +63,8 @@ pub(super) fn is_self_contained(
         }
         if !step.is_conditional && !step.ending.goes_on() {
             padding = step.index + 1;
-            // Where no jump passes such a stop, the kernel's own code has ended.
+            // If no jump leads past this point, a kernel's own code ends here, and what follows are
+            // subroutines, which may return.
             may_return |= last_target < padding;
         }
     }

@@ -26,13 +26,13 @@ pub(super) fn routines(function: usize, cfg: &Cfg) -> Option<Vec<Routine>> {
     let mut last_owner = vec![None; cfg.blocks().len()];
     let mut routines = Vec::new();
     // A jump table or a return address can lie, so where they are used no code counts as dead.
-    let trusts_data = cfg.blocks().iter().any(|block| {
+    let jumps_by_data = cfg.blocks().iter().any(|block| {
         matches!(
             block.ending,
             Ending::IndirectJump | Ending::Return | Ending::Call(Callee::LocalPointer)
         )
     });
-    let others = (0..cfg.blocks().len()).filter(|_| trusts_data);
+    let others = (0..cfg.blocks().len()).filter(|_| jumps_by_data);
     for (nth, entry) in cfg.entries().iter().copied().chain(others).enumerate() {
         if nth >= cfg.entries().len() && last_owner[entry].is_some() {
             continue;

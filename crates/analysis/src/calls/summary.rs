@@ -31,12 +31,15 @@ pub struct Summaries {
 /// Sets of indices into `Summaries::sorts`, as bits.
 #[derive(Clone, Debug, Default)]
 struct Sorts {
+    /// What it runs itself or through direct calls.
     certain: Vec<u64>,
+    /// The part of that which is outside every loop.
     outside_loops: Vec<u64>,
+    /// The same, with calls through pointers too.
     perhaps_outside_loops: Vec<u64>,
 }
 
-/// What a routine does by itself, outside its loops and inside them.
+/// The instructions and calls of one routine without its callees, each with whether it is outside loops.
 #[derive(Default)]
 struct Own {
     sorts: FxHashSet<(Option<Semantics>, bool)>,

@@ -17,7 +17,7 @@ use crate::{
 static TRANSFERS: LazyLock<Mnemonics> =
     LazyLock::new(|| Mnemonics::all_where(|it| it.transfers_control()));
 static WITH_FORMS: LazyLock<Mnemonics> = LazyLock::new(|| Mnemonics::all_where(|it| it.has_forms));
-/// The mnemonics that do not say all that a survey needs to know of an instruction.
+/// The mnemonics whose instructions a survey must decode: their targets or their forms matter.
 static NOTABLE: LazyLock<Mnemonics> = LazyLock::new(|| STEERING.union(&WITH_FORMS));
 
 /// What some code contains, whether or not it can run.

@@ -16,12 +16,14 @@ pub(crate) const SHARED_WINDOW: [u32; 2] = [0x18, 0x1c];
 /// From Hopper on, this special register holds the upper half of that address.
 pub(crate) const SHARED_WINDOW_REGISTER: &str = "SR_SWINHI";
 
-/// For each value, whether it is surely made from the stack pointer, from the window of shared
-/// memory, and perhaps from another block's rank.
+/// What each value, taken as a generic address, is made from.
 #[derive(Debug)]
 pub(super) struct Origins {
+    /// From the stack pointer, on every path.
     stack: ByValue<bool>,
+    /// From the base of shared memory, on every path.
     shared: ByValue<bool>,
+    /// From the rank of another block of the cluster, on some path.
     remote: ByValue<bool>,
 }
 

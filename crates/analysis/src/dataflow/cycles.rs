@@ -21,8 +21,8 @@ const DEEPEST: usize = 128;
 impl Dataflow<'_> {
     /// Whether `address` moves in the loop `id`, but among `most` places at most.
     ///
-    /// What the code does not state is tried as one and as large numbers. A stride or a shift that
-    /// is not known moves the address on in the first trial, and a size or a mask in the second.
+    /// Unknown inputs, such as parameters, are guessed twice, and the cycle must be short both times. Large
+    /// guesses expose a cycle whose length is an input. Guesses of 1 expose an unknown stride or shift.
     pub(super) fn has_short_cycle(&self, address: ValueId, id: LoopId, most: usize) -> bool {
         let places = |guess| {
             let mut trial = Trial { dataflow: self, id, guess, known: <_>::default(), depth: 0 };
@@ -40,7 +40,8 @@ impl Dataflow<'_> {
     }
 }
 
-/// One run of a loop. What depends on memory or on an inner loop has no number.
+/// Evaluates a loop's values turn by turn, with guesses for its inputs. A value that depends on memory or
+/// on an inner loop cannot be evaluated.
 struct Trial<'a> {
     dataflow: &'a Dataflow<'a>,
     id: LoopId,

@@ -8,7 +8,7 @@ use crate::{
     values::{Input, Operator, Role, ValueId},
 };
 
-/// An index that is masked to this many bits picks among so few places that it does not advance.
+/// An index that is masked to this many bits reaches so few addresses that they count as recurring.
 const FEW_BITS: u32 = 3;
 
 impl Dataflow<'_> {
@@ -27,7 +27,7 @@ impl Dataflow<'_> {
                 _ => {}
             }
         }
-        // A pointer in memory is read again after each fence, but only a write can change it.
+        // The compiler reloads a pointer after each fence. It still stays the same if the loop stores nothing.
         let mut sites =
             self.body.nodes_in(id).filter(|_| is_reloaded).map(|it| self.values.site(it));
         sites.try_fold(true, |so_far, site| {

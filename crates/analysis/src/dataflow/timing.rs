@@ -105,7 +105,8 @@ impl Dataflow<'_> {
         Some(windows)
     }
 
-    /// The values by which differences of `readings` steer a running total that is `stored`.
+    /// The values on the way from a difference of `readings` to a running total that is `stored`, as in
+    /// `slow += after - before > limit`.
     fn counted(&self, readings: &Readings, stored: &ByValue<bool>) -> Option<ByValue<bool>> {
         let steers = |user, _| {
             self.computes(user)
@@ -199,7 +200,7 @@ impl Dataflow<'_> {
         Some(readings)
     }
 
-    /// Whether `value` is a running total that is more than a time-out.
+    /// Whether `value` is a running total. One that decides when its loop ends is a time-out, and does not count.
     fn is_summed(&self, value: ValueId) -> Option<bool> {
         if self.values.get(value).op != Operator::Phi || self.is_exit_decider(value)? {
             return Some(false);
@@ -247,7 +248,8 @@ impl Dataflow<'_> {
         Some(())
     }
 
-    /// A stored reading times what it always precedes, and the whole loop if it is taken on each turn.
+    /// Marks what is timed by readings that are stored as they are: the instructions that the clock read
+    /// dominates, or the whole loop if it runs on each turn.
     fn mark_raw_readings(
         &self,
         stores: &[Node],

@@ -188,8 +188,8 @@ impl<'a> Builder<'a> {
         Some(self.compact(&mut same, &paths))
     }
 
-    /// Merges each phi that has one distinct input into it, as copies leave many, and keeps the
-    /// others in `phis`, by block.
+    /// Merges each phi that has only one distinct input into that input. Looking through copies leaves
+    /// many such. The others stay in `phis`, sorted by block.
     fn merge_needless_phis(&self, phis: &mut Vec<ValueId>, same: &mut UnionFind) {
         phis.sort_by_cached_key(|&phi| self.values[phi].block);
         for _ in 0..MOST_ROUNDS {

@@ -183,8 +183,8 @@ pub(super) fn is_immediate(kind: OperandKind<'_>) -> bool {
     matches!(kind, OperandKind::Integer(_) | OperandKind::Float(_))
 }
 
-/// What stands for an immediate that the linker fills in. To arithmetic it is as good as a register.
-/// Elsewhere it may be a truth table or a mode, so it becomes a name, which has no meaning.
+/// The placeholder for an immediate that the linker fills in. Arithmetic gets a register, as an unknown
+/// number. Elsewhere it may be a truth table or a mode, so it becomes a name that no meaning accepts.
 fn linked_value(instruction: &Instruction, index: u8) -> Value {
     let arithmetic = [Kind::Move, Kind::Add, Kind::Multiply].into();
     match Semantics::of(instruction).is_some_and(|it| it.kinds.intersects(arithmetic)) {

@@ -1,4 +1,4 @@
-//! Finds what each block's first read of a variable gets.
+//! Finds the value that reaches each block's first read of a variable.
 //!
 //! This is Cytron's placement of phis, on the iterated dominance frontier of the writes. A phi is
 //! made only once a read leads to it.
@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{Budget, Dominators, Graph, graph::Lists};
 
-/// A fact about each block, which holds for one variable at a time and so needs no clearing.
+/// A fact about each block. It is tagged with its variable, so the table needs no clearing between two.
 struct ByBlock<T>(Vec<Option<(Variable, T)>>);
 
 impl<T: Copy> ByBlock<T> {

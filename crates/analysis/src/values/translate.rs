@@ -144,7 +144,7 @@ impl Builder<'_> {
                 new
             }
             _ => {
-                // Nothing relates the new stack to the old one, so their slots must not meet.
+                // The new stack pointer is unrelated to the old, so it gets a range of slots of its own.
                 self.stack_depths[self.block] = (self.values.len() as i64) << 32;
                 self.add(Operator::StackPointer, &[])
             }

@@ -18,7 +18,7 @@ use blake3::Hash;
 use super::seal;
 use crate::printable;
 
-/// The time of birth tells a file from a deleted one whose inode it has taken.
+/// A file's device, inode and time of birth. The last tells a file from a deleted one whose inode it has taken.
 type Identity = (u64, u64, Option<SystemTime>);
 
 /// Keeps some files from being replaced by any output of any thread, until it is dropped.

@@ -25,8 +25,8 @@ pub(crate) struct Unpacked {
 type Input = BufReader<Cursor>;
 
 impl Coding {
-    /// Whether `head` starts with this coding's magic number. Tools unpack such streams that follow
-    /// each other as one, and the parallel ones cut their input so.
+    /// Whether `head` starts with this coding's magic number. Streams that follow each other unpack as
+    /// one file, which is how parallel compressors write theirs.
     pub fn starts(self, head: &[u8]) -> bool {
         let is_skippable_frame = number(head, 0, 4) & !0xf == 0x184d_2a50;
         match self {
@@ -150,7 +150,7 @@ impl Output<'_> {
     fn zlib(&mut self, input: &mut Input) -> Result<()> {
         let mut decoder = bufread::ZlibDecoder::new(input);
         let outcome = self.drain(&mut decoder);
-        // The read that meets a wrong checksum has filled the chunk first.
+        // A read that fails on the checksum has still unpacked its bytes into the chunk, so keep them.
         if outcome.as_ref().is_err_and(Problem::is_damage) {
             self.keep((decoder.total_out() - self.spool.len()) as usize)?;
         }

@@ -149,7 +149,7 @@ fn fatbin(parts: &mut Parts, at: &Candidate) -> Result<Option<u64>> {
     }
     let (fatbin, damage) = Fatbin::read(&at.bytes)?;
     let declared = Fatbin::declared_len(&at.bytes.read(0, 16)?).unwrap_or(0);
-    // Past the entries that are whole, sizes cannot be trusted to say what to skip.
+    // The declared length of a damaged fatbin may cover other code, so only its whole entries are skipped.
     let len = if damage.is_none() && fatbin.len() <= declared { declared } else { fatbin.len() };
     let len = len.min(at.bytes.len());
     at.add(parts, len, Content::Fatbin(fatbin))?;

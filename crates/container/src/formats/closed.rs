@@ -88,7 +88,7 @@ pub(super) fn of_file(head: &[u8]) -> Option<&'static str> {
     formats.find(|(magic, _)| head.starts_with(magic)).map(|(_, format)| format)
 }
 
-/// The search goes on inside, where some files may lie as they are.
+/// Reports the format and skips no bytes, since some of its files may be stored uncompressed.
 pub(super) fn recognize(parts: &mut Parts, at: &Candidate) -> Result<Option<u64>> {
     let mut head = [0; 40];
     at.bytes.read_into(&mut head, 0)?;

@@ -26,7 +26,7 @@ use sass_common::Sm;
 use self::carve::Candidate;
 use crate::{
     Fatbin, ImageKind,
-    blob::{Blob, Shelf},
+    blob::{Blob, BlobStore},
     coding::{Coding, Packed, Source},
     limits::Budget,
     location::Step,
@@ -68,13 +68,20 @@ struct Parts<'a> {
     depth: u32,
     /// Whether the bytes were decoded on a guess, so that even their first ones may be chance.
     is_guess: bool,
-    shelf: Shelf,
+    store: BlobStore,
     found: Vec<Part>,
 }
 
 impl<'a> Parts<'a> {
     fn new(file: &'a Blob, budget: &'a Budget, depth: u32) -> Self {
-        Self { file, budget, depth, is_guess: false, shelf: Shelf::default(), found: Vec::new() }
+        Self {
+            file,
+            budget,
+            depth,
+            is_guess: false,
+            store: BlobStore::default(),
+            found: Vec::new(),
+        }
     }
 
     /// Whether the file starts with the candidate, and so is meant to be one.
@@ -107,7 +114,7 @@ impl<'a> Parts<'a> {
         contents: &Blob,
         problem: Option<Problem>,
     ) -> Result<()> {
-        let source = Source::Search((self.shelf.keep(contents)?, problem).into());
+        let source = Source::Search((self.store.keep(contents)?, problem).into());
         let packed = Packed { source, ..Packed::new(self.file.slice(range.clone()), coding) };
         self.add(name, range, Content::File(packed))
     }

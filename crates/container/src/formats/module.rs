@@ -11,7 +11,8 @@ pub(super) fn recognize(parts: &mut Parts, at: &Candidate) -> Result<Option<u64>
     let Some(sm) = ptx::target(&at.bytes.read(0, Window::AHEAD)?) else { return Ok(None) };
     let mut text = Text { window: Window::new(&at.bytes), end: at.bytes.len(), has_code: false };
     let (sound, len) = text.measure()?;
-    // This header may stand in a comment, and make one of the real header, so each is tried.
+    // This header may itself stand in a comment, and so make the real one look like part of a comment. The
+    // search therefore resumes at the next `.version`, also inside this module.
     let next =
         text.window.find(1..sound.max(1), ptx::MAGIC.len(), |it| memmem::find(it, ptx::MAGIC))?;
     parts.budget.take_bytes(text.window.total)?;

@@ -33,7 +33,7 @@ fn is_line_mark(text: &[u8]) -> bool {
 
 /// Whether `text` holds nothing but white space and comments.
 pub(super) fn is_blank(text: &[u8]) -> bool {
-    // The mark tells a comment that ends from one that would swallow what follows.
+    // An unclosed comment would swallow the added dot, and does not count as blank.
     skip_blanks(&[text, b"."].concat()) == b"."
 }
 
@@ -66,7 +66,7 @@ fn named_target(head: &[u8]) -> Option<Sm> {
     }
 }
 
-/// Whether `head` is full, and has no more outside its blanks and comments than a header has.
+/// Whether blanks and comments fill so much of `head` that a header could go on past its end.
 fn is_padded(head: &[u8]) -> bool {
     let after = |rest: &[u8]| skip_blanks(rest).len().checked_sub(1).map(|left| head.len() - left);
     let mut ends = std::iter::successors(Some(0), |&at| after(&head[at..]));

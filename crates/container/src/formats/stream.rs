@@ -111,7 +111,8 @@ pub(super) fn xz(parts: &mut Parts, at: &Candidate) -> Result<Option<u64>> {
     add_embedded(parts, at, None, Coding::Xz)
 }
 
-/// Adds the stream at a candidate, unless it is chance. Only unpacking it tells, and finds its end.
+/// Adds the stream at a candidate, unless its magic number is there by chance. Only unpacking it can tell
+/// that, or find its end.
 pub(super) fn add_embedded(
     parts: &mut Parts,
     at: &Candidate,
@@ -128,13 +129,13 @@ pub(super) fn add_embedded(
         // Nothing checks the blocks of an old frame.
         (Coding::Lz4Frame, _) if at.bytes.read(0, 4)? == Coding::OLD_LZ4_MAGIC => false,
         (_, None) | (Coding::Xz, _) => true,
-        // A block gives no byte until it is whole, and other bytes do not pass for so much of one.
+        // bzip2 gives no output until a block is whole, so go by its input: chance bytes fail sooner than this.
         (Coding::Bzip2, _) => len >= 256,
         // Chance bytes after a magic number do not unpack to this many.
         _ => contents.len() >= 64 << 10,
     };
     if is_sure || parts.is_worth_opening(&contents)? {
-        // Past a problem, other things may start inside what the decoder has taken.
+        // A damaged stream may have run on into something else, so its bytes are searched too.
         let searched = if problem.is_none() { len } else { 0 };
         parts.add_unpacked(name, at.start..at.start + len, coding, &contents, problem)?;
         return Ok(Some(searched));

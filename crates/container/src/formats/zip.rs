@@ -52,7 +52,7 @@ pub(crate) struct Member {
     /// Where its bytes are stored.
     pub data: Range<u64>,
     header_start: u64,
-    /// Where the directory says it.
+    /// Where its record in the central directory starts.
     pub record_start: u64,
     method: u16,
     pub is_encrypted: bool,

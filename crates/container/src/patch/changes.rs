@@ -105,14 +105,14 @@ pub(super) struct Changes {
 /// What becomes of an image.
 pub(super) enum Fate {
     Kept,
-    /// It is kept, and neither it nor its neighbours show what it holds.
+    /// It is kept, but no image of its module can be read, so it may hold anything.
     Unknown,
     Replaced(Blob),
-    /// It holds this changed function as it was, or may.
+    /// It holds the old version of this changed function, or may, and so must go.
     Stale(String),
 }
 
-/// The changed functions that a module holds, by name.
+/// What the cubins of one module show about the changed functions, by name.
 #[derive(Default)]
 struct Evidence<'a> {
     /// Those that were changed in it.

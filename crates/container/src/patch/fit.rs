@@ -15,7 +15,7 @@ use crate::{
 pub(super) enum SizeLimit {
     Any,
     Exactly(u64),
-    /// More only at the price of moving it and its neighbours.
+    /// It is padded to this. It may take more, but its whole section must then move.
     AtLeast(u64),
 }
 

@@ -30,7 +30,7 @@ const PAGE: u64 = 64 << 10;
 pub(super) struct Linked {
     header: elf::FileHeader64<LE>,
     segments: Vec<Segment>,
-    /// A segment of notes, which no loader needs, gives up its entry for the new one.
+    /// The index of a `PT_NOTE` segment. No loader needs it, so the new segment takes its entry.
     note: usize,
     /// The sections of fatbins, each with its index.
     movable: Vec<(usize, Section)>,

@@ -62,7 +62,7 @@ impl<'a> Rebuilder<'a> {
             }
             Err(problem) => return Err(refuse(location, problem)),
         };
-        // That it cannot be written back is a better reason to give than that something does not fit.
+        // A coding that cannot be written fails anyway. Without a size limit, that is the error the user sees.
         let room = if packed.coding.is_read_only() { SizeLimit::Any } else { room };
         let (mut draft, mut damage) = (Draft::new(&listing, room), None);
         for (child, range) in listing.children {

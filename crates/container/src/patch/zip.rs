@@ -31,7 +31,7 @@ const ELSEWHERE: u64 = u32::MAX as u64;
 pub(super) fn rebuild(archive: &Blob, members: &[(Member, Option<Blob>)]) -> Result<Blob> {
     let (mut copy, mut directory) = (Spool::default(), Spool::default());
     for (member, contents) in members {
-        // A password is checked against a byte that depends on whether there is a descriptor.
+        // Dropping its data descriptor would change the byte that its password is checked against.
         if member.is_encrypted {
             return Err(Problem::Unsupported("it has an encrypted member".into()));
         }

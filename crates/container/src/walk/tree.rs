@@ -12,7 +12,7 @@ use std::{
 
 use rayon::Scope;
 
-/// What the lightest task counts as, which bounds the number of results that wait.
+/// The least weight of a task, which bounds the number of results that wait.
 const LIGHTEST: u64 = 1 << 20;
 
 /// What becomes of a task.

@@ -48,7 +48,8 @@ const PLAIN_SECTIONS: &[&str] = &[
 const PLAIN_PREFIXES: &[&str] =
     &[".nv.constant", ".nv.shared.", ".nv_debug_ptx_txt", super::attach::OWN_PREFIX];
 
-/// How a section holds offsets, in the order of rewriting: the last two point into line tables.
+/// How a section holds code offsets. Sections are rewritten in this order, since the last two kinds also
+/// point into line tables, which change their length.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Holder {
     Nothing,

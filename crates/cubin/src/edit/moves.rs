@@ -5,7 +5,8 @@ use sass_common::ByteOffset;
 use super::{Destination, Refusal, Relayout, STEP};
 use crate::Function;
 
-/// A checked [`Relayout::places`], for offsets as a file holds them: unchecked.
+/// A validated [`Relayout::places`]. Its methods take any offset that a file may hold, also one that is
+/// unaligned or past the end.
 #[derive(Debug)]
 pub(super) struct Moves<'a> {
     places: &'a [Destination],
@@ -78,8 +79,8 @@ impl<'a> Cursor<'a> {
         Self { moves, old: offset, new: moves.address(offset) }
     }
 
-    /// Takes a step in the old code, and returns the step in the new. A step forward stays one,
-    /// also where blocks have changed their order.
+    /// Takes a step in the old code, and returns the step in the new. A forward step never turns backward,
+    /// even where blocks have changed their order.
     pub fn advance(&mut self, step: i32) -> i32 {
         self.old = self.old.wrapping_add_signed(step);
         let new_step = self.moves.address(self.old).wrapping_sub(self.new) as i32;

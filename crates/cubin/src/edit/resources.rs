@@ -16,10 +16,10 @@ const LARGEST_STACK: u32 = 512 << 10;
 
 /// The new values of attributes, by function index.
 #[derive(Debug, Default)]
-pub(super) struct Needs(BTreeMap<(usize, AttributeKind), u32>);
+pub(super) struct RaisedResources(BTreeMap<(usize, AttributeKind), u32>);
 
-impl Needs {
-    /// Records what `new` asks for, or nothing.
+impl RaisedResources {
+    /// Records the registers and stack that `new` asks for. If it refuses, it records nothing.
     pub fn raise(&mut self, function: Function, new: &Relayout) -> Result<(), Refusal> {
         let registers = new.registers.filter(|&count| Some(count) > function.register_count());
         if registers.is_none() && new.extra_stack == 0 {
@@ -33,7 +33,7 @@ impl Needs {
                 let reason = format!("{count} registers pass the {limit} that launch bounds allow");
                 return Err(Refusal::new(reason));
             }
-            // A linker records the count of a kernel alone.
+            // In a linked cubin, only kernels have a register count.
             for user in users
                 .iter()
                 .filter(|it| it.kind() == FunctionKind::Kernel || it.register_count().is_some())
@@ -53,7 +53,8 @@ impl Needs {
             let stacks =
                 known.map(|it| ((it.index, AttributeKind::MIN_STACK_SIZE), it.stack_size()));
             for (key, old) in stacks.chain([frame]) {
-                // The extra bytes lie below a frame and last for no call, so they do not add up.
+                // The extra bytes lie below a frame and hold nothing across a call. So a kernel needs the
+                // most that any one function asks for, and not the sum.
                 let latest = self.value(key, old)?;
                 let size = old.unwrap_or(0).saturating_add(new.extra_stack).max(latest);
                 if size > LARGEST_STACK {

@@ -115,7 +115,7 @@ fn parts(cubin: &Cubin, tables: &Tables, sections: &[(&Section, &[u8])]) -> Vec<
     let part = |(start, old_len): (u64, u64), new_len: u64, alignment: u64| Part {
         old: start..start + old_len,
         new: start..start + new_len,
-        // No more than the old file kept to, so that a wild value cannot inflate the new one.
+        // At most the alignment that it had in the old file, so that a wild value cannot inflate the new one.
         alignment: alignment.clamp(1, 1 << start.trailing_zeros().min(12)),
     };
     let header = size_of::<FileHeader>() as u64;

@@ -82,7 +82,7 @@ fn read(window: &mut Window, mut text: Range<u64>, layout: Layout) -> io::Result
         }
         text.start += len as u64;
     }
-    // One line alone is plain hex.
+    // A single line is no dump. It is left to the reader of plain hex.
     if bytes.len() > 0 {
         bytes.write_all(&row)?;
     }

@@ -90,7 +90,7 @@ fn read(
             [] | [b'\n', ..] => return Ok((at, false)),
             [byte, ..] if Some(*byte) == quote => return Ok((at + 1, true)),
             [b'\\', b'\n', line @ ..] | [b'\\', b'\r', b'\n', line @ ..] => {
-                // Rust drops the next line's indentation. C and Python would keep it, so have none.
+                // Rust drops the next line's indentation. C and Python keep it, so their literals have none.
                 let blanks = line.iter().take_while(|byte| b" \t".contains(byte)).count();
                 (&[][..], rest.len() - line.len() + if blanks > 1 { blanks } else { 0 })
             }

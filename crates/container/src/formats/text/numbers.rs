@@ -127,7 +127,7 @@ fn number(text: &[u8]) -> Option<(i128, usize)> {
     Some((if sign_len == 1 { -value } else { value }, at + suffix.len()))
 }
 
-/// How far it is to the next number, if `text` starts with no more than commas, brackets, quotes, comments
+/// How far it is to the next number, if `text` starts with no more than commas, brackets, quotes, comments,
 /// the dash of a YAML list, an index, and the few words of a cast or of an assembler's directive.
 fn separator_len(text: &[u8]) -> Option<usize> {
     let (mut at, mut words, mut comments) = (0, 0, 0);

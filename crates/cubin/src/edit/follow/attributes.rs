@@ -104,7 +104,8 @@ fn branch_targets(mut old: &[u32], moves: &Moves) -> Option<Vec<u32>> {
     Some(new)
 }
 
-/// In a section that belongs to no function, an offset could be any function's.
+/// Refuses an attribute that may hold offsets in a section that belongs to no function, since nothing says
+/// whose offsets they are.
 pub(super) fn check_shared(cubin: &Cubin, section: &Section) -> Result<(), Refusal> {
     if section.info() != 0 && cubin.function_in(SectionIndex(section.info())).is_some() {
         return Ok(());

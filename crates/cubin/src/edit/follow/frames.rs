@@ -1,7 +1,7 @@
 //! The call frame information in `.debug_frame`.
 //!
 //! `gimli` cannot read NVIDIA's: its register numbers pass 16 bits, and its pointers to common
-//! entries are wrong. Each description is taken to belong to the common entry before it.
+//! entries (CIEs) are wrong. Each frame description (FDE) is taken to belong to the CIE before it.
 
 use gimli::{DwCfa, Reader as _, constants::*};
 
@@ -76,7 +76,8 @@ impl Frames<'_> {
     }
 }
 
-/// The compiler steps with `DW_CFA_advance_loc4` alone. A shorter step might not fit once moved.
+/// Skips the operands of an operation that does not advance. The compiler advances only with
+/// `DW_CFA_advance_loc4`. The shorter forms are refused, since a longer step might not fit in them.
 #[expect(non_upper_case_globals, reason = "DWARF's own names")]
 fn skip_operands(operation: DwCfa, entry: &mut Reader) -> Result<(), Unreadable> {
     let with_register = DwCfa(operation.0 & 0xc0);

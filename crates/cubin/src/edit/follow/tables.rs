@@ -12,7 +12,7 @@ use crate::{
 
 /// The bank in which the compiler keeps tables of its own.
 const BANK: u8 = 2;
-/// An instruction can address no more.
+/// The most bytes of a bank that an instruction can address.
 const LARGEST_BANK: usize = 2 * BIAS;
 
 /// A word of a constant bank that has to change.
@@ -86,8 +86,8 @@ fn own_bank<'a>(function: Function<'a>) -> Option<&'a Section<'a>> {
     function.attached().filter(is_data).find(|section| section.constant_bank() == Some(BANK))
 }
 
-/// A pointer to a function is an index into a table of 64-bit offsets of subroutines. No other
-/// constant looks like an entry, since the compiler puts so small a number in the instruction.
+/// The entries of the table behind calls through pointers, which holds 64-bit offsets of subroutines. They
+/// are found by value: the compiler would make any other constant that small an immediate.
 fn call_table(function: Function) -> Vec<TableEntry> {
     let Some(bank) = own_bank(function) else { return Vec::new() };
     let starts: BTreeSet<_> = function.subroutines().map(|it| u64::from(it.offset.0)).collect();
