@@ -22,6 +22,10 @@ __device__ void loaded(unsigned value, const unsigned *address) {
   sass2mlir::send(threadIdx.x, value, *address, -1, 0.25f);
 }
 
+// On sm_75 its shuffle stands behind a `BRA.DIV` that has no operand but its target.
+__device__ unsigned products;
+__device__ void shuffles() { atomicAdd(&products, threadIdx.x * __shfl_xor_sync(~0u, threadIdx.x, 1)); }
+
 // Fills the ring one and a half times, from 32 threads.
 __device__ void flood() {
 #pragma unroll 1

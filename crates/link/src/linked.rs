@@ -172,10 +172,7 @@ impl Linker<'_> {
             let instruction = instruction.ok_or_else(|| unsupported("hold an unknown word"))?;
             let callee = callees.get(&offset).copied().filter(|_| is(&instruction, Kind::Call));
             require_linkable(&instruction, callee.is_some())?;
-            let is_plain = instruction.guard.is_always() && instruction.terms.len() <= 1;
-            let ends = is(&instruction, Kind::Return) && instruction.guard.is_always();
-            let jumps = is_plain && is(&instruction, Kind::Branch);
-            if !ends && !jumps {
+            if falls_through(&instruction) {
                 pending.push(offset + Word::BYTES as i64);
             }
             pending.extend(jump_target(&instruction));
@@ -239,6 +236,13 @@ impl Linker<'_> {
 
 fn is(instruction: &Instruction, kind: Kind) -> bool {
     Semantics::of(instruction).is_some_and(|it| it.is(kind))
+}
+
+/// Whether the next instruction may run after this one.
+fn falls_through(instruction: &Instruction) -> bool {
+    let has_condition = instruction.terms.len() > 1 || instruction.tests_divergence();
+    let leaves = is(instruction, Kind::Return) || (is(instruction, Kind::Branch) && !has_condition);
+    !leaves || !instruction.guard.is_always()
 }
 
 /// The place in its own function that `instruction` names.

@@ -184,6 +184,15 @@ fn a_call_after_a_load_gets_its_result_and_two_passes_share_variables() {
     assert_eq!(events.variable("calls"), &json!([1000 + THREADS]));
 }
 
+#[test]
+fn a_branch_on_divergence_keeps_the_code_for_a_converged_warp() {
+    let folder = Folder::new("sm_75");
+    let pass = "function = 'shuffles'\nfn = 'has_frame'\nwhen.kind = 'exit'";
+    succeeds(folder.apply("sm_75", &[pass]));
+    let expected: u32 = (0..THREADS).map(|lane| lane * (lane ^ 1)).sum();
+    assert_eq!(folder.run("has_frame").variable("products"), &json!([expected]));
+}
+
 const FLOOD: &str = "function = 'flood'\nfn = 'shares'\nwhen.kind = 'exit'";
 
 #[test]
