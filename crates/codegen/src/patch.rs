@@ -34,6 +34,7 @@ struct Note {
     position: u32,
     scratch: Scratch,
     is_stated: bool,
+    is_same: bool,
 }
 
 #[derive(Debug)]
@@ -92,6 +93,7 @@ impl Patch {
             position: op.position,
             scratch: op.scratch,
             is_stated: op.claim == Claim::Stated,
+            is_same: op.is_same,
         };
         Ok(Self { code, notes: ops().map(note).collect(), repairs: function.repairs, fit })
     }
@@ -115,6 +117,11 @@ impl Patch {
     /// Whether the user stated the control of the instruction at `offset`.
     pub fn is_stated(&self, offset: ByteOffset) -> bool {
         self.notes.get(offset.index()).is_some_and(|it| it.is_stated)
+    }
+
+    /// Whether the instruction at `offset` is one of the old code, on the same registers.
+    pub fn is_same(&self, offset: ByteOffset) -> bool {
+        self.notes.get(offset.index()).is_some_and(|it| it.is_same)
     }
 
     /// The [position](Op::position) of the op that the instruction at `offset` is, or was added for.

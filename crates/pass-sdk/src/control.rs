@@ -55,7 +55,7 @@ impl Function<'_> {
     /// States the control of `op`, which is then encoded as it is.
     ///
     /// This call turns down what no word can hold. If the finished code has a hazard, the function is
-    /// left as it was, and the reason names the smallest value that would do.
+    /// left as it was, and the reason names a value that would do.
     pub fn set_control(&mut self, op: Op, control: Control) -> Result<()> {
         self.accepted(call!(self.host, set_control(op.0, &control.into())))
     }

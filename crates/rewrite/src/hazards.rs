@@ -1,6 +1,6 @@
 //! Has the independent checker look at finished code.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, mem::discriminant};
 
 use sass_cubin::{Cubin, Function};
 use sass_ir::Patch;
@@ -19,8 +19,8 @@ pub struct NewHazards {
 
 /// The hazards that `patch` has brought into `source`, as it now stands in `patched`.
 ///
-/// The checker knows only what compilers were seen to emit, so it may also object to code that came
-/// so from a compiler. That is not held against the patch, unless the patch makes it worse.
+/// The compiler knows more than the checker's tables, so the checker may object to its code too.
+/// That is not held against the patch, unless the patch makes it worse.
 pub fn new_hazards(table: &Table, source: Function, patch: &Patch, patched: &Cubin) -> NewHazards {
     let (sm, is_scratch) = (patched.sm(), |offset, origin| patch.is_scratch(offset, origin));
     let is_stated = |offset| patch.is_stated(offset);
@@ -31,22 +31,26 @@ pub fn new_hazards(table: &Table, source: Function, patch: &Patch, patched: &Cub
     if hazards.is_empty() {
         return NewHazards::default();
     }
-    let old = sass_verify::check(&sass_load::function(source, table), sm);
+    let old = sass_verify::check_as_stated(&sass_load::function(source, table), sm);
     let is_original_unreadable = old.iter().any(|it| it.cause == Cause::NotUnderstood);
-    let follow = |it: Hazard| ((patch.follow(it.earlier), patch.follow(it.later)), it.cause);
-    let inherited: HashMap<_, _> = old.into_iter().map(follow).collect();
+    let follow = |Hazard { earlier, later, cause, .. }| {
+        Some(((patch.follow(earlier)?, patch.follow(later)?, discriminant(&cause)), cause))
+    };
+    let inherited: HashMap<_, _> = old.into_iter().filter_map(follow).collect();
     hazards.retain(|new| {
-        let old = inherited.get(&(Some(new.earlier), Some(new.later)));
-        old.is_none_or(|&old| is_worse(new.cause, old))
+        let old = inherited.get(&(new.earlier, new.later, discriminant(&new.cause)));
+        old.is_none_or(|&old| is_worse(new, old, patch))
     });
     NewHazards { hazards, is_original_unreadable }
 }
 
-fn is_worse(new: Cause, old: Cause) -> bool {
-    match (new, old) {
-        (Cause::TooClose { cycles: new, .. }, Cause::TooClose { cycles: old, .. }) => new < old,
-        (Cause::NoWait(_), old) => !matches!(old, Cause::NoWait(_)),
-        (Cause::Overwritten(_) | Cause::NoLatencies(_), _) => true,
-        _ => false,
+/// `old` is the cause of the same kind that the two instructions of `new` had in the original.
+fn is_worse(new: &Hazard, old: Cause, patch: &Patch) -> bool {
+    match (new.cause, old) {
+        // The compiler's distance says nothing of other operands than its own.
+        (Cause::TooClose { cycles, .. }, Cause::TooClose { cycles: before, .. }) => {
+            cycles < before || !patch.is_same(new.earlier) || !patch.is_same(new.later)
+        }
+        (cause, _) => matches!(cause, Cause::Overwritten(_) | Cause::NoLatencies(_)),
     }
 }

@@ -33,8 +33,11 @@ pub enum Cause {
         dependency: Dependency,
         /// The cycles on the shortest path.
         cycles: u8,
-        /// The fewest that do.
+        /// The cycles that would do.
         needed: u8,
+        /// Whether the compiler never goes so close. Otherwise it does for some operands, and the
+        /// tables do not tell for which.
+        is_certain: bool,
     },
     /// The first has a variable latency, and on some path nothing waits for it.
     NoWait(Dependency),
@@ -120,12 +123,9 @@ impl Hazard {
             }
         };
         match cause {
-            Cause::TooClose { dependency, cycles, needed } => {
-                write!(
-                    f,
-                    "{}, after {cycles} of the {needed} cycles that it needs",
-                    tie(dependency)
-                )
+            Cause::TooClose { dependency, cycles, needed, is_certain } => {
+                let (tie, needs) = (tie(dependency), if is_certain { "needs" } else { "may need" });
+                write!(f, "{tie}, after {cycles} of the {needed} cycles that it {needs}")
             }
             Cause::NoWait(dependency) => {
                 write!(f, "{}, with no wait on a scoreboard", tie(dependency))

@@ -6,8 +6,8 @@
 //! shares logic with the back end, so that a mistake there shows here.
 //!
 //! NVIDIA publishes no latencies. Those of [`sass_latency`] come from compiled code, in part as a
-//! [`Miner`] finds them. So a hazard is code that the compiler was never seen to emit, and code
-//! without one can still be too tight where the corpus has no example.
+//! [`Miner`] finds them. A mined distance is the shortest over all operands, so it can be too short for
+//! one of them. A stall that the user states is therefore held to the distance that is enough for all.
 #![forbid(unsafe_code)]
 
 mod distances;
@@ -18,6 +18,8 @@ mod reuse;
 mod scoreboards;
 mod timed;
 mod values;
+
+use std::mem::discriminant;
 
 pub use hazard::{Cause, Dependency, Hazard, Location};
 pub use mine::Miner;
@@ -35,11 +37,19 @@ pub fn check(function: &Function<'_>, sm: Sm) -> Vec<Hazard> {
         .map_or_else(not_understood, |it| check_timing(&it, sm, |_| false))
 }
 
+/// As [`check`], with all control taken as stated. In compiled code, this also lists the pairs of
+/// instructions that the compiler knew to need less than the distance that is always enough.
+pub fn check_as_stated(function: &Function<'_>, sm: Sm) -> Vec<Hazard> {
+    Listing::new(function, |_, _| ())
+        .map_or_else(not_understood, |it| check_timing(&it, sm, |_| true))
+}
+
 /// Each use in `function` whose value has been overwritten, and then all that [`check`] finds.
 ///
 /// `is_scratch` tells the operands whose registers or stack slots the back end chose, by the offset of
 /// their instruction. For [`Origin::Implicit`] it tells whether the back end wrote the whole instruction.
-/// `is_stated` tells the instructions whose control the user stated, which a [`Remedy`] then names.
+/// `is_stated` tells the instructions whose control the user stated. A path through one must take
+/// [enough](Latencies::enough) cycles for any operand, and a [`Remedy`] names that instruction.
 pub fn check_rewritten(
     function: &Function<'_>,
     sm: Sm,
@@ -80,19 +90,27 @@ fn check_timing(listing: &Listing, sm: Sm, is_stated: impl Fn(ByteOffset) -> boo
     distances::each(listing, |op| op.is_timed(latencies), is_stated, measure);
     hazards.extend(reuse::check(listing));
     remedy::complete(&mut hazards, listing);
-    hazards.sort_by_key(|hazard| -> (ByteOffset, ByteOffset) { (hazard.later, hazard.earlier) });
-    hazards.dedup_by_key(|hazard| (hazard.later, hazard.earlier));
+    // Two instructions keep one hazard of each cause: of those that are too close, the shortest path's.
+    hazards.sort_by_key(|it| match it.cause {
+        Cause::TooClose { cycles, .. } => (it.later, it.earlier, cycles),
+        Cause::StaleReuse(_) => (it.later, it.earlier, u8::MAX),
+        _ => (it.later, it.earlier, 0),
+    });
+    hazards.dedup_by_key(|it| (it.later, it.earlier, discriminant(&it.cause)));
     hazards
 }
 
 fn too_close(distance: Distance, listing: &Listing, latencies: &Latencies) -> Option<Hazard> {
     let Distance { earlier, later, dependency, cycles, stated } = distance;
     let ((tie, file), ops) = (dependency.tie(), &listing.ops);
-    let needed = latencies.least(tie, file, &ops[earlier].class, &ops[later].class);
+    let (first, second) = (&ops[earlier].class, &ops[later].class);
+    let least = latencies.least(tie, file, first, second);
+    let needed =
+        stated.and(file).map_or(least, |it| latencies.enough(tie, it, first, Some(second)));
     (cycles < needed).then(|| {
         let at = stated.unwrap_or(earlier);
         let remedy = Remedy::Stall(ByteOffset::of_index(at), ops[at].cycles() + needed - cycles);
-        let cause = Cause::TooClose { dependency, cycles, needed };
+        let cause = Cause::TooClose { dependency, cycles, needed, is_certain: cycles < least };
         Hazard { remedy: Some(remedy), ..Hazard::new(earlier, later, cause) }
     })
 }

@@ -219,6 +219,34 @@ fn a_stated_stall_is_kept_or_refused_with_the_least_that_would_do() {
 }
 
 #[test]
+fn the_compilers_own_control_can_be_stated() {
+    for sm in TARGETS {
+        let image = product(sm);
+        let (_, stated) = edit(&image, PRODUCT, |editor| {
+            find(editor, "").into_iter().for_each(|op| state(editor, op, |it| it));
+        })
+        .unwrap_or_else(|refusal| panic!("{sm}: {refusal}"));
+        assert!(stated == image, "{sm}");
+    }
+}
+
+#[test]
+fn a_stated_stall_before_a_wide_product_must_do_for_its_factors() {
+    let with_stall = |stall| {
+        edit(&product("sm_90"), PRODUCT, |editor| {
+            let exit = find(editor, "EXIT")[0];
+            let factor = editor.insert(Side::Before, exit, "IMAD R?, R1, R1, RZ", &[]).unwrap();
+            let inputs = editor.results(factor).unwrap();
+            editor.insert(Side::Before, exit, "IMAD.WIDE R?, R?, 0x4, RZ", &inputs).unwrap();
+            editor.set_control(factor, Some(Control { stall, ..Control::default() })).unwrap();
+        })
+    };
+    let refusal = with_stall(3).unwrap_err();
+    assert!(refusal.contains("after 3 of the 4 cycles that it may need; stall=4 at"), "{refusal}");
+    with_stall(4).unwrap();
+}
+
+#[test]
 fn stated_control_of_a_new_op_is_kept_or_refused() {
     let image = fs::read(sass_testkit::cubin("tiled_product.cu", "sm_90", &[])).unwrap();
     let old = listings(&image).remove(0);

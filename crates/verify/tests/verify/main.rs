@@ -8,7 +8,7 @@ use sass_analysis::Encoded;
 use sass_cubin::Cubin;
 use sass_isa::{Catalog, Control, Word};
 use sass_listing::{Listing, cases};
-use sass_verify::{Miner, check};
+use sass_verify::{Miner, check, check_as_stated};
 
 const TARGETS: [&str; 5] = ["sm_75", "sm_80", "sm_90", "sm_100", "sm_120"];
 
@@ -21,6 +21,24 @@ fn written_hazards_are_named() {
             check(&program.functions[0], program.sm).iter().map(ToString::to_string).collect();
         assert_eq!(found, expected, "{title}");
     }
+}
+
+/// The compiler feeds the addend of a wide product after 2 cycles, which is too soon for a factor.
+#[test]
+fn a_stated_stall_must_be_enough_for_any_operand() {
+    let hazards = |stall: u8| {
+        let code =
+            format!("kernel k\nIMAD R0, R2, R3, RZ ; stall={stall}\nIMAD.WIDE R4, R0, R3, R6");
+        let listing = Listing::new(90, &(code + "\nEXIT"));
+        let program = listing.program();
+        assert_eq!(check(&program.functions[0], program.sm), []);
+        let found = check_as_stated(&program.functions[0], program.sm);
+        Vec::from_iter(found.iter().map(ToString::to_string))
+    };
+    let expected = "0x0010 reads R0, which 0x0000 writes, after 2 of the 4 cycles that it may need; \
+        stall=4 at 0x0000 would do";
+    assert_eq!(hazards(2), [expected]);
+    assert_eq!(hazards(4), [""; 0]);
 }
 
 #[test]
