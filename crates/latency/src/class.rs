@@ -84,7 +84,7 @@ pub enum Trait {
     NeedsArmed,
     /// It reads the predicates outside its mask and writes them back, so one that is on its way is lost.
     Merges,
-    /// It may read the predicate that it writes, which NVIDIA's life ranges show as only written.
+    /// It also reads the predicate that it writes, which NVIDIA's life ranges show as only written.
     Accumulates,
     /// It writes no register, though those ranges show it as writing the predicate that it reads.
     HasNoResults,

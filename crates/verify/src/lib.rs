@@ -33,14 +33,14 @@ use crate::{distances::Distance, timed::Listing, values::Step};
 
 /// Every hazard of timing in `function`, by the instruction that runs too early.
 pub fn check(function: &Function<'_>, sm: Sm) -> Vec<Hazard> {
-    Listing::new(function, |_, _| ())
+    Listing::new(function, |_, _, _| ())
         .map_or_else(not_understood, |it| check_timing(&it, sm, |_| false))
 }
 
 /// As [`check`], with all control taken as stated. In compiled code, this also lists the pairs of
 /// instructions that the compiler knew to need less than the distance that is always enough.
 pub fn check_as_stated(function: &Function<'_>, sm: Sm) -> Vec<Hazard> {
-    Listing::new(function, |_, _| ())
+    Listing::new(function, |_, _, _| ())
         .map_or_else(not_understood, |it| check_timing(&it, sm, |_| true))
 }
 
@@ -57,9 +57,9 @@ pub fn check_rewritten(
     is_stated: impl Fn(ByteOffset) -> bool,
 ) -> Vec<Hazard> {
     let mut steps = Vec::with_capacity(function.code.count());
-    let listing = Listing::new(function, |index, instruction| {
-        steps
-            .push(Step::new(instruction, |origin| is_scratch(ByteOffset::of_index(index), origin)));
+    let listing = Listing::new(function, |index, instruction, class| {
+        let offset = ByteOffset::of_index(index);
+        steps.push(Step::new(instruction, class, |origin| is_scratch(offset, origin)));
     });
     listing.map_or_else(not_understood, |listing| {
         [

@@ -54,7 +54,7 @@ struct Uses {
 impl Miner {
     /// Takes in a function as NVIDIA's compiler made it. One that is not understood is passed over.
     pub fn observe(&mut self, function: &Function<'_>, sm: Sm) {
-        let Ok(listing) = Listing::new(function, |_, _| ()) else { return };
+        let Ok(listing) = Listing::new(function, |_, _, _| ()) else { return };
         let family = &mut self.families[family(sm)];
         family.instructions += listing.ops.len() as u64;
         for op in listing.ops.iter().filter(|op| op.has_variable_latency()) {

@@ -217,12 +217,12 @@ impl Listing {
     /// Shows `visit` each instruction. Fails with the index of one that is not understood.
     pub fn new(
         function: &Function<'_>,
-        mut visit: impl FnMut(usize, &Instruction),
+        mut visit: impl FnMut(usize, &Instruction, &Class),
     ) -> Result<Self, usize> {
         let mut scratch = Instruction::default();
         let op = |index| {
-            let instruction = function.code.instruction(index, &mut scratch);
-            instruction.inspect(|it| visit(index, it)).and_then(Timed::new).ok_or(index)
+            let instruction = function.code.instruction(index, &mut scratch).ok_or(index)?;
+            Timed::new(instruction).inspect(|it| visit(index, instruction, &it.class)).ok_or(index)
         };
         let ops = (0..function.code.count()).map(op).collect::<Result<_, _>>()?;
         let cfg = Cfg::new(function);

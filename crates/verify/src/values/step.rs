@@ -1,6 +1,7 @@
 //! Instructions, reduced to what they do to values.
 
 use sass_isa::{Instruction, Origin, Register, RegisterFile, Value};
+use sass_latency::{Class, Trait};
 use smallvec::SmallVec;
 
 use crate::{Location, timed::Span};
@@ -66,10 +67,16 @@ impl Location {
 }
 
 impl Step {
-    pub fn new(instruction: &Instruction, is_scratch: impl Fn(Origin) -> bool) -> Self {
+    pub fn new(
+        instruction: &Instruction,
+        class: &Class,
+        is_scratch: impl Fn(Origin) -> bool,
+    ) -> Self {
         let mut operands = SmallVec::new();
         for effect in instruction.effects() {
             let (reads, writes) = (effect.access.reads, effect.access.writes);
+            let accumulates = class.has(Trait::Accumulates) && effect.first.file.is_predicate();
+            let reads = if accumulates { reads.max(writes) } else { reads };
             let accesses = match is_scratch(effect.origin) {
                 true => [(0, Access::NamedRead), (writes, Access::ScratchWrite)],
                 false => [(reads, Access::NamedRead), (writes, Access::NamedWrite)],
