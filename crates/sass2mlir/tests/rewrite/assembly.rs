@@ -15,7 +15,7 @@ use crate::{
     samples, source,
 };
 
-fn print(image: &[u8], function: &str) -> String {
+pub fn print(image: &[u8], function: &str) -> String {
     let (mut inputs, mut text) = (Inputs::default(), Vec::new());
     inputs.add_bytes("cubin", image.to_vec());
     let (format, functions) = (disasm::Format::Asm, vec![function.into()]);
@@ -25,7 +25,7 @@ fn print(image: &[u8], function: &str) -> String {
 }
 
 /// `image` with the functions of `text`. Its code is checked for hazards if `is_checked`.
-fn assemble(text: &str, image: &[u8], is_checked: bool) -> Result<Vec<u8>, String> {
+pub fn assemble(text: &str, image: &[u8], is_checked: bool) -> Result<Vec<u8>, String> {
     let (cubin, source) = (Cubin::parse(image).unwrap(), source(text));
     let table = Catalog::builtin().table(cubin.sm()).unwrap();
     let assembly = Assembly::parse(&source).map_err(|it| it.to_string())?;
@@ -60,7 +60,7 @@ fn code(image: &[u8]) -> Vec<Vec<u8>> {
 }
 
 /// `text` with each line that holds an instruction changed by `change`.
-fn each_instruction(text: &str, change: impl Fn(&str) -> String) -> String {
+pub fn each_instruction(text: &str, change: impl Fn(&str) -> String) -> String {
     let line = |it: &str| if it.starts_with("  /*") { change(it) } else { it.into() };
     text.lines().map(|it| line(it) + "\n").collect()
 }
