@@ -23,7 +23,6 @@ mod patch;
 mod probes;
 mod registers;
 mod repairs;
-
 mod schedule;
 mod spelling;
 

@@ -1,5 +1,7 @@
 //! What an op does with floats.
 
+use std::mem;
+
 use crate::{Function, Op, Register, abi::Slice, host::call};
 
 /// The floats of one op, as the table of meaning gives them.
@@ -66,22 +68,11 @@ impl Float {
 impl Function<'_> {
     /// What `op` does with floats, if anything.
     pub fn arithmetic(&self, op: Op) -> Option<Arithmetic> {
-        use Operation::*;
         let (mut floats, mut results) = (Slice::default(), 0);
         let number = call!(self.host, arithmetic(op.0, &mut floats, &mut results));
-        let all = [
-            Selects,
-            Compares,
-            Exact,
-            Rounds,
-            Reciprocal,
-            Exponential,
-            Matrix,
-            BlindMatrix,
-            AsyncMatrix,
-            Unknown,
-        ];
-        let operation = all.into_iter().find(|&it| it as u32 == number)?;
+        let is_known = (Operation::Selects as u32..=Operation::Unknown as u32).contains(&number);
+        // SAFETY: an `Operation` is a `u32`, and its variants are numbered in a row.
+        let operation = is_known.then(|| unsafe { mem::transmute::<u32, Operation>(number) })?;
         // SAFETY: the host keeps the floats until it is called again.
         let floats: &[Float] = unsafe { floats.items() };
         let (results, inputs) = floats.split_at(results);

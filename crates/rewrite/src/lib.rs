@@ -3,18 +3,20 @@
 //! Each pass works on the cubin that the one before it left, and on all its functions at once. A
 //! function is lifted only if the pass looks into it, and keeps its bytes unless the pass changes
 //! it. Nothing here prints, and the only files that it reads are plugins and the tools of `call`.
+#![deny(unsafe_code)]
 
 mod calling;
-#[forbid(unsafe_code)]
 mod closure;
-#[forbid(unsafe_code)]
 mod config;
 mod environment;
 mod hazards;
+#[expect(unsafe_code, reason = "passes call it through the C ABI")]
 mod host;
 mod outcome;
 mod pipeline;
+#[expect(unsafe_code, reason = "it loads shared libraries")]
 mod plugins;
+#[expect(unsafe_code, reason = "it calls passes through the C ABI")]
 mod stage;
 
 pub use closure::Closure;

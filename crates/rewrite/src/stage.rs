@@ -7,7 +7,7 @@ use std::{
 };
 
 use rayon::prelude::*;
-use sass_common::{Diagnostic, Source, printable};
+use sass_common::{Diagnostic, Source, counted, printable};
 use sass_cubin::{Cubin, Editor, Function};
 use sass_ir::{Context, Patch};
 use sass_isa::Table;
@@ -200,10 +200,7 @@ impl Stage {
             return None;
         }
         let count = patch.instructions();
-        tell(
-            EventKind::Changed,
-            format!("{summary} ({count} op{} re-encoded)", if count == 1 { "" } else { "s" }),
-        );
+        tell(EventKind::Changed, format!("{summary} ({} re-encoded)", counted(count, "op")));
         tell(EventKind::Patched, describe(&patch, source));
         outcome.counters.extend(watches.counters);
         outcome.sites.extend(watches.sites);

@@ -7,7 +7,7 @@ use std::cell::OnceCell;
 
 use rustc_hash::FxHashSet;
 use sass_common::ByteOffset;
-use sass_isa::{Instruction, Register, Term, semantics::Kind};
+use sass_isa::{Instruction, Term, semantics::Kind};
 use sass_latency::Latencies;
 
 use super::{
@@ -114,12 +114,8 @@ impl<'a> Precedent<'a> {
     }
 }
 
-fn is_predicate(register: Register) -> bool {
-    register.file.is_predicate()
-}
-
 fn is_conditional(instruction: &Instruction) -> bool {
     !instruction.guard.is_always()
         || instruction.tests_divergence()
-        || instruction.terms.iter().filter_map(Term::register).any(is_predicate)
+        || instruction.terms.iter().filter_map(Term::register).any(|it| it.file.is_predicate())
 }
