@@ -51,12 +51,13 @@ struct LiveRange {
     register: Virtual,
     /// From the first op that has it to the last, as indices among all ops.
     ops: Range<usize>,
-    /// The distance at which each wide operand starts, with its alignment.
+    /// For each operand of several registers: how far into the virtual register it starts, and the
+    /// alignment that its first register needs.
     alignments: SmallVec<[(u8, u8); 2]>,
 }
 
 impl LiveRange {
-    /// The lowest register from which all of its own are in `free`.
+    /// The lowest first register at which the range is aligned and lies wholly in `free`.
     fn fit(&self, free: RegisterSet) -> Option<Register> {
         let is_aligned = |first: Register| {
             self.alignments.iter().all(|&(nth, step)| first.index.wrapping_add(nth) % step == 0)
@@ -154,7 +155,7 @@ struct Allocator<'a> {
 }
 
 impl Allocator<'_> {
-    /// Allocates virtual registers that have the same ops. Predicates come first.
+    /// Allocates a group of virtual registers that are live over the same ops, predicates first.
     fn take_local(
         &mut self,
         group: &[(VirtualId, LiveRange)],
@@ -186,7 +187,8 @@ impl Allocator<'_> {
         carrier.map_or(Ok(()), |carrier| spiller.borrow(ops, taken - choices.dead, carrier))
     }
 
-    /// Whether all that enters these ops comes to a place where a spill can be restored.
+    /// Whether a register that is spilled before `ops` is sure to be restored: every path must come
+    /// to their end, with the stack pointer unchanged.
     fn can_spill_around(&self, ops: Range<usize>) -> bool {
         let ops = &self.ops[ops];
         let is_probe = ops.last().is_some_and(|op| matches!(op.kind, Kind::Release));

@@ -25,7 +25,7 @@ pub const PLACEHOLDERS: [RegisterFile; 6] = {
 };
 /// The virtual register of `Q0`.
 pub const FIRST_PREDICATE: usize = 2;
-/// The most registers that one of them has, which is the width of the widest access.
+/// The most registers in one virtual register, which is the width of the widest access.
 pub const GROUP: u8 = 4;
 
 /// Assembles one line for `sm`, as it is written or else as that architecture spells it.

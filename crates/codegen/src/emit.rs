@@ -74,7 +74,8 @@ impl Places {
     }
 }
 
-/// What decides the word of an op that names no place, but for its control.
+/// A template, its registers and the depth of its stack slot. These decide all of a word but its
+/// control, unless it holds a place in the code.
 type Key = (*const Template, SmallVec<[Option<Register>; 8]>, i32);
 
 struct Emitter<'a> {
@@ -160,7 +161,8 @@ impl Emitter<'_> {
     }
 }
 
-/// Whether such an instruction may hold a place, which its word has relative to itself.
+/// Whether such an instruction may hold a place in the code, so that its word depends on its
+/// offset.
 fn names_place(semantics: &semantics::Semantics) -> bool {
     semantics.transfers_control() || semantics.is(semantics::Kind::CodeAddress)
 }

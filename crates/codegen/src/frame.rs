@@ -18,7 +18,7 @@ use crate::{
 };
 
 const ALIGNMENT: u32 = 16;
-/// What a probe may push, by moving the stack pointer itself.
+/// The bytes that a probe may push, by moving the stack pointer itself.
 const PUSHED_BYTES: u32 = 16;
 
 pub struct Frame {
@@ -77,12 +77,14 @@ impl Frame {
             let copy = Op { operands: load.operands, ..Op::new(load.kind, load.position) };
             function.insert(vec![(0, copy)]);
         }
-        // What lies above the slots counts too: whoever wrote it may not have raised the stack size.
+        // The stack size must also cover the `top` bytes that the code already uses, since a hand
+        // edit that added those may not have raised it.
         let bytes = (top + self.size + pushed).next_multiple_of(ALIGNMENT);
         Ok(if is_used || pushed > 0 { bytes } else { 0 })
     }
 }
 
+/// Whether new code reads the stack pointer.
 fn is_read_anew(function: &Function) -> bool {
     function.ops().any(|op| op.has_code() && !op.is_intact && has_pointer(op, Role::Read))
 }

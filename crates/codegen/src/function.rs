@@ -36,11 +36,11 @@ pub struct Block {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BlockKind {
-    /// One of the function as it was handed to the back end.
+    /// A block of the function as it was handed to the back end.
     Given,
-    /// A new one that runs in line.
+    /// A new block that runs in line.
     Hot,
-    /// A new one that seldom runs, and is laid out after all others.
+    /// A new block that seldom runs, and is laid out after all others.
     Cold,
 }
 

@@ -17,9 +17,10 @@ use crate::{
 };
 
 pub const SCOREBOARDS: usize = 6;
-/// For an instruction that sets no scoreboard, because a later one of its queue finishes after it.
+/// The slot of [`Pending`] for instructions that set no scoreboard, because a later one of their
+/// queue finishes after them.
 const UNCOVERED: usize = SCOREBOARDS;
-/// For a warpgroup's matrix operation, which no scoreboard can wait for.
+/// The slot for a warpgroup's matrix operations, which no scoreboard can wait for.
 pub const WARPGROUP: usize = SCOREBOARDS + 1;
 
 /// The accesses that are pending under each scoreboard, then [`UNCOVERED`] and [`WARPGROUP`].
@@ -80,7 +81,8 @@ impl InFlight {
         Ok(())
     }
 
-    /// Whether `op` can change what is pending, which is only the compiler's.
+    /// Whether `op` can change what is pending. Only the compiler's instructions are followed,
+    /// since new ones have no scoreboards yet.
     pub fn matters(op: &Op) -> bool {
         match op.kind {
             Kind::Flush => true,

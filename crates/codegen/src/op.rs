@@ -41,7 +41,7 @@ pub struct Op {
     pub reference: Option<Reference>,
     /// Its schedule, unless that is yet to be made.
     pub control: Option<Control>,
-    /// Whose that is, which decides whether it may change.
+    /// Who chose `control`, which decides whether the scheduler may change it.
     pub claim: Claim,
     /// The offset of the old instruction that it was, or was put beside.
     pub origin: Option<ByteOffset>,
@@ -52,22 +52,24 @@ pub struct Op {
     pub(crate) replaces: Option<u32>,
     /// Whether it is that instruction, on the same registers.
     pub(crate) is_same: bool,
-    /// Whether it has also kept its place among the others. A pseudo-op that was given always has.
+    /// Whether it is the same, and also stands in its old order among the others. This always holds
+    /// for a pseudo-op that came with the function.
     pub(crate) is_intact: bool,
     pub(crate) scratch: Scratch,
 }
 
-/// Whose the control of an [`Op`] is. An op that is left with none is scheduled anew.
+/// Who chose the control of an [`Op`]. An op that is left with none is scheduled anew.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Claim {
-    /// It comes from a text, which does not say. It is inherited if the old instruction at the op's
-    /// origin has the same, or only more reuse flags, and else stated.
+    /// The control comes from a text, which does not say who chose it. It counts as inherited if
+    /// the old instruction at the op's origin has the same, but for reuse flags that the text has
+    /// dropped. Otherwise it counts as stated.
     #[default]
     Written,
-    /// It is an old instruction's, and changes where an edit invalidates it. An op that has none
-    /// takes that of the old instruction that it stands for, if there is one.
+    /// The control is an old instruction's, and changes where an edit invalidates it. An op that
+    /// has none takes that of the old instruction that it stands for, if there is one.
     Inherited,
-    /// It is the user's, and never changes.
+    /// The control is the user's, and never changes.
     Stated,
 }
 
@@ -86,7 +88,8 @@ pub enum Kind {
     Define,
     /// Keeps a probe's scratch registers live until here. Borrowed ones are restored after it.
     Release,
-    /// Stands for the op that a probe is at, whose operands it has, and makes nothing live.
+    /// Has the operands of the op that a probe is at, so that the probe's scratch registers avoid
+    /// them. It makes nothing live.
     Anchor,
     /// Has the next instruction wait until nothing at all is in flight.
     Flush,
@@ -151,9 +154,9 @@ impl Reg {
 /// What an op does with an [`Operand`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// It reads it.
+    /// The op reads the registers.
     Read,
-    /// It writes it.
+    /// The op writes them.
     Write,
     /// Its results keep this value where its guard is false.
     Keep,
@@ -184,7 +187,7 @@ pub enum Reference {
 pub struct Scratch(u16);
 
 impl Scratch {
-    /// That of spill code and of routines, which put back all that they overwrite.
+    /// Every operand, as in spill code and routines, which put back all that they overwrite.
     pub const ALL: Self = Self(u16::MAX);
 
     fn bit(origin: Origin) -> u16 {
@@ -251,7 +254,7 @@ impl Op {
         Some(self.template()?.instruction.row.mnemonic)
     }
 
-    /// Its instruction with stand-ins for registers, if it has this mnemonic.
+    /// The op's instruction if it has this mnemonic. The registers in it are not the op's.
     pub(crate) fn as_a(&self, mnemonic: &str) -> Option<&Instruction> {
         self.template().map(|it| &it.instruction).filter(|it| it.mnemonic() == mnemonic)
     }

@@ -16,7 +16,8 @@ use crate::{
 pub struct Original<'a> {
     code: &'a [u8],
     pub instructions: Vec<Old>,
-    /// Whether nothing of the old code is left, and the new needs nothing to follow it.
+    /// Whether the new code is a short, straight replacement for all of the old, as in a
+    /// neutralized kernel. It then takes the old slot, and no offset in the cubin follows it.
     pub is_replaced: bool,
 }
 
@@ -80,8 +81,8 @@ impl<'a> Original<'a> {
         Word::all(&self.code[index * Word::BYTES..]).next().unwrap_or_default()
     }
 
-    /// Of the ops with an instruction's origin, the one that is the same stands for it, or else a new
-    /// one with its mnemonic.
+    /// Finds the op that stands for each old instruction, among the ops that have its offset as
+    /// their origin. That is an unchanged one, or else one with its mnemonic.
     fn match_ops(&mut self, table: &Table, mut ops: Vec<&mut Op>) {
         let mut candidates = vec![SmallVec::<[usize; 2]>::new(); self.instructions.len()];
         for (nth, op) in ops.iter_mut().enumerate() {
@@ -113,7 +114,7 @@ impl<'a> Original<'a> {
         }
     }
 
-    /// Takes the fewest instructions to have moved that leave the others in their old order.
+    /// Marks as moved the fewest instructions without which the rest are in their old order.
     fn mark_moved(&mut self, function: &mut Function) {
         let mut ops: Vec<_> = function.ops_mut().filter(|op| op.is_same).collect();
         let order: Vec<_> = ops.iter().filter_map(|op| op.replaces).collect();
@@ -122,10 +123,11 @@ impl<'a> Original<'a> {
         }
     }
 
-    /// Tells stated control from that which came along with a text, and hands down what is inherited.
+    /// Decides whether control from a text is stated, and gives an op that inherits its control
+    /// that of the old instruction.
     fn settle_claim(&self, op: &mut Op) {
         let at_origin = op.origin.and_then(|it| self.instructions.get(it.index()));
-        // A `.reuse` goes with the operand that is typed over, and a cleared flag is never set again.
+        // A user who types over an operand drops its `.reuse` too, so a lost flag states nothing.
         let is_from =
             |old: Control, new: Control| new == Control { reuse: new.reuse & old.reuse, ..old };
         let came_along =
@@ -216,7 +218,8 @@ impl<'a> Original<'a> {
     }
 }
 
-/// Immediates may differ, and so may how an access is cached: the schedule rests on neither.
+/// Whether `op` is `old`, as far as scheduling goes. Immediates may differ, and so may how an
+/// access is cached.
 fn is_same(op: &Op, old: &Instruction) -> bool {
     let is_access = op.has_trait(Trait::InOrder);
     let is_alike =

@@ -122,7 +122,7 @@ pub fn expand<'t>(
     Ok(())
 }
 
-/// The instruction of `template`, under the negation of a predicate of each thread's own.
+/// The instruction of `template` under the guard `@!P0`, where `P0` stands for any predicate.
 fn unless_skipped(template: &Template) -> sass_isa::Instruction {
     let guard = Guard { predicate: Register::new(RegisterFile::Predicate, 0), negated: true };
     sass_isa::Instruction { guard, ..template.instruction.clone() }
@@ -188,6 +188,7 @@ impl Expander<'_, '_, '_> {
         Ok(())
     }
 
+    /// Writes `code`, and a branch to a cold copy of `op` behind `handler` for a warp in which it sets `Q0`.
     fn gate(&mut self, op: &Op, code: &str, handler: &str) -> Result<()> {
         let [code, vote, handler] =
             [code, "VOTE.ANY Q1, Q0", handler].map(|it| text::parse(it, self.assembler));
@@ -443,7 +444,7 @@ impl Expander<'_, '_, '_> {
         Ok(())
     }
 
-    /// Whether no single thread can skip `op`.
+    /// Whether a warp can only run or skip `op` as a whole.
     fn is_for_whole_warp(&self, op: &Op) -> bool {
         // Most ops name a general register, and so need not be encoded to tell.
         let is_general = |it: &Operand| it.first.physical().is_none_or(|it| !it.file.is_uniform());

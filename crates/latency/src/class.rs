@@ -72,21 +72,24 @@ pub enum Trait {
     DrainsUniform,
     /// It changes state that no register shows, and is done when its write scoreboard is released.
     SignalsWrite,
-    /// The same, where it writes no register.
+    /// As [`SignalsWrite`](Self::SignalsWrite), but only in a form that writes no register.
     SignalsWithoutResult,
-    /// The same, with its read scoreboard.
+    /// As [`SignalsWrite`](Self::SignalsWrite), but it is done when its read scoreboard is
+    /// released.
     SignalsRead,
     /// It signals on scoreboard 0, where a `DEPBAR` counts it.
     Counted,
     /// It sets up a convergence barrier or other state, which takes some cycles.
     Arms,
-    /// It depends on such state.
+    /// It depends on the state that an earlier instruction [arms](Self::Arms).
     NeedsArmed,
-    /// It reads the predicates outside its mask and writes them back, so one that is on its way is lost.
+    /// It reads the predicates outside its mask and writes them back, which would undo an earlier
+    /// write to one that has not landed yet.
     Merges,
     /// It also reads the predicate that it writes, which NVIDIA's life ranges show as only written.
     Accumulates,
-    /// It writes no register, though those ranges show it as writing the predicate that it reads.
+    /// It writes no register, though NVIDIA's life ranges show it as writing the predicate that it
+    /// reads.
     HasNoResults,
 }
 
@@ -97,7 +100,7 @@ impl From<Trait> for u32 {
 }
 
 impl Class {
-    /// That of `instruction`, unless its mnemonic is not understood.
+    /// The class of `instruction`, unless its mnemonic is not understood.
     pub fn of(instruction: &Instruction) -> Option<Self> {
         let semantics = Semantics::of(instruction)?;
         let is_plain = semantics.is_pure()

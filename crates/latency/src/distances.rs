@@ -21,7 +21,8 @@ const TEXT: &str = include_str!("../distances.txt");
 /// The shortest distances that NVIDIA's compiler leaves on one family of architectures.
 #[derive(Debug, Default)]
 pub(crate) struct Distances {
-    /// The mnemonics that may need a scoreboard elsewhere, but that it times by stalls here.
+    /// The mnemonics that have a fixed latency in this family, though they need a scoreboard in
+    /// others.
     timed: FxHashSet<Symbol>,
     shortest: FxHashMap<Key, u8>,
     longest: FxHashMap<Symbol, u8>,
@@ -49,7 +50,7 @@ const UNITS: [(&str, Unit); 8] = [
 ];
 
 impl Key {
-    /// The most precise one. A wait has no `file`.
+    /// The most precise key for two instructions. A wait has no `file`.
     pub fn new(tie: Tie, file: Option<RegisterFile>, earlier: &Class, later: &Class) -> Self {
         let (earlier_unit, later_unit) = (Some(earlier.unit), Some(later.unit));
         Self { tie, file, earlier_unit, later_unit, earlier: Some(earlier.mnemonic) }
@@ -62,7 +63,7 @@ impl Key {
         [self, by_units, by_earlier_unit, Self { earlier_unit: None, ..by_earlier_unit }]
     }
 
-    /// That of the earlier instruction, if it is so precise.
+    /// The mnemonic of the earlier instruction, if the key names one.
     pub fn mnemonic(self) -> Option<Symbol> {
         self.earlier
     }

@@ -62,7 +62,7 @@ pub struct Latencies {
 }
 
 impl Latencies {
-    /// Those of `sm`, or of the nearest older architecture that has any.
+    /// The latencies of `sm`, or of the nearest older architecture that has any.
     pub fn of(sm: Sm) -> &'static Self {
         static PARSED: [OnceLock<Latencies>; FAMILIES.len()] = [const { OnceLock::new() }; _];
         let family = distances::family(sm);

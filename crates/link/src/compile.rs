@@ -7,7 +7,8 @@ use sass_common::{Sm, folder_of};
 use crate::{Error, Result};
 
 const HEADER: &str = include_str!("../include/sass2mlir.cuh");
-/// The fewest that the compiler takes. Every kernel has as many, whatever its launch bounds.
+/// The lowest register limit that nvcc accepts. Every kernel may have as many registers, whatever
+/// its launch bounds.
 const REGISTERS: &str = "-maxrregcount=24";
 /// Otherwise the compiler keeps wide numbers in a constant bank, which the kernel does not have.
 const NO_CONSTANTS: &str = "-Xptxas=--disable-optimizer-constants";

@@ -15,7 +15,8 @@ use crate::{
     variable,
 };
 
-/// Callees are copied for each call, which could go on for long.
+/// A limit on the linked text. A callee is copied for each call, so the text can grow
+/// exponentially.
 const MOST_LINES: usize = 1 << 16;
 /// The symbol for the size of the bank of parameters, which `__isGlobal` needs.
 const BANK_SIZE: &str = ".nv.ptx.const0.size";
@@ -24,7 +25,7 @@ const BANK_SIZE: &str = ".nv.ptx.const0.size";
 #[derive(Debug)]
 pub struct Linked {
     pub(crate) text: String,
-    /// All that it reads or writes.
+    /// Every register that the tool reads or writes.
     pub(crate) registers: BTreeSet<Register>,
     /// The most uniform registers in one operand.
     pub(crate) widest_uniform: u8,
@@ -52,7 +53,8 @@ impl Linked {
         let mut linker = Linker { table, addresses, lines, barriers, callers, copies: 0 };
         let stack = linker.function(entry)?;
         let Linker { mut lines, barriers, .. } = linker;
-        // Most of its uniform registers held only descriptors, and a kernel has few to spare.
+        // Drop the writes of uniform registers that nothing reads. Most loaded the descriptors that
+        // `line` has removed, and a kernel has few uniform registers to spare.
         let read =
             BTreeSet::from_iter(lines.iter().flat_map(|it| &it.effects).flat_map(|it| it.reads()));
         lines.retain(|line| {
@@ -208,8 +210,8 @@ impl Linker<'_> {
         Ok((code, callees))
     }
 
-    /// The line has barriers of its own, and no descriptor of global memory. An access works without one,
-    /// and before sm_90 text cannot name it.
+    /// The text of `instruction`, with its convergence barriers renumbered and with no descriptor
+    /// of global memory. An access works without one, and before sm_90 text cannot name it.
     fn line(&mut self, function: Function, instruction: &Instruction) -> Line {
         let mut text = instruction.to_string().replace(".reuse", "");
         let mut effects = Vec::from_iter(instruction.effects());

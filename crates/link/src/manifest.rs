@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Process, Result, Site, Variable};
 
 const VERSION: u32 = 1;
-/// Below all the emulator's own buffers. The variables follow, far apart.
+/// The address of the ring, below all the emulator's own buffers. The variables follow, [`SPACING`]
+/// apart.
 const RING: u64 = 1 << 43;
 const SPACING: u64 = 1 << 32;
 const MOST_VARIABLES: usize = 1024;
@@ -27,10 +28,10 @@ struct Versioned<T> {
 }
 
 impl Manifest {
-    /// The section that holds it.
+    /// The section of a cubin that holds its manifest.
     pub const SECTION: &str = ".sass2mlir.tools";
 
-    /// That of `cubin`, which is empty if no tool was linked into it.
+    /// The manifest of `cubin`, which is empty if no tool was linked into it.
     pub fn of(cubin: &Cubin) -> Result<Self> {
         let Some(section) = cubin.section_named(Self::SECTION) else { return Ok(Self::default()) };
         let damaged = |cause: serde_json::Error| Error::Manifest(cause.to_string());

@@ -77,7 +77,7 @@ impl Records {
         self.write(pid, records.iter().map(|values| Event::Record { values }));
     }
 
-    /// In one write, so that the lines of several processes do not mix.
+    /// Writes all `events` at once, so that the lines of several processes do not mix.
     pub(crate) fn write<'a>(&self, pid: Option<u32>, events: impl IntoIterator<Item = Event<'a>>) {
         let Some(file) = self.file.as_ref().filter(|_| self.failure().is_none()) else { return };
         let mut text = String::new();

@@ -26,13 +26,14 @@ pub(crate) const STREAM: &str = "__sass2mlir_stream";
 
 const SLOTS: u64 = 1 << 16;
 const SLOT_WORDS: usize = 16;
-/// The size of a ring. Its header is as large as a slot.
+/// The size of a ring in 32-bit words. Its header is as large as a slot.
 pub const WORDS: usize = (SLOTS as usize + 1) * SLOT_WORDS;
+/// Where the header has the fields `taken` and `patience` of `Sass2mlirRing`, in words.
 const TAKEN: usize = 0;
 const PATIENCE: usize = 2;
 const TYPE_BITS: usize = 4;
 
-/// The records that are written out at once, and that then make room.
+/// How many records are read before their slots are handed back to the kernels.
 const BATCH: usize = 1024;
 const PAUSE: Duration = Duration::from_micros(200);
 
@@ -59,7 +60,8 @@ impl Reader {
                 let was_over = flag.load(Acquire);
                 let batch = Vec::from_iter((taken..).map_while(|it| record(&ring, it)).take(BATCH));
                 taken += batch.len() as u64;
-                // Between the two words a kernel sees too few as taken, which only makes it wait.
+                // The low half goes first. A kernel that reads in between sees too low a count, and
+                // only waits longer.
                 ring[TAKEN].store(taken as u32, Release);
                 ring[TAKEN + 1].store((taken >> u32::BITS) as u32, Release);
                 match batch.is_empty() {

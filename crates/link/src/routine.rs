@@ -34,7 +34,8 @@ impl Linked {
         let &outer = barriers.get(self.barriers).ok_or(Error::Crowded("convergence barriers"))?;
         let mut registers = self.uniform_registers(&taken, table)?;
 
-        // The back end keeps its own slots below the deepest that code names, counted from `R1`.
+        // The tool gets a stack pointer of its own. The store at the bottom of its stack makes the
+        // back end put its slots further down, since it keeps below every `[R1+-…]` in the code.
         let general = |index| Register::new(RegisterFile::General, index);
         let mut frame = String::new();
         if self.registers.contains(&STACK_POINTER) {
@@ -88,7 +89,7 @@ impl Linked {
     }
 }
 
-/// What may hold a value while a function runs.
+/// The uniform registers and convergence barriers that may hold a value while a function runs.
 #[derive(Default)]
 struct Taken {
     registers: BTreeSet<Register>,

@@ -17,7 +17,7 @@ pub const MOST_BYTES: u64 = 64 << 20;
 pub struct Variable {
     /// Its name in the source.
     pub name: String,
-    /// Its bytes.
+    /// Its size in bytes.
     pub size: u64,
     /// What it starts with. The rest is zero.
     pub initial: Vec<u8>,
@@ -93,7 +93,8 @@ impl Variable {
         Ok(Self { name, size, initial, kind })
     }
 
-    /// Its place among `known`, or None if it is new and there is room for it.
+    /// The index of this variable among `known`, or None if it is new. It fails if one of them has
+    /// the same name and another size, or if there is no room for a new one.
     pub fn find<'a>(&self, known: impl Iterator<Item = &'a Self> + Clone) -> Result<Option<usize>> {
         match known.clone().enumerate().find(|(_, it)| it.name == self.name) {
             Some((index, it)) if it.size == self.size => Ok(Some(index)),
@@ -113,7 +114,7 @@ impl Variable {
     }
 }
 
-/// Those of `cubin`, each with its section.
+/// The symbols of the `__device__` variables in `cubin`, each with its section.
 pub fn symbols<'a>(cubin: &'a Cubin) -> impl Iterator<Item = (&'a Symbol<'a>, &'a Section<'a>)> {
     cubin.symbols().iter().filter(|it| it.size > 0).filter_map(|symbol| {
         let section = cubin.sections().get(symbol.section?.0 as usize)?;

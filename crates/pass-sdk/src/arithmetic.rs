@@ -9,9 +9,9 @@ use crate::{Function, Op, Register, abi::Slice, host::call};
 pub struct Arithmetic {
     /// What it does with them.
     pub operation: Operation,
-    /// Those that its results are computed from. Immediates are left out.
+    /// The floats that its results are computed from. Immediates are left out.
     pub inputs: Vec<Float>,
-    /// Those that it writes.
+    /// The floats that it writes.
     pub results: Vec<Float>,
 }
 
@@ -33,9 +33,10 @@ pub enum Operation {
     Exponential,
     /// A product of matrices, in which each result hangs on the inputs of other lanes too.
     Matrix,
-    /// One whose inputs are not known.
+    /// A product of matrices whose inputs are not known.
     BlindMatrix,
-    /// One whose inputs are not known, and whose results come when the code has waited for them.
+    /// A product of matrices whose inputs are not known, and whose results come only when the code
+    /// has waited for them.
     AsyncMatrix,
     /// It may compute floats, and which is not known.
     Unknown,

@@ -54,8 +54,9 @@ impl Function<'_> {
         depths.max().unwrap_or(0).next_multiple_of(16)
     }
 
-    /// Where a kernel's dynamic shared memory starts. None where its code may also use shared
-    /// memory that the system has reserved, and for a device function.
+    /// The size of a kernel's static shared memory, after which its dynamic shared memory starts.
+    /// None where its code may also use shared memory that the system has reserved, and for a
+    /// device function.
     pub fn static_shared_memory(&self) -> Option<u32> {
         Some(call!(self.host, static_shared_memory())).filter(|&size| size != u32::MAX)
     }

@@ -13,23 +13,23 @@ use crate::{
     config::{self, Entry, Setting},
 };
 
-/// What a pass has asked for while it was made.
+/// What a pass has asked the host to load, during its `create`.
 #[derive(Default)]
-pub struct Wishes {
+pub struct Requests {
     /// The key of the condition.
     pub condition: Option<String>,
     /// The keys of the tool's file, function and types, and the words of each parameter.
     pub tool: Option<([String; 3], Vec<u32>)>,
 }
 
-/// Those wishes, granted.
+/// The condition and the tool that a pass has [requested](Requests).
 #[derive(Debug, Default)]
 pub struct Calling {
     selector: Option<Selector>,
     tool: Option<Tool>,
 }
 
-/// The same for one cubin.
+/// What the condition selects in one cubin, and the tool as it is linked for that cubin.
 #[derive(Default)]
 pub struct Plan {
     /// The number of each instruction that is selected.
@@ -40,19 +40,19 @@ pub struct Plan {
 }
 
 impl Calling {
-    pub fn new(wishes: Wishes, entry: &Entry, config: &Source) -> Result<Self, Diagnostic> {
+    pub fn new(requests: Requests, entry: &Entry, config: &Source) -> Result<Self, Diagnostic> {
         let is_stray = |(key, it): &(&String, &Setting)| {
-            it.is_table && wishes.condition.as_ref() != Some(*key)
+            it.is_table && requests.condition.as_ref() != Some(*key)
         };
         if let Some((_, table)) = entry.options.iter().find(is_stray) {
             return Err(config.error(table.value.clone(), config::NO_TABLE));
         }
-        let selector = wishes.condition.map(|key| match entry.options.get(&key) {
+        let selector = requests.condition.map(|key| match entry.options.get(&key) {
             Some(setting) => Selector::parse(config, config::value_of(config, setting)?),
             None => Ok(Selector::all()),
         });
         let selector = selector.transpose()?;
-        let tool = wishes.tool.map(|(keys, words)| open_tool(entry, config, &keys, &words));
+        let tool = requests.tool.map(|(keys, words)| open_tool(entry, config, &keys, &words));
         Ok(Self { selector, tool: tool.transpose()? })
     }
 

@@ -17,7 +17,7 @@ use sass_signatures::{Finding, Verdict};
 
 use crate::{
     Counter, Memory, Site,
-    calling::{Plan, Wishes},
+    calling::{Plan, Requests},
     config::Entry,
 };
 
@@ -32,9 +32,9 @@ pub struct Call<'a> {
     pub asked_keys: Vec<String>,
     pub rejected_key: Option<String>,
     pub uses_signatures: bool,
-    pub wishes: Wishes,
+    pub requests: Requests,
     last_error: String,
-    /// What the latest answer points into.
+    /// The storage that the latest answer to the pass points into.
     text: String,
     list: Vec<u32>,
     operands: Vec<Operand>,
@@ -53,18 +53,18 @@ pub struct Subject<'a> {
     plan: &'a Plan,
     memory: Option<&'a dyn Memory>,
     editor: Option<Editor<'a>>,
-    watches: Watches,
+    instrumentation: Instrumentation,
 }
 
-/// What the new code of a function leaves in device memory.
+/// The counters and sites through which the new code of a function reports.
 #[derive(Default)]
-pub struct Watches {
+pub struct Instrumentation {
     pub counters: Vec<Counter>,
     pub sites: Vec<Site>,
 }
 
 /// Why the host did not do what it was asked.
-enum Fault {
+enum HostError {
     /// The pass is wrong.
     Misuse(String),
     /// The request cannot be met, and the pass may try something else.
@@ -73,7 +73,7 @@ enum Fault {
     Unliftable(String),
 }
 
-impl From<sass_ir::Error> for Fault {
+impl From<sass_ir::Error> for HostError {
     fn from(error: sass_ir::Error) -> Self {
         if error.is_wrong_handle() {
             Self::Misuse(error.to_string())
@@ -95,7 +95,7 @@ impl<'a> Call<'a> {
             asked_keys: Vec::new(),
             rejected_key: None,
             uses_signatures: false,
-            wishes: Wishes::default(),
+            requests: Requests::default(),
             last_error: String::new(),
             text: String::new(),
             list: Vec::new(),
@@ -111,23 +111,26 @@ impl<'a> Call<'a> {
         function(&table::HOST, (&raw mut *self).cast())
     }
 
-    fn subject(&mut self) -> Result<&mut Subject<'a>, Fault> {
+    fn subject(&mut self) -> Result<&mut Subject<'a>, HostError> {
         self.subject
             .as_mut()
-            .ok_or_else(|| Fault::Misuse("it asked about a function outside `run`".into()))
+            .ok_or_else(|| HostError::Misuse("it asked about a function outside `run`".into()))
     }
 
-    fn editor(&mut self) -> Result<&mut Editor<'a>, Fault> {
+    fn editor(&mut self) -> Result<&mut Editor<'a>, HostError> {
         self.subject()?.editor()
     }
 
-    fn note(&mut self, fault: Fault) {
-        let (Fault::Misuse(cause) | Fault::Declined(cause) | Fault::Unliftable(cause)) = &fault;
+    fn note(&mut self, error: HostError) {
+        let (HostError::Misuse(cause) | HostError::Declined(cause) | HostError::Unliftable(cause)) =
+            &error;
         self.last_error.clone_from(cause);
-        match fault {
+        match error {
             // After a refusal, handles are missing through no fault of the pass.
-            Fault::Misuse(cause) if self.refusal.is_none() => _ = self.failure.get_or_insert(cause),
-            Fault::Unliftable(cause) => _ = self.refusal.get_or_insert(cause),
+            HostError::Misuse(cause) if self.refusal.is_none() => {
+                _ = self.failure.get_or_insert(cause)
+            }
+            HostError::Unliftable(cause) => _ = self.refusal.get_or_insert(cause),
             _ => {}
         }
     }
@@ -161,51 +164,53 @@ impl<'a> Subject<'a> {
             plan,
             memory,
             editor: None,
-            watches: Watches::default(),
+            instrumentation: Instrumentation::default(),
         }
     }
 
-    /// The function and its watches, if the pass has changed it.
-    pub fn into_edits(self) -> Option<(Editor<'a>, Watches)> {
-        Some((self.editor.filter(Editor::is_changed)?, self.watches))
+    /// The function and what its new code reports through, if the pass has changed it.
+    pub fn into_edits(self) -> Option<(Editor<'a>, Instrumentation)> {
+        Some((self.editor.filter(Editor::is_changed)?, self.instrumentation))
     }
 
     fn context(&self) -> &'a Context {
         self.context.get_or_init(Context::current)
     }
 
-    fn editor(&mut self) -> Result<&mut Editor<'a>, Fault> {
+    fn editor(&mut self) -> Result<&mut Editor<'a>, HostError> {
         if self.editor.is_none() {
             let function = sass_ir::Function::lift(self.context(), self.table, self.source);
             self.editor =
-                Some(Editor::new(function.map_err(|it| Fault::Unliftable(it.to_string()))?));
+                Some(Editor::new(function.map_err(|it| HostError::Unliftable(it.to_string()))?));
         }
-        self.editor.as_mut().ok_or_else(|| Fault::Unliftable("it was not lifted".into()))
+        self.editor.as_mut().ok_or_else(|| HostError::Unliftable("it was not lifted".into()))
     }
 
     fn replace_body_with_exit(&mut self) -> &mut Editor<'a> {
         let (name, sm) = (self.source.name(), self.source.cubin().sm());
-        self.watches = Watches::default();
+        self.instrumentation = Instrumentation::default();
         self.editor.insert(Editor::exit(self.context(), self.table, name, sm))
     }
 
-    fn findings(&self) -> Result<&'a [Finding], Fault> {
-        let verdict =
-            self.verdict.ok_or_else(|| Fault::Misuse("it did not call `use_signatures`".into()))?;
+    fn findings(&self) -> Result<&'a [Finding], HostError> {
+        let verdict = self
+            .verdict
+            .ok_or_else(|| HostError::Misuse("it did not call `use_signatures`".into()))?;
         let before = |index| verdict.findings.partition_point(|it| it.function < index);
         Ok(&verdict.findings[before(self.source.index())..before(self.source.index() + 1)])
     }
 
-    fn reserve(&self, bytes: usize) -> Result<u64, Fault> {
+    fn reserve(&self, bytes: usize) -> Result<u64, HostError> {
         let cause = "there is no device memory outside `sass2mlir intercept`";
-        let memory = self.memory.ok_or_else(|| Fault::Declined(cause.into()))?;
-        (memory.reserve(bytes))
-            .ok_or_else(|| Fault::Declined(format!("{bytes} bytes of device memory cannot be had")))
+        let memory = self.memory.ok_or_else(|| HostError::Declined(cause.into()))?;
+        (memory.reserve(bytes)).ok_or_else(|| {
+            HostError::Declined(format!("{bytes} bytes of device memory cannot be had"))
+        })
     }
 
-    fn ledger(&self) -> Result<u64, Fault> {
+    fn ledger(&self) -> Result<u64, HostError> {
         let cause = "there is no ledger of allocations, which only `sass2mlir check` keeps";
-        self.memory.and_then(Memory::ledger).ok_or_else(|| Fault::Declined(cause.into()))
+        self.memory.and_then(Memory::ledger).ok_or_else(|| HostError::Declined(cause.into()))
     }
 
     fn add_site(
@@ -213,10 +218,10 @@ impl<'a> Subject<'a> {
         op: OpId,
         address: u64,
         description: Option<String>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), HostError> {
         let offset = self.editor()?.offset(op)?.unwrap_or_default();
         let source = self.source.source_location(offset).map(|it| (it.file.to_owned(), it.line));
-        self.watches.sites.push(Site {
+        self.instrumentation.sites.push(Site {
             function: self.source.index(),
             offset,
             address,
@@ -231,7 +236,7 @@ impl<'a> Subject<'a> {
         block: BlockId,
         address: u64,
         [stripes, stride]: [u32; 2],
-    ) -> Result<(), Fault> {
+    ) -> Result<(), HostError> {
         let editor = self.editor()?;
         let (mut offset, mut opcodes) = (None, BTreeMap::<_, u32>::new());
         for op in editor.ops(block)? {
@@ -240,7 +245,7 @@ impl<'a> Subject<'a> {
                 *opcodes.entry(editor.mnemonic(op)?.unwrap_or_default().as_str()).or_default() += 1;
             }
         }
-        self.watches.counters.push(Counter {
+        self.instrumentation.counters.push(Counter {
             function: self.source.name().to_owned(),
             offset: offset.unwrap_or_default(),
             address,

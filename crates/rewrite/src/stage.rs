@@ -20,7 +20,7 @@ use crate::{
     calling::{Calling, Plan},
     config::{self, Entry},
     hazards::new_hazards,
-    host::{Call, Subject, Watches},
+    host::{Call, Instrumentation, Subject},
 };
 
 #[derive(Debug)]
@@ -54,7 +54,7 @@ impl Work {
 struct Change {
     patch: Patch,
     summary: String,
-    watches: Watches,
+    instrumentation: Instrumentation,
 }
 
 impl Stage {
@@ -67,7 +67,7 @@ impl Stage {
     ) -> Result<Self, Diagnostic> {
         let (calling, has_run) = (Calling::default(), AtomicBool::new(false));
         let mut stage = Self { entry, pass, state, uses_signatures: false, calling, has_run };
-        let Call { failure, refusal, rejected_key, asked_keys, uses_signatures, wishes, .. } = {
+        let Call { failure, refusal, rejected_key, asked_keys, uses_signatures, requests, .. } = {
             let mut call = Call::new(&stage.entry, None);
             if let Some(create) = pass.create {
                 // SAFETY: the call outlives the function, which is the pass's own.
@@ -77,7 +77,8 @@ impl Stage {
         };
         stage.uses_signatures = uses_signatures;
 
-        // A misspelt key is the likeliest cause of any other complaint.
+        // A pass that fails may not have asked for all its options. An unknown key is then blamed
+        // only if it looks like a misspelling, which is the likeliest cause of the failure.
         let known: Vec<_> =
             config::COMMON_KEYS.into_iter().chain(asked_keys.iter().map(String::as_str)).collect();
         let failure = failure.or(refusal);
@@ -91,7 +92,7 @@ impl Stage {
                 .error(setting.key.clone(), format_args!("{name} has no option `{key}`; {hint}")));
         }
         let Some(cause) = failure else {
-            stage.calling = Calling::new(wishes, &stage.entry, config)?;
+            stage.calling = Calling::new(requests, &stage.entry, config)?;
             return Ok(stage);
         };
         let setting = rejected_key.and_then(|key| stage.entry.options.get(&key));
@@ -179,10 +180,12 @@ impl Stage {
         let change = match (refusal, subject.and_then(Subject::into_edits)) {
             (Some(reason), _) => Err(reason),
             (None, None) => Ok(None),
-            (None, Some((editor, watches))) => match editor.function().lower(source) {
-                Ok(patch) => {
-                    Ok(Some(Change { patch, summary: summary.unwrap_or("edited".into()), watches }))
-                }
+            (None, Some((editor, instrumentation))) => match editor.function().lower(source) {
+                Ok(patch) => Ok(Some(Change {
+                    patch,
+                    summary: summary.unwrap_or("edited".into()),
+                    instrumentation,
+                })),
                 Err(cause) => Err(cause.to_string()),
             },
         };
@@ -194,7 +197,7 @@ impl Stage {
         let mut tell = |kind, message| outcome.events.push(self.event(source, kind, message));
         work.lines.into_iter().for_each(|line| tell(EventKind::Finding, line));
         let change = work.change.map_err(|reason| tell(EventKind::Refused, reason));
-        let Change { patch, summary, watches } = change.ok()??;
+        let Change { patch, summary, instrumentation } = change.ok()??;
         if !self.entry.is_applying {
             tell(EventKind::Changed, format!("{summary} (not applied in report mode)"));
             return None;
@@ -202,8 +205,8 @@ impl Stage {
         let count = patch.instructions();
         tell(EventKind::Changed, format!("{summary} ({} re-encoded)", counted(count, "op")));
         tell(EventKind::Patched, describe(&patch, source));
-        outcome.counters.extend(watches.counters);
-        outcome.sites.extend(watches.sites);
+        outcome.counters.extend(instrumentation.counters);
+        outcome.sites.extend(instrumentation.sites);
         Some(count)
     }
 

@@ -30,7 +30,8 @@ struct Path {
     /// The instructions of the block before this index are still to be looked at.
     end: usize,
     cycles: u8,
-    /// The registers whose last writer has been passed.
+    /// The registers whose latest write has been passed, so that earlier accesses to them do not
+    /// matter.
     settled: RegisterSet,
     /// Whether the predicate of the instruction's guard has kept its value so far.
     keeps_guard: bool,

@@ -22,7 +22,8 @@ use crate::{
 /// A row needs examples in this many functions. With fewer, the compiler may just never have had
 /// reason to go closer, and a less precise row is used.
 const TRUSTED: u64 = 256;
-/// A wait is only measured right after its scoreboard is set. Longer stalls there have other causes.
+/// The most cycles that count for the delay between setting a scoreboard and waiting on it. Where
+/// the compiler stalls longer there, it has other reasons.
 const LONGEST_SETTING: u8 = 2;
 
 /// What has been seen of each family of architectures. It displays as `distances.txt`.

@@ -25,7 +25,7 @@ pub enum Remedy {
     NoReuse(ByteOffset),
 }
 
-/// Gives the other hazards their remedies, and raises each stall to what does for all that name it.
+/// Gives a remedy to each hazard that has none. Where several name one stall, all get the longest.
 pub(crate) fn complete(hazards: &mut [Hazard], listing: &Listing) {
     let mut stalls = FxHashMap::<ByteOffset, u8>::default();
     for hazard in &*hazards {
@@ -56,7 +56,7 @@ fn wait(hazard: &Hazard, dependency: Dependency, listing: &Listing) -> Option<Re
 }
 
 impl Remedy {
-    /// It as a noun phrase, with the `name` of each instruction.
+    /// The remedy as a noun phrase, with the `name` of each instruction.
     pub(crate) fn describe(self, name: &dyn Fn(ByteOffset) -> String) -> String {
         match self {
             Self::Stall(at, cycles @ 0..12) => format!("stall={cycles} at {}", name(at)),

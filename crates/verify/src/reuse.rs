@@ -2,7 +2,8 @@
 
 use crate::{Cause, Hazard, timed::Listing};
 
-/// The instructions after a flag that are looked at. Others of its slot soon displace a source.
+/// How many instructions after a flag are looked at. By then another source has most likely taken
+/// its slot of the cache.
 const WINDOW: usize = 8;
 
 /// A flag keeps a source for the next instruction that reads it. So it is stale if the register is

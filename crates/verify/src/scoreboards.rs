@@ -15,7 +15,7 @@ use crate::{
     timed::{Listing, Span, Timed, mask, reads_before},
 };
 
-/// Counts of later users stop here, above any that a `DEPBAR` can name.
+/// [`Flight::followers`] stops counting here, which is more than any `DEPBAR` can name.
 const MANY: u8 = 64;
 
 /// A read or a write that may not have happened yet.
@@ -39,7 +39,7 @@ struct Flight {
     index: usize,
 }
 
-/// The flights, with one at most for each span, direction and queue.
+/// The flights, with one at most for each span, direction, queue and set of scoreboards.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 struct State(Vec<Flight>);
 
@@ -72,7 +72,7 @@ pub(crate) fn check(listing: &Listing, latencies: &Latencies) -> Vec<Hazard> {
 impl State {
     fn step(&mut self, index: usize, op: &Timed, latencies: &Latencies, hazards: &mut Vec<Hazard>) {
         let drained = |it: &Flight| {
-            op.drains
+            op.depbar
                 .is_some_and(|(board, left)| it.covers >> board & 1 == 1 && it.followers >= left)
         };
         let touched = op.touched();
@@ -167,7 +167,7 @@ impl Flight {
             }
     }
 
-    /// Notes what it learns from `op` being issued after it.
+    /// Updates the flight for `op`, which has issued after it.
     fn pass(&mut self, op: &Timed) {
         self.cycles_left = self.cycles_left.map(|left| left.saturating_sub(op.cycles()));
         if op.sets() & self.covers != 0 {

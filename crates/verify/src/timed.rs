@@ -39,7 +39,8 @@ impl Span {
             .map(move |nth| Register::new(self.first.file, self.first.index.saturating_add(nth)))
     }
 
-    /// One of 64 bits for each register, so that most spans are told apart at once.
+    /// A Bloom filter of its registers, with one of 64 bits for each, which tells most spans apart
+    /// at once.
     pub fn bloom(self) -> u64 {
         let start = u32::from(self.first.index) + [0, 56, 24, 48][self.first.file as usize];
         (u64::MAX >> (64 - self.count.clamp(1, 64))).rotate_left(start)
@@ -92,8 +93,9 @@ pub(crate) struct Timed {
     pub reads: Spans,
     pub writes: Spans,
     pub reused: SmallVec<[Register; 3]>,
-    /// A scoreboard that it waits on until at most so many of its users are left.
-    pub drains: Option<(u8, u8)>,
+    /// For a `DEPBAR`: its scoreboard, and how many of that one's latest users may still be in
+    /// flight.
+    pub depbar: Option<(u8, u8)>,
 }
 
 impl Timed {
@@ -117,7 +119,7 @@ impl Timed {
         if instruction.mnemonic().ends_with("GMMA") {
             control.write_barrier = Some(WARPGROUP);
         }
-        let drains = drains(instruction, &mut control.wait_mask);
+        let depbar = depbar(instruction, &mut control.wait_mask);
         let reused = instruction.terms.iter().filter(|term| term.reuse.is_some());
         let is_barrier = instruction.mnemonic() == "BAR" && !instruction.has_modifier("ARV");
         Some(Self {
@@ -130,7 +132,7 @@ impl Timed {
             reads,
             writes,
             reused: reused.filter_map(|term| term.register()).collect(),
-            drains,
+            depbar,
         })
     }
 
@@ -164,7 +166,7 @@ impl Timed {
         Span::of(self.guard.predicate).map_or(0, Span::bloom)
     }
 
-    /// The bits of every register that it names.
+    /// The [Bloom filter](Span::bloom) of every register that it names.
     pub fn touched(&self) -> u64 {
         self.reads.bloom | self.writes.bloom | self.guard_bloom()
     }
@@ -186,7 +188,7 @@ pub(crate) fn mask(scoreboard: Option<u8>) -> u8 {
 
 /// What `DEPBAR.LE SB0, 0x2, {4,3}` or `WARPGROUP.DEPBAR.LE gsb0, 0x1` waits for. The scoreboards
 /// in braces are waited for in full, and go into `wait_mask`.
-fn drains(instruction: &Instruction, wait_mask: &mut u8) -> Option<(u8, u8)> {
+fn depbar(instruction: &Instruction, wait_mask: &mut u8) -> Option<(u8, u8)> {
     if instruction.mnemonic() != "DEPBAR" {
         let is_warpgroup =
             instruction.mnemonic() == "WARPGROUP" && instruction.has_modifier("DEPBAR");

@@ -113,7 +113,8 @@ struct Routines<'a> {
     owners: Vec<Vec<usize>>,
     /// For each routine, the blocks that may call it.
     callers: Vec<Vec<usize>>,
-    /// Those that a call through a register may reach, which leaves out what the back end added.
+    /// The routines that a call through a register may reach. Those that the back end added are not
+    /// among them.
     pointed_to: Vec<usize>,
 }
 

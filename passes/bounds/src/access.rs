@@ -60,7 +60,8 @@ pub struct Reach {
     pub is_barrier: bool,
 }
 
-/// Which bytes of something long. It is within bounds if its first and its last unit are.
+/// Which part of a long access is checked. The whole is within bounds if its first and its last
+/// unit are.
 #[derive(Clone, Copy)]
 pub enum Part {
     /// Those at the address.
@@ -73,7 +74,7 @@ pub enum Part {
 
 #[derive(Clone, Copy)]
 pub enum Space {
-    /// With the upper half of the address.
+    /// Global memory, with the upper half of the address, which leads to its root pointer.
     Global(Node),
     Shared,
     Local,
@@ -138,7 +139,8 @@ impl Access {
     }
 }
 
-/// Whether the compiler itself keeps the place within its frame, or its bank.
+/// Whether the compiler chose the address, as for a spill or a parameter, so that it needs no
+/// check.
 fn is_compilers_own(&sdk::Access { space, bank, address, .. }: &sdk::Access) -> bool {
     match space {
         sdk::Space::Local => address.base == STACK_POINTER && address.uniform.is_constant(),

@@ -45,7 +45,7 @@ pub enum Limit {
     },
 }
 
-/// Where a pointer can be had.
+/// Where the pointer is that an address was derived from.
 #[derive(Clone, Copy)]
 pub enum Root {
     /// A bank and an offset.

@@ -14,7 +14,8 @@ use crate::{
     target::{self, Target},
 };
 
-/// Each takes two registers for the whole kernel, and so may cost it occupancy.
+/// How many loaded pointers are copied for later checks. Each takes two registers for the whole
+/// kernel, and so may cost it occupancy.
 const MOST_KEPT_ROOTS: usize = 6;
 /// Of an address's terms, this many are weighed at run time to find the pointer.
 const MOST_CANDIDATES: usize = 2;
@@ -155,8 +156,9 @@ impl<'a, 'f> Planner<'a, 'f> {
         Ok(*self.kept.entry(upper_half).or_insert(kept.map(|(_, first)| first)))
     }
 
-    /// An index is held to a variable only where its fixed part is just that variable's start. The
-    /// compiler folds the 1 of `table[i - 1]` into it, and then it says nothing.
+    /// The limit for an indexed read of a constant bank. It is one variable only where the fixed
+    /// part of the address is that variable's start. Otherwise it is the whole bank, since the
+    /// compiler folds the 1 of `table[i - 1]` into that part.
     fn constant(&self, reach: &Reach, bank: u32, index: &Sum) -> Option<Limit> {
         let is_whole = index.added.is_empty() && index.subtracted.is_empty();
         let start = index.number.filter(|_| is_whole);

@@ -21,7 +21,7 @@ pub enum Word {
     Constant(u32, u32),
     /// The result of a load or of a call.
     Loaded(Value),
-    /// Any.
+    /// A word that was not followed.
     Unknown,
 }
 
@@ -29,7 +29,7 @@ pub enum Word {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Sum {
     pub added: Vec<Word>,
-    /// On any path.
+    /// The words that are subtracted on any path.
     pub subtracted: Vec<Word>,
     /// The rest, if it is known.
     pub number: Option<u32>,
@@ -159,7 +159,7 @@ impl Sums {
         while let Some(node) = pending.pop() {
             let Some(new) = self.rules[node].apply(&self.answers) else { continue };
             let old = &mut self.answers[node];
-            // Only ever knowing less makes this end.
+            // Joining with the old answer can only lose knowledge, so the iteration ends.
             let new = Some(old.as_ref().map_or(new.clone(), |old| old.or(&new)));
             if *old != new {
                 *old = new;

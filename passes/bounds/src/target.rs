@@ -25,7 +25,7 @@ pub struct Target {
     pub cached_load: &'static str,
     /// Whether a sum has a `PT` for each carry that it drops.
     names_dropped_carries: bool,
-    /// Differs from function to function.
+    /// A hash of the function's name, which spreads functions over the cache of bounds.
     pub seed: u32,
 }
 

@@ -9,13 +9,14 @@ use sass_pass_sdk::{
 use crate::arguments::{Argument, Holder, Parameter, REGISTERS};
 
 const WORD_BYTES: u32 = 4;
-/// The word that tells whether a thread runs the op. No argument has the register of this number.
+/// The number of the frame's word that tells whether a thread runs the op. R0 carries no argument,
+/// so its word is free.
 const GUARD: u8 = 0;
 
 /// A word below the stack pointer for each register that may carry an argument.
 #[derive(Clone, Copy)]
 pub struct Frame<'a> {
-    /// The bytes below the stack pointer that are not ours.
+    /// How many bytes below the stack pointer the code already uses.
     pub floor: u32,
     pub parameters: &'a [Parameter],
 }

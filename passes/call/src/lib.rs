@@ -77,10 +77,10 @@ impl Call {
         if !self.is_after {
             vec![(Place::Before(op), facts + &call)]
         } else if results.any(|it| function.register_holding(it) == Some(Register::general(1))) {
-            // The frame moves with the stack pointer.
+            // The op changes the stack pointer, so what was stored before it would be lost.
             vec![(Place::After(op), facts + &call)]
         } else {
-            // The op may overwrite its own guard and address.
+            // The guard and the address are stored first, since the op may overwrite them.
             vec![(Place::Before(op), facts), (Place::After(op), call)]
         }
     }

@@ -7,8 +7,8 @@ use sass_pass_sdk::{Block, Function, Op, Options, Pass, Place, Result};
 pub struct Count;
 
 const COUNTER_BYTES: usize = size_of::<u64>();
-/// The copies of a function's counters. Additions to one line of the cache take turns, so with a single
-/// copy all multiprocessors would wait for each other.
+/// How many copies of a function's counters there are. Additions to one line of the cache take
+/// turns, so with a single copy all multiprocessors would wait for each other.
 const STRIPES: u32 = 32;
 const LINE_BYTES: usize = 128;
 
@@ -48,8 +48,9 @@ fn first_op(function: &Function, block: Block) -> Option<Op> {
 /// The first of a warp's active lanes adds their number, to the stripe of its multiprocessor.
 fn increment(address: u64, stride: u32) -> String {
     let (low, high, last) = (address as u32, address >> u32::BITS, STRIPES - 1);
-    // This form of the addition takes no descriptor, of which a function may have none. `T0`
-    // and `T4` are in different groups, since a device function may have two pairs but no four in a row.
+    // This form of `REDG` takes no memory descriptor, which a function need not have. The address
+    // is in `T0` and the count in `T4`, so that they are allocated apart: a device function may
+    // have two free pairs but no four registers in a row.
     format!(
         "S2R T0, SR_VIRTUALSMID; S2R T1, SR_LTMASK
         VOTE.ANY T5, PT, PT; POPC T4, T5

@@ -19,10 +19,11 @@ pub const MOST_SITES: usize = 32;
 pub const MOST_NOTES: usize = 64;
 /// Checkpoints take these many stack slots in turn for their notes. One more serves the slow paths.
 pub const NOTE_SLOTS: usize = 4;
-/// They take these many for the sites that wait for a join.
+/// Checkpoints take these many stack slots in turn for the sites that wait for a join.
 pub const WAITING_SLOTS: usize = 64;
 
-/// The predicates that a checkpoint reads cannot be borrowed for its own two.
+/// The most predicates that the sites of one checkpoint may depend on. Its code needs two more as
+/// scratch, and cannot borrow any that it reads.
 const MOST_PREDICATES: usize = 3;
 const STACK_POINTER: Register = Register::general(1);
 
@@ -35,7 +36,8 @@ pub struct Checkpoint {
     pub note_slot: u32,
     /// For each earlier checkpoint, the floats of a join and the waiting sites that they confirm.
     pub confirms: BTreeMap<usize, Vec<(Vec<Float>, u32)>>,
-    /// What lies below the stack pointer lasts only among checkpoints with the same number.
+    /// Counts the calls and changes of the stack pointer so far, each of which destroys the slots
+    /// below it. Two checkpoints can share a slot only within one epoch.
     epoch: usize,
 }
 
@@ -97,7 +99,7 @@ struct Placer<'a> {
     joins: &'a [Join],
     /// The operands of each call of a slow path.
     calls: HashMap<Op, Vec<Float>>,
-    /// What is yet to be reached, with the nearest last.
+    /// The sites and joins that are yet to be reached, with the nearest last.
     coming_sites: Vec<Site>,
     coming_joins: Vec<usize>,
     /// What the next checkpoint tests.
@@ -133,7 +135,7 @@ impl Placer<'_> {
             if !self.has_room_for(&site) {
                 self.close(place);
             }
-            // Until here, these may have been in flight.
+            // A result may have been in flight until here, so no earlier checkpoint can note it.
             self.note_writes(site.results.iter().map(|it| it.register));
             self.open_sites.push(site);
         }
@@ -216,7 +218,8 @@ impl Placer<'_> {
         true
     }
 
-    /// A checkpoint that tests `float` anyway notes it for nothing. Otherwise the latest does.
+    /// Has an earlier checkpoint note `float`, if one can. One that tests it anyway does so at no
+    /// cost, and otherwise the latest is taken.
     fn find_room(&mut self, float: Float) -> Option<Input> {
         // One more checkpoint may come before the one that reads the note, and neither may reuse its slot.
         let recent = (self.checkpoints.len() + 2).saturating_sub(NOTE_SLOTS);

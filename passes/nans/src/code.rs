@@ -15,7 +15,7 @@ use crate::{
 };
 
 const WORD_BITS: usize = 32;
-/// A word for each class.
+/// The stack slots come in pairs, with a word for each [`Class`].
 const PAIR_BYTES: usize = 8;
 /// For fewer floats than this, a chain of tests is quicker than a sum.
 const FEWEST_SUMMED: usize = 5;
@@ -25,7 +25,7 @@ const SUMS: usize = 4;
 /// Where the checkpoints of a function keep things.
 #[derive(Clone, Copy)]
 pub struct Layout {
-    /// The bytes below the stack pointer that are not ours.
+    /// How many bytes below the stack pointer the code already uses.
     pub floor: u32,
     /// The address of the first site. Each has one byte.
     pub sites: u64,
@@ -53,7 +53,7 @@ impl Layout {
     }
 }
 
-/// What a float is tested for. One that is not so is *clean*.
+/// What a float is tested for. A float that is not of the class is *clean*.
 #[derive(Clone, Copy)]
 enum Class {
     NotFinite,
@@ -80,7 +80,8 @@ pub fn write(checkpoint: &Checkpoint, index: usize, layout: Layout) -> String {
     let mut code = Code { layout, text: String::new() };
     let is_summed = code.in_line(checkpoint, index);
     emit!(code, "VOTE.ALL Q1, Q0", "@!Q1 COLD", "MOV T3, RZ");
-    // Masks bring infinities here all the time, and their sum shows that there is no NaN among them.
+    // Masks of `-inf` come here all the time. Unless the sum is a NaN, the search for NaNs is
+    // skipped.
     if is_summed {
         emit!(code, "FSETP.NAN.AND Q0, PT, T0, T0, PT", "VOTE.ANY Q1, Q0", "@!Q1 BRA infinities");
     }

@@ -13,8 +13,9 @@ use crate::{
     sites::{Kind, Site},
 };
 
-/// How many joins in a row are kept for one value, and how many steps it is followed at once.
+/// How many joins in a row are kept for one value.
 const MOST_JOINS: usize = 8;
+/// How deep the search from one value goes before the value is taken to escape.
 const MOST_STEPS: usize = 64;
 
 /// A choice, a guarded instruction, an exponential, or the start of a block where paths meet.

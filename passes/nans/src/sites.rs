@@ -34,10 +34,10 @@ pub struct Site {
 pub enum Kind {
     /// Each thread's results come from its own inputs.
     Scalar,
-    /// They come from those of the whole warp.
+    /// Each thread's results come from the inputs of the whole warp.
     Matrix,
-    /// Its inputs cannot be looked at.
-    /// Where a mask may have replaced its results by then, their infinities say nothing.
+    /// The inputs cannot be looked at. If a mask may have replaced the results before they are
+    /// tested, only NaNs count.
     Blind { may_be_masked: bool },
     /// Its inputs are those of a call, and its result is ready where that rejoins the fast path.
     SlowPath,
@@ -74,7 +74,7 @@ pub fn find(listing: &Listing, slow_paths: &SlowPaths) -> Vec<Site> {
     sites
 }
 
-/// One with no inputs.
+/// A site with no inputs, which is ready right after `op`.
 fn site(listing: &Listing, op: Op, kind: Kind, results: Vec<Float>) -> Site {
     let description = listing.function.text(op).replace(".reuse", "").trim_end().to_owned();
     let (ready, conditions) = (listing.after(op), Vec::from_iter(listing.function.guard(op)));
@@ -165,8 +165,8 @@ fn chosen_infinity(listing: &Listing, value: Value) -> Option<u32> {
     })
 }
 
-/// Its results are in flight until the code waits, so they are tested where they are first read. That
-/// gives one site for each block that reads any.
+/// The sites of a warpgroup's product. Its results are in flight until the code waits, so they are
+/// tested where they are first read. That gives one site for each block that reads any.
 fn of_async_matrix(listing: &Listing, op: Op) -> Vec<Site> {
     let function = listing.function;
     let masks = |value| {

@@ -28,7 +28,7 @@ pub struct SlowPaths {
 pub struct Call {
     pub op: Op,
     pub description: &'static str,
-    /// As they are before the call.
+    /// The operands, in the registers that hold them before the call.
     pub operands: Vec<Float>,
     pub result: Float,
     /// Where the two paths meet.
@@ -94,7 +94,9 @@ impl<'a> Sequence<'a> {
         this
     }
 
-    /// A call that leaves the section counts as reading and writing every register.
+    /// Keeps the `values` that are really passed to or from the slow path. A call that leaves the
+    /// section is lifted as reading and writing every register, so only those of the calling
+    /// `convention` count there.
     fn passed(&self, mut values: Vec<Value>, convention: std::ops::Range<u8>) -> Vec<Value> {
         let function = self.listing.function;
         let is_far = function.has_modifier(self.call, "ABS");

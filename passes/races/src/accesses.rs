@@ -9,9 +9,9 @@ use sass_trace::{Flag, Kind, SHARED, Strength};
 use crate::{Unchecked, flags::Flags, probe::Probe};
 
 const WORD_BYTES: u32 = 4;
-/// Of any access that one thread makes.
+/// The widest access that one thread makes.
 const MOST_BYTES: u32 = 32;
-/// Of a store that has its value in one operand.
+/// The widest store that has its value in one operand.
 const MOST_BYTES_OF_VALUE: u32 = 16;
 const LANES: u32 = 32;
 const DIGEST_FACTOR: u32 = 0x2c1b_3c6d;
@@ -142,7 +142,8 @@ fn with_value(mut probe: Probe) -> Probe {
     probe.with_words(words)
 }
 
-/// Copies from one source count as writes of one value.
+/// The read and the write of an asynchronous copy. The source address stands in for the value, so
+/// two copies from one source count as writes of the same value.
 fn of_copy(function: &Function, op: Op, to: &Access, from: &Access) -> [Probe; 2] {
     let mut read = addressed(function, op, Kind::Read, from);
     if from.is_partial {

@@ -68,12 +68,12 @@ impl Flags {
         self.polls.contains(&op)
     }
 
-    /// That of an access which has no mark.
+    /// The strength of an access whose instruction has no modifier for one.
     pub fn strength(&self, op: Op) -> Strength {
         self.strengths.get(&op).copied().unwrap_or(Strength::Weak)
     }
 
-    /// Takes the loads that `value` comes from for strong.
+    /// Marks as strong the loads that `value` is computed from.
     fn add_guesses(&mut self, function: &Function, value: Value, depth: u32) {
         let sources = match function.definition(value) {
             Some(op) if function.accesses_memory(op) => {

@@ -32,13 +32,13 @@ impl Pass for Races {
     fn run(&self, function: &mut Function) -> Result<()> {
         let ops = live_ops(function);
         let mut probes = plan(function, &ops);
-        // A function that is called cannot know what the others of its kernel do.
+        // Only a kernel that calls no other function is known not to synchronize elsewhere.
         let is_whole = function.is_kernel()
             && !ops.iter().any(|&op| Callee::of(function, op) == Some(Callee::Other));
         let is_ordered = !is_whole || probes.iter().any(releases_to_grid);
         let releases = is_ordered || probes.iter().any(releases_to_block);
         if !releases {
-            // These only spread what is released or acquired.
+            // Elections and shuffles only pass on what was released or acquired.
             probes.retain(|it| !matches!(it.event.kind(), Some(Kind::Elect | Kind::Shuffle)));
         }
         let target = Target::new(function, is_ordered)?;
@@ -57,7 +57,8 @@ impl Pass for Races {
         for (probe, site) in probes.iter().zip(first_site..) {
             function.add_probe(probe.place, &probe.code(site as u32))?;
             function.add_site(probe.op, site);
-            // The command takes a strong read for done at the warp's next record.
+            // The command takes a strong read to be done by the warp's next record. To use its
+            // result here makes the warp wait for that.
             if let Some(result) = probe.awaited.filter(|_| releases) {
                 function.add_probe(Place::After(probe.op), &format!("MOV T0, {result}"))?;
             }

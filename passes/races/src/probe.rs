@@ -10,11 +10,11 @@ use sass_trace::{Event, Kind};
 use crate::routine::RECORD;
 
 pub struct Probe {
-    /// What a report names.
+    /// The instruction that a report names.
     pub op: Op,
     pub place: Place,
     pub event: Event,
-    /// The result of a strong read.
+    /// The result of a strong read, which the warp must wait for before its next record.
     pub awaited: Option<Register>,
     text: String,
     /// Whether `text` sets `Q0`. Otherwise all active lanes take part.
@@ -22,13 +22,13 @@ pub struct Probe {
 }
 
 impl Probe {
-    /// One for all active lanes.
+    /// A probe in which all active lanes take part.
     pub fn before(op: Op, kind: Kind) -> Self {
         let (place, event, text) = (Place::Before(op), Event::new(kind), String::new());
         Self { op, place, event, awaited: None, text, is_conditional: false }
     }
 
-    /// One for the lanes that run `op`.
+    /// A probe in which the lanes that run `op` take part.
     pub fn guarded(function: &Function, op: Op, kind: Kind) -> Self {
         let mut probe = Self::before(op, kind);
         function.guard(op).into_iter().for_each(|guard| probe.require(guard));
@@ -56,7 +56,8 @@ impl Probe {
         Self { event: self.event.with_words(words), ..self }
     }
 
-    /// Gives each lane these operands, of which the last loses its highest bit.
+    /// Gives each lane these operands. The trace uses the highest bit of the last to mark it as
+    /// written.
     pub fn with_operands(mut self, operands: &[&str]) -> Self {
         for (register, operand) in (4 - operands.len()..).zip(operands) {
             self.line(format_args!("MOV T{register}, {operand}"));
@@ -91,7 +92,7 @@ impl Probe {
         }
     }
 
-    /// All its code.
+    /// The whole text of the probe, with its call of the routine.
     pub fn code(&self, site: u32) -> String {
         let store = match self.event.words() {
             0 => "",

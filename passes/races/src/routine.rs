@@ -9,7 +9,8 @@ pub const RECORD: &str = "record";
 
 /// Spreads the numbers of launches, which count up, so that an address can be added to them.
 const LAUNCH_FACTOR: u32 = 0x1e37_79b1;
-/// Of so many looks at the copy of a ring's tail, one goes to the host for the tail itself.
+/// A warp that waits for room polls a copy of the ring's tail in device memory. Once in so many
+/// turns it reads the tail itself, from host memory.
 const LOOKS_AT_COPY: u32 = 128;
 
 /// What the new code depends on: the architecture, the function and the process.
@@ -146,8 +147,9 @@ impl Target {
         )
     }
 
-    /// It neither sleeps nor yields, since the compiler counts on the warp's other lanes staying put.
-    /// To give up ends all recording, which the command reports.
+    /// Spins until the ring has room. It neither sleeps nor yields, since the compiler counts on
+    /// the warp's other lanes staying put. A warp that runs out of patience ends all recording,
+    /// which the command reports.
     fn wait_for_room(&self) -> String {
         let [trace, patience] = [device::TRACE, device::PATIENCE].map(|it| self.low(it));
         let (copy, overflowed, looks) = (device::TAIL_COPY, ring::OVERFLOWED, LOOKS_AT_COPY - 1);

@@ -5,7 +5,7 @@ use sass_trace::{Flag, Kind, Strength};
 
 use crate::{Unchecked, calls::Callee, probe::Probe};
 
-/// None where `op` is not one of those instructions.
+/// The probe for `op`, or None unless it orders accesses.
 pub fn of(function: &Function, op: Op) -> Option<Result<Probe, Unchecked>> {
     let has = |modifier| function.has_modifier(op, modifier);
     let probe = |kind| Probe::guarded(function, op, kind);
@@ -83,7 +83,8 @@ fn of_gathering(function: &Function, op: Op) -> Result<Probe, Unchecked> {
     Ok(probe.with_operands(&[&mask, "RZ"]))
 }
 
-/// The probe is to stand before the ops of `collective`, if `op` is one of those.
+/// The probe for a `BAR`. If that is among the ops of `collective`, the probe stands before them
+/// all, and so cannot read a register that they write.
 fn of_barrier(function: &Function, op: Op, collective: &[Op]) -> Result<Probe, Unchecked> {
     let kind = if function.has_modifier(op, "ARV") { Kind::Arrive } else { Kind::Barrier };
     let (mut probe, operands) = (Probe::guarded(function, op, kind), function.operands(op));

@@ -18,17 +18,17 @@ const REGISTER_STEP: u32 = 8;
 const FEWEST_REGISTERS: u32 = 16;
 
 pub struct Budget {
-    /// The registers that cost nothing.
+    /// The registers that the function's register count already pays for.
     pub allotted: RegisterSet,
-    /// Those too that the register count can grow to.
+    /// All that the function may use if its register count grows to `limit`.
     pub reachable: RegisterSet,
-    /// Those that exist whoever calls, even if the function does not use them.
+    /// The registers that every thread has, whichever kernel calls the function.
     pub guaranteed: RegisterSet,
-    /// Those that a pass has kept for its probes.
+    /// The registers that a pass has kept for its probes.
     pub reserved: RegisterSet,
-    /// Those that routines save and overwrite.
+    /// The registers that routines save and overwrite.
     pub window: RegisterSet,
-    /// The count that it can grow to.
+    /// The highest register count that the launch bounds allow.
     pub limit: u32,
     /// A kernel has no caller whose registers it could disturb.
     pub is_kernel: bool,
@@ -65,7 +65,8 @@ impl Budget {
     }
 }
 
-/// The stack pointer is left out: debuggers and traps read it even where no instruction does.
+/// The registers that a function with this register `count` may allocate. The stack pointer is left
+/// out: debuggers and traps read it even where no instruction does.
 fn up_to(table: &Table, count: u32) -> RegisterSet {
     let general = count.saturating_sub(RESERVED_REGISTERS);
     let of_file = |file| (0..table.registers(file)).map(move |index| Register::new(file, index));

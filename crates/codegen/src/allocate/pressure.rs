@@ -32,10 +32,10 @@ pub struct Region<'f> {
 
 #[derive(Clone, Copy, Default)]
 struct Point {
-    /// What cannot be had at any price, such as the op's own registers.
+    /// The registers that cannot even be borrowed here, such as the op's own.
     taken: RegisterSet,
     live_after: RegisterSet,
-    /// What could be had only by waiting.
+    /// The registers of accesses in flight, which can be taken only after a wait.
     busy: RegisterSet,
 }
 
@@ -63,7 +63,7 @@ impl<'f> Region<'f> {
 /// The registers for a live range, from the cheapest to the dearest.
 pub struct Choices {
     pub free: [RegisterSet; 5],
-    /// Of these, all that are not `dead` must be spilled.
+    /// The last resort. A register of these that is not `dead` must be spilled.
     pub borrowed: [RegisterSet; 2],
     pub dead: RegisterSet,
 }
@@ -75,15 +75,16 @@ pub struct Pressure<'a> {
     liveness: Liveness,
     /// Whether all code that runs in the thread is in this section.
     is_alone: bool,
-    /// What the function names.
+    /// The registers that the compiler or a pass has named.
     used: RegisterSet,
-    /// What has been handed out for the whole function.
+    /// The registers that are allocated for the whole function.
     reserved: RegisterSet,
-    /// What may be live however dead it looks.
+    /// The registers that a caller or a diverged thread may hold a value in, though liveness calls
+    /// them dead.
     shared: RegisterSet,
     /// The registers of the function's slow ops, any of which may just have issued where a block starts.
     slow: RegisterSet,
-    /// For each block, what a warp may have given back by its end.
+    /// For each block, the registers that `USETMAXREG` may have given back by its end.
     deallocated: Vec<RegisterSet>,
 }
 
@@ -208,7 +209,7 @@ impl<'a> Pressure<'a> {
     }
 }
 
-/// Whether its registers may be in use for long with no scoreboard to tell.
+/// Whether `op` may keep its registers in use for many cycles with no scoreboard to tell.
 fn is_slow(op: &Op) -> bool {
     op.has_trait(Trait::MayBeFixed) && !op.is(semantics::Kind::Constant)
 }

@@ -8,7 +8,7 @@ use crate::{
     op::Op,
 };
 
-/// Where the two ops of a [`Line::Call`] have R3.
+/// The terms that hold R3 in the two ops of a [`Line::Call`].
 pub const NUMBER_TERM: Origin = Origin::Term(0);
 pub const VERDICT_TERM: Origin = Origin::Term(2);
 
@@ -28,7 +28,8 @@ pub enum Line<'a> {
         stay: Op,
         target: usize,
     },
-    /// With the op that puts the number in R3, and the one that takes the verdict from there.
+    /// A call of a routine. The first op puts its number in R3, and the second takes its verdict
+    /// from there.
     Call {
         routine: &'a str,
         ops: [Op; 2],

@@ -17,11 +17,12 @@ pub struct Code {
     pub nodes: Vec<Node>,
     /// With the edges of calls and returns.
     pub graph: Graph,
-    /// The scoreboards whose users a `DEPBAR` counts.
+    /// The scoreboards on which a `DEPBAR` waits for all but a number of instructions.
     pub counted: Mask,
 }
 
-/// Whether the op with this index, of a block of `count`, has a node. So each block has one at least.
+/// Whether the op at `index` in a block of `count` ops gets a node. The last always does, so that
+/// no block is empty.
 pub fn is_node(op: &Op, index: usize, count: usize) -> bool {
     op.has_code() || index + 1 == count
 }
@@ -79,7 +80,8 @@ impl Code {
     }
 }
 
-/// Tells each node what it has to do with the old code.
+/// Matches each node with its old instruction, and keeps the control that is part of a program's
+/// meaning.
 fn relate(nodes: &mut [Node], ops: &[&Op], original: &Original) {
     // Where there is no old code, the ops that have control stand in for it.
     let mut numbers = 0..;
@@ -87,7 +89,7 @@ fn relate(nodes: &mut [Node], ops: &[&Op], original: &Original) {
     for (node, op) in nodes.iter_mut().zip(ops).filter(|(node, _)| node.has_code) {
         let old = original.of(op).and_then(|old| old.control);
         if node.standing != Standing::Open && op.is_same {
-            node.twin = op.replaces.map(|it| it as usize).or_else(|| numbers.next());
+            node.old_index = op.replaces.map(|it| it as usize).or_else(|| numbers.next());
         }
         if node.standing == Standing::Stated {
             node.shortfall =
@@ -101,15 +103,18 @@ fn relate(nodes: &mut [Node], ops: &[&Op], original: &Original) {
                 false => node.control.read_barrier = counter,
             }
         }
-        // So is the stall of a `NOP`, which has no other. Some space out the doubles of small chips.
+        // So is the stall of a `NOP`, which does nothing else. On chips with few units for doubles,
+        // the compiler spaces those instructions out with `NOP`s.
         if let Some(old) =
             old.filter(|_| node.standing == Standing::Open && op.as_a("NOP").is_some())
         {
             node.control = Control { stall: old.stall, yields: old.yields, ..node.control };
         }
-        node.is_edited = node.twin.is_none() || !op.is_intact;
+        node.is_edited = node.old_index.is_none() || !op.is_intact;
         // Of two neighbours that have changed places, only one counts as moved, but both words have.
-        if let Some(previous) = previous.filter(|it| node.twin.is_some() && it.twin > node.twin) {
+        if let Some(previous) =
+            previous.filter(|it| node.old_index.is_some() && it.old_index > node.old_index)
+        {
             (previous.is_edited, node.is_edited) = (true, true);
         }
         previous = Some(node);

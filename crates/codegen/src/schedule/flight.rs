@@ -11,7 +11,8 @@ use super::{
 };
 use crate::{in_flight::SCOREBOARDS, registers::UNIFORM};
 
-/// The two things that an instruction does late, each of which has a scoreboard.
+/// The two things that an instruction of variable latency does after it has issued. Each can have a
+/// scoreboard.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
     /// It writes its results.
@@ -39,32 +40,32 @@ impl Access {
     }
 }
 
-/// An access that is under way.
+/// An access that is *in flight*: its instruction has issued, and nothing has waited for it yet.
 #[derive(Clone, Copy)]
 pub struct Flight {
     pub from: usize,
     pub access: Access,
     registers: RegisterSet,
-    /// Whether it changes state that no register shows, so that only arithmetic may run meanwhile,
-    /// and not even that if it also drains.
+    /// Whether the access changes state that no register shows, as a fence does. Until it is done,
+    /// only arithmetic may run, or nothing at all if its instruction [drains](Trait::Drains).
     is_signal: bool,
 }
 
-/// Where a flight goes.
+/// What is found by following a [`Flight`].
 #[derive(Default)]
-pub struct Course {
+pub struct Trace {
     /// The nodes that it reaches, each with a guess at the cycles that the way there takes.
     pub trail: Vec<(usize, u16)>,
-    /// Those that must wait for it, and do not.
+    /// The nodes that must wait for it, and do not.
     pub conflicts: Vec<Conflict>,
 }
 
 pub struct Conflict {
     pub at: usize,
     pub age: u16,
-    /// The scoreboards of which a wait for any would do.
+    /// The scoreboards that are released only after the flight. A wait for any one would do.
     pub covers: Mask,
-    /// Those that are waited for on the way, or here.
+    /// The scoreboards that are waited for on every path to this node, or at it.
     pub awaited: Mask,
 }
 
@@ -72,7 +73,8 @@ pub struct Conflict {
 #[derive(Clone, Copy, PartialEq)]
 struct State {
     registers: RegisterSet,
-    /// For each scoreboard, how many instructions have set it that are done only after the flight.
+    /// For each scoreboard, how many instructions have set it that finish no earlier than the
+    /// flight.
     setters: [u8; SCOREBOARDS],
     awaited: Mask,
 }
@@ -108,13 +110,13 @@ impl Flight {
         };
         let own = access.own(node.control);
         let is_counted = || node.class.has(Trait::Counted) && code.counted & mask(own) != 0;
-        let is_signal = signals && (own.is_some() || node.twin.is_none()) && !is_counted();
+        let is_signal = signals && (own.is_some() || node.old_index.is_none()) && !is_counted();
         (is_signal || !registers.is_empty()).then_some(Self { from, access, registers, is_signal })
     }
 
     /// A path ends at its first conflict, unless `is_excused` says that this needs no wait.
-    pub fn follow(&self, code: &Code, mut is_excused: impl FnMut(usize) -> bool) -> Course {
-        let (origin, mut course) = (&code.nodes[self.from], Course::default());
+    pub fn follow(&self, code: &Code, mut is_excused: impl FnMut(usize) -> bool) -> Trace {
+        let (origin, mut trace) = (&code.nodes[self.from], Trace::default());
         let mut start = State { registers: self.registers, setters: [0; _], awaited: 0 };
         start.add_setter(self.access.covers(origin.control));
         let mut paths: Vec<_> =
@@ -129,14 +131,14 @@ impl Flight {
             }
             let node = &code.nodes[at];
             if node.has_code {
-                course.trail.push((at, age));
+                trace.trail.push((at, age));
                 state.awaited |= node.waits();
                 if self.is_awaited(origin, node, &state) {
                     continue;
                 }
                 if self.conflicts(origin, node, state.registers) && !is_excused(at) {
                     let (covers, awaited) = (state.covers(), state.awaited);
-                    course.conflicts.push(Conflict { at, age, covers, awaited });
+                    trace.conflicts.push(Conflict { at, age, covers, awaited });
                     continue;
                 }
                 self.pass(origin, node, &mut state);
@@ -146,7 +148,7 @@ impl Flight {
                 paths.extend(code.graph.successors(at).iter().map(|&it| (it, state, age)));
             }
         }
-        course
+        trace
     }
 
     fn is_awaited(&self, origin: &Node, node: &Node, state: &State) -> bool {
@@ -198,9 +200,10 @@ impl Flight {
     fn precedes(&self, origin: &Node, later: &Node) -> bool {
         let (first, second) = (&origin.class, &later.class);
         let is_same_queue = second.semantics.variable_latency && first.queue == second.queue;
-        // Where the compiler set no scoreboard, or counts on one, it has relied on the order itself.
-        let is_relied_on = origin.twin.is_some()
-            && later.twin.is_some()
+        // Where the compiler gave the access no scoreboard, or the same as `later`, it has itself
+        // relied on their order.
+        let is_relied_on = origin.old_index.is_some()
+            && later.old_index.is_some()
             && self
                 .access
                 .own(origin.given)

@@ -29,17 +29,17 @@ pub fn sets(control: Control) -> Mask {
 /// How free the scheduler is with a node's control.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Standing {
-    /// It makes it.
+    /// The node has none yet, and the scheduler makes it.
     Open,
-    /// It changes it where it must.
+    /// The scheduler changes it only where an edit has invalidated it.
     Inherited,
-    /// It leaves it alone.
+    /// The scheduler never changes it.
     Stated,
 }
 
 #[derive(Clone)]
 pub struct Node {
-    /// That of a `NOP` if it has no code, and only joins edges.
+    /// A node with no code, which only joins edges, has the class of a `NOP`.
     pub class: Class,
     pub has_code: bool,
     /// What it does to registers, its guard aside.
@@ -59,8 +59,8 @@ pub struct Node {
     /// The cycles by which the user has shortened its stall.
     pub shortfall: u8,
 
-    /// The index of the old instruction that it is, if it also has control of its own.
-    pub twin: Option<usize>,
+    /// The index of the old instruction that it is unchanged from, unless its control is made anew.
+    pub old_index: Option<usize>,
     /// Whether its word is new or in a new place, so that changing its control costs nothing.
     pub is_edited: bool,
     pub is_cold: bool,
@@ -93,7 +93,7 @@ impl Depbar {
 }
 
 impl Node {
-    /// One with no code.
+    /// A node with no code.
     pub fn blank(nop: &Op) -> Self {
         Self {
             class: *nop.class().expect("a NOP is understood"),
@@ -108,7 +108,7 @@ impl Node {
             control: Control::default(),
             padding: 0,
             shortfall: 0,
-            twin: None,
+            old_index: None,
             is_edited: false,
             is_cold: false,
             leaves_cold: false,
@@ -141,7 +141,7 @@ impl Node {
         node.with(&template.instruction, class, effects)
     }
 
-    /// One of the old code, which stands for itself.
+    /// The node for instruction number `index` of the old code.
     pub fn of_instruction(instruction: &Instruction, index: usize, blank: &Self) -> Option<Self> {
         let mut effects = Effects::default();
         for effect in instruction.effects().filter(|it| it.origin != Origin::Guard) {
@@ -150,7 +150,7 @@ impl Node {
         }
         let guard = Some(instruction.guard.predicate).filter(|it| !it.is_constant());
         let control = instruction.control;
-        let node = Self { guard, given: control, control, twin: Some(index), ..blank.clone() };
+        let node = Self { guard, given: control, control, old_index: Some(index), ..blank.clone() };
         Some(node.with(instruction, Class::of(instruction)?, effects))
     }
 
@@ -202,8 +202,9 @@ impl Node {
         semantics.is(Kind::Tensor) && semantics.is(Kind::Async) && !self.effects.writes.is_empty()
     }
 
-    /// The sources that it reads only when it leaves its queue, if its latency varies. The instructions
-    /// that threads use every day read uniform registers at issue, and all read predicates then.
+    /// The sources that an instruction of variable latency reads only when it leaves its queue.
+    /// Predicates are read at issue. So are uniform registers, except by uniform instructions and
+    /// by unusual ones that read no general register.
     pub fn queued_sources(&self) -> RegisterSet {
         let (semantics, reads) = (&self.class.semantics, self.effects.reads);
         let is_everyday = self.class.has(Trait::InOrder) || semantics.is_pure();

@@ -27,7 +27,8 @@ pub struct Precedent<'a> {
     code: OnceCell<Option<Code>>,
 }
 
-/// The old instructions that the compiler let run into a flight. None stands for all.
+/// The old instructions that touch the registers of a flight with no wait before them, which the
+/// compiler must have known to be safe. None stands for all instructions.
 pub struct Unawaited(Option<FxHashSet<usize>>);
 
 impl Unawaited {

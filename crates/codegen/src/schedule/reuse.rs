@@ -8,8 +8,9 @@ use super::{Scheduler, node::Standing};
 use crate::op::{Operand, Role};
 
 const SLOTS: usize = 4;
-/// How many instructions ahead a new flag's reader may be, and an inherited one's is looked for.
+/// How many instructions ahead the reader of a new flag may be.
 const REACH: usize = 2;
+/// How many instructions ahead the reader of an inherited flag is looked for.
 const WINDOW: usize = 32;
 
 impl Scheduler<'_> {
@@ -86,16 +87,19 @@ impl Scheduler<'_> {
     /// Whether no edit is near enough after the node `at` to matter to its flags.
     fn is_followed_as_before(&self, at: usize) -> bool {
         let nodes = &self.code.nodes;
-        nodes[at].twin.is_some_and(|first| {
-            self.followers(at).zip(first + 1..).all(|(it, index)| nodes[it].twin == Some(index))
+        nodes[at].old_index.is_some_and(|first| {
+            self.followers(at)
+                .zip(first + 1..)
+                .all(|(it, index)| nodes[it].old_index == Some(index))
         })
     }
 
-    /// Whether the source is read through its slot again before it is written or control may leave, or
-    /// all is as in the old code but for new instructions that have nothing to do with it.
+    /// Whether an inherited flag can stay. It can if the source is read through the same slot
+    /// before it is overwritten or control leaves. It also can if the old instructions follow as
+    /// before, and no new one among them touches the slot or the source.
     fn is_still_valid(&mut self, at: usize, slot: usize) -> bool {
         // The last old instruction so far, while all is as it was.
-        let mut last = self.code.nodes[at].twin;
+        let mut last = self.code.nodes[at].old_index;
         let Some(source) = self.source(at, slot).filter(|&it| !self.overwrites(at, it)) else {
             return last.is_some();
         };
@@ -106,7 +110,7 @@ impl Scheduler<'_> {
             let (takes_slot, overwrites) =
                 (self.source(next, slot).is_some(), self.overwrites(next, source));
             let node = &self.code.nodes[next];
-            last = match node.twin {
+            last = match node.old_index {
                 Some(index) => Some(index).filter(|_| last.map(|it| it + 1) == Some(index)),
                 None => last.filter(|_| {
                     !(takes_slot || overwrites || node.class.semantics.transfers_control())

@@ -10,7 +10,7 @@ use sass_latency::Queue;
 
 use super::{
     Scheduler,
-    flight::{Access, Course, Flight},
+    flight::{Access, Flight, Trace},
     node::{Mask, Node, Standing, members},
 };
 use crate::in_flight::SCOREBOARDS;
@@ -26,14 +26,14 @@ const FOR_SHORT_FLIGHTS: Mask = 0b11;
 const DISTURBANCE: u32 = 64;
 
 /// For each node, how long each scoreboard is expected to stay busy when control arrives.
-struct Loads(Vec<[u16; SCOREBOARDS]>);
+struct BusyTimes(Vec<[u16; SCOREBOARDS]>);
 
-impl Loads {
-    fn add(&mut self, scoreboard: Option<Scoreboard>, latency: u16, course: &Course) {
+impl BusyTimes {
+    fn add(&mut self, scoreboard: Option<Scoreboard>, latency: u16, trace: &Trace) {
         let Some(scoreboard) = scoreboard.map(usize::from).filter(|&it| it < SCOREBOARDS) else {
             return;
         };
-        for &(at, age) in &course.trail {
+        for &(at, age) in &trace.trail {
             let load = &mut self.0[at][scoreboard];
             *load = remaining(latency, age).max(*load);
         }
@@ -44,28 +44,29 @@ impl Scheduler<'_> {
     pub(super) fn place_scoreboards(&mut self) {
         let count = self.ops.len();
         (0..count).for_each(|at| self.drop_unfit_scoreboards(at));
-        let mut loads = Loads(vec![[0; _]; self.code.nodes.len()]);
+        let mut busy = BusyTimes(vec![[0; _]; self.code.nodes.len()]);
         let accesses = (0..count).flat_map(|at| [(at, Access::Write), (at, Access::Read)]);
         let flights =
             accesses.filter_map(|(at, it)| Flight::of(&self.code, at, it, self.latencies));
         let (mut open, mut given): (Vec<_>, Vec<_>) =
             flights.partition(|it| self.code.nodes[it.from].standing == Standing::Open);
 
-        // Open instructions choose among what the others leave. They go before those that an edit has
-        // left without a wait, since their scoreboards may cover these too.
+        // Instructions with no control yet choose their scoreboards around the given ones. They are
+        // handled before the given ones that an edit has left without a wait, since a new
+        // scoreboard may cover those too.
         given.retain(|flight| {
-            let (course, node) = (self.follow(flight), &self.code.nodes[flight.from]);
-            loads.add(flight.access.own(node.control), latency(node, flight.access), &course);
-            !course.conflicts.is_empty()
+            let (trace, node) = (self.follow(flight), &self.code.nodes[flight.from]);
+            busy.add(flight.access.own(node.control), latency(node, flight.access), &trace);
+            !trace.conflicts.is_empty()
         });
         open.sort_by_key(|it| Reverse(latency(&self.code.nodes[it.from], it.access)));
-        open.iter().chain(&given).for_each(|flight| self.secure(flight, &mut loads));
+        open.iter().chain(&given).for_each(|flight| self.secure(flight, &mut busy));
     }
 
     /// An instruction that was changed into another may have inherited a scoreboard that it cannot set.
     fn drop_unfit_scoreboards(&mut self, at: usize) {
         let node = &mut self.code.nodes[at];
-        if node.standing == Standing::Inherited && node.twin.is_none() {
+        if node.standing == Standing::Inherited && node.old_index.is_none() {
             let (form, varies) =
                 (self.forms.of(self.ops[at]), node.class.semantics.variable_latency);
             node.control.write_barrier.take_if(|_| !(varies && form.takes_write_barrier));
@@ -73,41 +74,41 @@ impl Scheduler<'_> {
         }
     }
 
-    fn follow(&self, flight: &Flight) -> Course {
+    fn follow(&self, flight: &Flight) -> Trace {
         let nodes = &self.code.nodes;
         let old = LazyCell::new(|| {
-            nodes[flight.from].twin.map(|index| self.precedent.unawaited(index, flight.access))
+            nodes[flight.from].old_index.map(|index| self.precedent.unawaited(index, flight.access))
         });
         let is_excused = |index| old.as_ref().is_some_and(|it| it.contains(index));
-        flight.follow(&self.code, |at| nodes[at].twin.is_some_and(is_excused))
+        flight.follow(&self.code, |at| nodes[at].old_index.is_some_and(is_excused))
     }
 
     /// Sees to it that each instruction which conflicts with `flight` waits for it.
-    fn secure(&mut self, flight: &Flight, loads: &mut Loads) {
-        let (mut course, Flight { from, access, .. }) = (self.follow(flight), *flight);
+    fn secure(&mut self, flight: &Flight, busy: &mut BusyTimes) {
+        let (mut trace, Flight { from, access, .. }) = (self.follow(flight), *flight);
         let latency = latency(&self.code.nodes[from], access);
-        if let Some(barrier) = self.missing_barrier(flight, &course) {
-            let cost = |&it: &usize| self.cost(it, flight, &course, loads);
+        if let Some(barrier) = self.missing_barrier(flight, &trace) {
+            let cost = |&it: &usize| self.cost(it, flight, &trace, busy);
             let best = (0..SCOREBOARDS).min_by_key(cost).map(|it| it as Scoreboard);
             *barrier.barrier(&mut self.code.nodes[from].control) = best;
-            course = self.follow(flight);
+            trace = self.follow(flight);
         }
-        for conflict in &course.conflicts {
+        for conflict in &trace.conflicts {
             let node = &mut self.code.nodes[conflict.at];
             if node.standing != Standing::Stated && node.waits() & conflict.covers == 0 {
-                let soonest = members(conflict.covers).min_by_key(|&it| loads.0[conflict.at][it]);
+                let soonest = members(conflict.covers).min_by_key(|&it| busy.0[conflict.at][it]);
                 node.control.wait_mask |= soonest.map_or(0, |it| 1 << it);
             }
         }
-        loads.add(access.own(self.code.nodes[from].control), latency, &course);
+        busy.add(access.own(self.code.nodes[from].control), latency, &trace);
     }
 
     /// Which scoreboard the instruction of `flight` should set, and does not.
-    fn missing_barrier(&mut self, flight: &Flight, course: &Course) -> Option<Access> {
+    fn missing_barrier(&mut self, flight: &Flight, trace: &Trace) -> Option<Access> {
         let node = &self.code.nodes[flight.from];
-        let is_uncovered = course.conflicts.iter().any(|it| it.covers == 0);
+        let is_uncovered = trace.conflicts.iter().any(|it| it.covers == 0);
         let is_wanted = match node.standing {
-            Standing::Open => flight.access == Access::Write || !course.conflicts.is_empty(),
+            Standing::Open => flight.access == Access::Write || !trace.conflicts.is_empty(),
             Standing::Inherited => is_uncovered,
             Standing::Stated => false,
         };
@@ -122,22 +123,22 @@ impl Scheduler<'_> {
         }
     }
 
-    /// What `flight` would waste on this scoreboard.
-    fn cost(&self, scoreboard: usize, flight: &Flight, course: &Course, loads: &Loads) -> u32 {
+    /// An estimate of the cycles that would be wasted if `flight` took this scoreboard.
+    fn cost(&self, scoreboard: usize, flight: &Flight, trace: &Trace, busy: &BusyTimes) -> u32 {
         let (nodes, bit) = (&self.code.nodes, 1 << scoreboard);
         let latency = latency(&nodes[flight.from], flight.access);
-        let load = |at: usize| loads.0[at][scoreboard];
+        let load = |at: usize| busy.0[at][scoreboard];
         // The waits for others on its way would last until it is done as well.
-        let waits = course.trail.iter().filter(|&&(at, _)| nodes[at].waits() & bit != 0);
+        let waits = trace.trail.iter().filter(|&&(at, _)| nodes[at].waits() & bit != 0);
         let prolonged = waits.map(|&(at, age)| remaining(latency, age).saturating_sub(load(at)));
         // Its own waits would last until the others are done.
-        let added = course.conflicts.iter().filter(|it| it.awaited & bit == 0).map(|it| {
+        let added = trace.conflicts.iter().filter(|it| it.awaited & bit == 0).map(|it| {
             let is_disturbed = !nodes[it.at].is_edited;
             u32::from(load(it.at).saturating_sub(remaining(latency, it.age)))
                 + if is_disturbed { DISTURBANCE } else { 0 }
         });
         let penalties = [
-            // An idle one is worth keeping for a flight that fits with no other.
+            // An idle scoreboard is worth keeping for a flight that can share with no other.
             (load(flight.from) == 0, latency / 16),
             (latency == LONG && FOR_SHORT_FLIGHTS & bit != 0, LONG / 2),
             (self.code.counted & bit != 0, LONG),
@@ -156,7 +157,7 @@ fn latency(node: &Node, access: Access) -> u16 {
     }
 }
 
-/// A flight that nothing has waited for is never quite known to be done.
+/// The cycles that a flight still takes. They never reach 0, since only a wait proves it done.
 fn remaining(latency: u16, age: u16) -> u16 {
     latency.saturating_sub(age).max(1)
 }

@@ -31,7 +31,7 @@ impl Scheduler<'_> {
     pub(super) fn place_stalls(&mut self) {
         let (mut path, mut branches) = (Vec::new(), Vec::new());
         for node in &mut self.code.nodes {
-            let is_changed = node.standing == Standing::Inherited && node.twin.is_none();
+            let is_changed = node.standing == Standing::Inherited && node.old_index.is_none();
             if is_changed && node.class.semantics.transfers_control() {
                 node.control.stall = node.control.stall.max(node.class.stall);
             }
@@ -85,7 +85,7 @@ impl Scheduler<'_> {
         let awaits = |first: Control, waits: Mask| sets(first) & (waits | counted(second)) != 0;
         let settling = if awaits(first.control, second.waits()) { SCOREBOARD_DELAY } else { 0 };
         let needed = self.latency(first, second).max(settling).into();
-        match first.twin.zip(second.twin).filter(|_| needed > cycles) {
+        match first.old_index.zip(second.old_index).filter(|_| needed > cycles) {
             Some((old_first, old_second)) => {
                 let is_new_wait = !awaits(first.given, second.given.wait_mask);
                 let least = if is_new_wait { settling.into() } else { 0 };
@@ -145,7 +145,8 @@ impl Scheduler<'_> {
 
     /// Adds `cycles` to the stalls of `path`, which runs backwards, and returns how many it could.
     ///
-    /// Cold code and words that change anyway go first, then the latest, and `NOP`s are the last resort.
+    /// The cycles go first to cold code, then to words that change anyway, then to the latest
+    /// instruction. `NOP`s are the last resort.
     fn lengthen(&mut self, path: &[usize], cycles: u8) -> u32 {
         if cycles == 0 {
             return 0;
@@ -159,7 +160,7 @@ impl Scheduler<'_> {
             (!node.is_cold, !node.is_edited && node.control == node.given)
         });
         let mut missing = cycles;
-        // A stall of 0 means something else than no stall.
+        // A stall of 0 drains the pipeline, so to raise it would shorten it.
         for &at in &free {
             let control = &mut nodes[at].control;
             let added =

@@ -5,14 +5,14 @@ use sass_isa::Register;
 use sass_meaning::{self as meaning, Meaning, Node, NodeId, Primitive, Sum};
 use sass_pass_sdk::{Source, Term, Value, abi};
 
-use super::{Fault, Subject, facts, table::handle};
+use super::{HostError, Subject, facts, table::handle};
 
 impl Subject<'_> {
     /// [`abi::SUM`] or [`abi::CHOICE`], and the terms.
     pub(super) fn computation(
         &mut self,
         value: ValueId,
-    ) -> Result<Option<(u32, Vec<Term>)>, Fault> {
+    ) -> Result<Option<(u32, Vec<Term>)>, HostError> {
         let Some(op) = self.editor()?.definition(value)? else { return Ok(None) };
         // The number in a relocated word is not the one that runs.
         let offset = self.editor()?.offset(op)?;

@@ -11,11 +11,11 @@ use sass_pass_sdk::{
     Space,
 };
 
-use super::{Fault, Subject};
+use super::{HostError, Subject};
 
 impl Subject<'_> {
     /// None for an unknown word, and where a register is yet to be chosen.
-    pub(super) fn instruction(&mut self, op: OpId) -> Result<Option<Instruction>, Fault> {
+    pub(super) fn instruction(&mut self, op: OpId) -> Result<Option<Instruction>, HostError> {
         let (table, code, editor) = (self.table, self.source.code(), self.editor()?);
         let offset = editor.offset(op)?.unwrap_or_default();
         if editor.is_changed() {
@@ -29,14 +29,14 @@ impl Subject<'_> {
     pub(super) fn register_holding(
         &mut self,
         value: ValueId,
-    ) -> Result<Option<isa::Register>, Fault> {
+    ) -> Result<Option<isa::Register>, HostError> {
         Ok(self.editor()?.register(value)?.parse().ok())
     }
 
     pub(super) fn inputs_by_register(
         &mut self,
         op: OpId,
-    ) -> Result<Vec<(isa::Register, ValueId)>, Fault> {
+    ) -> Result<Vec<(isa::Register, ValueId)>, HostError> {
         let mut inputs = Vec::new();
         for value in self.editor()?.inputs(op)? {
             inputs.extend(self.register_holding(value)?.map(|register| (register, value)));

@@ -11,7 +11,7 @@ use sass_pass_sdk::{
 };
 use sass_signatures::Level;
 
-use super::{Call, Fault, control, facts, instructions};
+use super::{Call, HostError, control, facts, instructions};
 
 /// Defines each function around a body that takes the [`Call`] and may fail. On failure the pass
 /// gets zero, false or nothing.
@@ -23,10 +23,10 @@ macro_rules! host {
                 // SAFETY: `Call::enter` made the context, and the pass uses it only during that
                 // call, on that thread.
                 let call = unsafe { &mut *context.cast::<Call>() };
-                let answer = |$call: &mut Call| -> Result<$result, Fault> { Ok($body) };
+                let answer = |$call: &mut Call| -> Result<$result, HostError> { Ok($body) };
                 let answer = catch_unwind(AssertUnwindSafe(|| answer(call)));
-                let panicked = |_| Err(Fault::Misuse("sass2mlir itself panicked".into()));
-                answer.unwrap_or_else(panicked).map_err(|fault| call.note(fault)).unwrap_or_default()
+                let panicked = |_| Err(HostError::Misuse("sass2mlir itself panicked".into()));
+                answer.unwrap_or_else(panicked).map_err(|error| call.note(error)).unwrap_or_default()
             }
         )*
     };
@@ -247,13 +247,13 @@ host! { call;
 
     use_condition(key: Text) -> () {
         call.asked_keys.push(copy(key));
-        call.wishes.condition = Some(copy(key));
+        call.requests.condition = Some(copy(key));
     }
     use_device_function(file: Text, name: Text, types: Text, words: List) -> () {
         let keys = [file, name, types].map(copy);
         call.asked_keys.extend(keys.clone());
         // SAFETY: the pass lends the list for this call.
-        call.wishes.tool = Some((keys, unsafe { words.items() }.to_vec()));
+        call.requests.tool = Some((keys, unsafe { words.items() }.to_vec()));
     }
     has_selected_ops() -> bool { call.subject()?.has_selected_ops() }
     site_number(of: u32) -> u32 { call.subject()?.site_number(op(of))?.unwrap_or(u32::MAX) }
@@ -300,10 +300,10 @@ fn value(handle: u32) -> ValueId {
     ValueId(handle.wrapping_sub(1))
 }
 
-fn side(number: u32) -> Result<Side, Fault> {
+fn side(number: u32) -> Result<Side, HostError> {
     match number {
         abi::BEFORE => Ok(Side::Before),
         abi::AFTER => Ok(Side::After),
-        _ => Err(Fault::Misuse(format!("{number} is no side"))),
+        _ => Err(HostError::Misuse(format!("{number} is no side"))),
     }
 }

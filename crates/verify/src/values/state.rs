@@ -11,7 +11,7 @@ use crate::Location;
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Content {
     Register(Register),
-    /// Those of the predicates in this mask, each in its bit.
+    /// The values of the predicates in this mask, each in its bit.
     Predicates(u8),
 }
 
@@ -58,7 +58,7 @@ impl Locations {
 pub struct State {
     /// The locations whose value this routine may have overwritten.
     lost: Locations,
-    /// Those whose value a caller may have lost, and that have got no new one.
+    /// The locations whose value a caller may have lost, and that have got no new one since.
     lost_by_caller: Locations,
     /// The registers that may have got no new value since the routine was entered.
     inherited: RegisterSet,

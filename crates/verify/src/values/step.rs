@@ -12,8 +12,8 @@ const WORD_BYTES: i32 = 4;
 #[derive(Debug)]
 pub(crate) struct Step {
     operands: SmallVec<[(Span, Access); 4]>,
-    /// Whether its named writes always happen. A guard that the back end chose parts the threads
-    /// between a skipped instruction and the handler that stands in for it, so that counts too.
+    /// Whether its named writes always happen. They do under a guard that the back end chose too:
+    /// the threads that skip the instruction get their results from its handler.
     pub is_certain: bool,
     /// Whether the back end wrote all of it.
     pub is_added: bool,
