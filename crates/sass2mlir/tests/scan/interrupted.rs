@@ -48,15 +48,22 @@ fn a_listing_that_cannot_be_written_is_an_error() {
 #[test]
 fn a_reader_that_has_left_changes_no_exit_code_and_no_file() {
     let desk = Desk::new();
+    desk.write("pad.toml", "[[pass]]\nname = 'pad'\nmode = 'apply'");
     desk.prepare("sass2mlir harvest infer.cubin -o ir; sed -i s/0x1234abcd/0x1/ ir/scramble.mlir");
     for (command, code) in [
         ("scan infer.cubin", 1),
+        ("scan infer.cubin -o /dev/stdout", 1),
+        ("check --nans --no-cache -o /dev/stdout -- true", 3),
+        ("run clean.cubin --arg zeros:4 2>&1", 0),
+        ("run clean.cubin --arg null 2>&1", 1),
+        ("apply infer.cubin --config pad.toml -o /dev/stdout 2>&1", 2),
         ("crosscheck ir/scramble.mlir", 1),
         ("extract infer.cubin clean.cubin -o out", 0),
         ("disasm infer.cubin", 0),
     ] {
         let (_, unread) = io::pipe().unwrap();
-        let run = desk.shell(&format!("sass2mlir {command}")).stdout(unread).output().unwrap();
+        let script = format!("XDG_STATE_HOME=$PWD/state sass2mlir {command}");
+        let run = desk.shell(&script).stdout(unread).output().unwrap();
         assert!(run.status.code() == Some(code) && run.stderr.is_empty(), "{command}: {run:?}");
     }
     assert_eq!(desk.prepare("ls out | wc -l"), "2\n");

@@ -16,7 +16,7 @@ use std::{
 
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser};
-use sass2mlir::{Error, Session, Status};
+use sass2mlir::{Session, Status};
 
 use crate::commands::Command;
 
@@ -58,14 +58,10 @@ struct Options {
 }
 
 fn main() -> ! {
-    exit(match run() {
-        Ok(status) => status,
-        Err(error) if is_closed_pipe(&error) => Status::Fine,
-        Err(error) => {
-            terminal::report_error(&error);
-            Status::Failed
-        }
-    })
+    exit(run().unwrap_or_else(|error| {
+        terminal::report_error(&error);
+        Status::Failed
+    }))
 }
 
 fn run() -> Result<Status> {
@@ -109,13 +105,4 @@ fn exit(status: Status) -> ! {
         libc::fflush(std::ptr::null_mut());
         libc::_exit(u8::from(status).into())
     }
-}
-
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    let mut causes =
-        error.chain().filter_map(|cause| match cause.downcast_ref().map(Error::root) {
-            Some(Error::Io(cause)) => Some(cause),
-            _ => cause.downcast_ref::<io::Error>(),
-        });
-    causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
 }

@@ -42,8 +42,7 @@ pub fn set_quiet(quiet: bool) {
     IS_QUIET.store(quiet, Relaxed);
 }
 
-/// Standard output, whose reader may leave early. The command then goes on unheard, so that its
-/// files are written and its exit code stays true.
+/// Standard output, which drops what it is given once its reader has left: see [`UnlessClosed`].
 #[derive(Clone, Copy, Debug)]
 pub struct Stdout;
 
@@ -60,8 +59,8 @@ impl Stdout {
         writeln!(Self, "{}", printable(text.as_ref()))
     }
 
-    fn named() -> Named<'static, io::Stdout> {
-        Named(Path::new("standard output"), io::stdout())
+    fn stream() -> impl Write {
+        UnlessClosed(Named(Path::new("standard output"), io::stdout()))
     }
 }
 
@@ -69,19 +68,35 @@ impl Write for Stdout {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if IS_DIVERTED.load(Relaxed) {
             progress::hide();
-            return unless_closed(io::stderr().write(bytes), bytes.len());
+            return UnlessClosed(io::stderr()).write(bytes);
         }
-        unless_closed(Self::named().write(bytes), bytes.len())
+        Self::stream().write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        unless_closed(Self::named().flush(), ())
+        Self::stream().flush()
     }
 }
 
-fn unless_closed<T>(outcome: io::Result<T>, pretence: T) -> io::Result<T> {
+/// Output that takes a closed pipe for success. The command then goes on, so that its files are
+/// written and its exit code stays true.
+#[derive(Debug)]
+pub struct UnlessClosed<W>(pub W);
+
+impl<W: Write> Write for UnlessClosed<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        unless_closed(self.0.write(bytes), bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        unless_closed(self.0.flush(), ())
+    }
+}
+
+/// `outcome`, or `success` if it is the error of a closed pipe.
+pub fn unless_closed<T>(outcome: io::Result<T>, success: T) -> io::Result<T> {
     match outcome {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(pretence),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(success),
         outcome => outcome,
     }
 }
@@ -132,7 +147,12 @@ pub fn warn(message: impl Display) {
 
 fn say(level: &str, message: &str) {
     let lines: Vec<_> = message.lines().map(printable).collect();
+    note(format_args!("{level}: {}", lines.join("\n")));
+}
+
+/// Prints a line to standard error in one write, since a watched program may share the stream.
+/// Unlike `eprintln!`, it does not panic if the stream is closed.
+pub fn note(line: impl Display) {
     progress::hide();
-    // With standard error closed there is nowhere left to complain.
-    let _ = writeln!(io::stderr(), "{level}: {}", lines.join("\n"));
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
 }

@@ -12,7 +12,10 @@ use sass_common::{AtomicFile, inert_json, write_atomically};
 use sass2mlir::{Session, Status, check};
 
 use super::intercept::status_of;
-use crate::arguments::RewriteArgs;
+use crate::{
+    arguments::RewriteArgs,
+    terminal::{note, unless_closed},
+};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Exits 1 if it found an error, 3 if it found none but could not check \
@@ -88,7 +91,8 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
         Format::Json => inert_json(&serde_json::to_string_pretty(&report)?) + "\n",
     };
     match &args.output {
-        Some(path) => write_atomically(path, text.as_bytes()).with_context(|| name(path))?,
+        Some(path) => unless_closed(write_atomically(path, text.as_bytes()), ())
+            .with_context(|| name(path))?,
         // The exit code still tells, if standard error is closed.
         None => drop(io::stderr().write_all(text.as_bytes())),
     }
@@ -99,7 +103,6 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     })
 }
 
-/// In one write, since the program shares the stream.
 fn say(line: &str) {
-    let _ = io::stderr().write_all(format!("check: {line}\n").as_bytes());
+    note(format_args!("check: {line}"));
 }

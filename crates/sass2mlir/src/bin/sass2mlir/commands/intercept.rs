@@ -2,7 +2,6 @@
 
 use std::{
     ffi::OsString,
-    io::{self, Write},
     os::unix::process::ExitStatusExt,
     path::PathBuf,
     process::{Command, ExitStatus},
@@ -14,7 +13,7 @@ use sass2mlir::{Session, Status, intercept::Engine};
 
 use crate::{
     arguments::{RewriteArgs, ScannerArgs},
-    terminal::is_quiet,
+    terminal::{is_quiet, note},
 };
 
 #[derive(Debug, clap::Args)]
@@ -127,7 +126,6 @@ pub(super) fn status_of(status: ExitStatus) -> Status {
     code.map_or(Status::Failed, |code| Status::Child(code as u8))
 }
 
-/// In one write, since the program shares the stream.
 fn say(line: &str) {
-    let _ = io::stderr().write_all(format!("intercept: {line}\n").as_bytes());
+    note(format_args!("intercept: {line}"));
 }

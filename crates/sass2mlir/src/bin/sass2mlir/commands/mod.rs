@@ -19,8 +19,10 @@ mod rules;
 mod run;
 mod scan;
 
+use std::io;
+
 use anyhow::Result;
-use sass2mlir::{Session, Status};
+use sass2mlir::{Error, Session, Status};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -74,8 +76,8 @@ impl Command {
             Self::Scan(args) => scan::run(args, session),
             Self::Inspect(args) => inspect::run(args, session),
             Self::Diff(args) => diff::run(args, session),
-            Self::Disasm(args) => disasm::run(args, session),
-            Self::Decompile(args) => decompile::run(args, session),
+            Self::Disasm(args) => disasm::run(args, session).or_else(end_listing),
+            Self::Decompile(args) => decompile::run(args, session).or_else(end_listing),
             Self::Extract(args) => extract::run(args, session),
             Self::Harvest(args) => harvest::run(args, session),
             Self::Assemble(args) => assemble::run(args, session),
@@ -91,4 +93,18 @@ impl Command {
             Self::Generate(args) => generate::run(args),
         }
     }
+}
+
+/// A listing ends quietly once its reader has left. No command with a verdict may end this way.
+fn end_listing(error: anyhow::Error) -> Result<Status> {
+    if is_closed_pipe(&error) { Ok(Status::Fine) } else { Err(error) }
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let mut causes =
+        error.chain().filter_map(|cause| match cause.downcast_ref().map(Error::root) {
+            Some(Error::Io(cause)) => Some(cause),
+            _ => cause.downcast_ref::<io::Error>(),
+        });
+    causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
 }

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use sass_common::{folder_of, printable};
 use sass2mlir::Status;
 
-use crate::terminal::is_quiet;
+use crate::terminal::{Stdout, is_quiet};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -73,10 +73,9 @@ pub fn run(args: Args) -> Result<Status> {
     ensure!(fs::symlink_metadata(&folder).is_err(), "{shown}: it exists already");
     create(&folder, &args.name).context(shown.clone())?;
     if !is_quiet() {
-        let mut out = io::stdout();
-        writeln!(out, "Made the pass {} in {shown}. In that folder:", args.name)?;
-        writeln!(out, "  cargo build --release")?;
-        writeln!(out, "  sass2mlir apply FILE --passes target/release --config config.toml")?;
+        writeln!(Stdout, "Made the pass {} in {shown}. In that folder:", args.name)?;
+        writeln!(Stdout, "  cargo build --release")?;
+        writeln!(Stdout, "  sass2mlir apply FILE --passes target/release --config config.toml")?;
     }
     Ok(Status::Fine)
 }

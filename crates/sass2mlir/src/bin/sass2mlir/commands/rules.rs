@@ -2,14 +2,11 @@
 
 mod test;
 
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
 use anyhow::Result;
-use sass_common::{counted, printable};
-use sass_signatures::Rules;
+use sass_common::counted;
+use sass_signatures::{Rule, Rules};
 use sass2mlir::{Session, Status, scan::read_rule_files};
 
 use crate::terminal::Stdout;
@@ -50,15 +47,8 @@ fn list(paths: &[PathBuf], session: &Session) -> Result<Status> {
         Rules::parse(&[Rules::builtin_sources(), read_rule_files(paths, session)?].concat())?;
     let ids = rules.rules().iter().map(|rule| rule.id.len()).max().unwrap_or(0);
     let sets = rules.rules().iter().map(|rule| rule.ruleset.len()).max().unwrap_or(0);
-    let mut out = io::stdout().lock();
-    for rule in rules.rules() {
-        writeln!(
-            out,
-            "{:ids$}  {:sets$}  {}",
-            rule.id,
-            rule.ruleset,
-            printable(&rule.description)
-        )?;
+    for Rule { id, ruleset, description, .. } in rules.rules() {
+        Stdout::line(format!("{id:ids$}  {ruleset:sets$}  {description}"))?;
     }
     Ok(Status::Fine)
 }

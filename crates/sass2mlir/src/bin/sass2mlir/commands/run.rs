@@ -15,7 +15,7 @@ use sass2mlir::{
 use self::terminal::Terminal;
 use crate::{
     arguments::InputArgs,
-    terminal::{is_quiet, warn},
+    terminal::{is_quiet, note, warn},
 };
 
 const HELP: &str = "\
@@ -83,21 +83,23 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     let outcome = run::run(session, &args.inputs.of(vec![args.path]), &options, &terminal)?;
     terminal.finish()?;
 
-    outcome.tools.lines.iter().for_each(|line| eprintln!("call: {line}"));
+    outcome.tools.lines.iter().for_each(|line| note(format_args!("call: {line}")));
     let name = &outcome.kernel;
     match &outcome.ending {
         Ending::Completed(statistics) => {
             outcome.save()?;
             if !is_quiet() {
-                eprintln!("run: {name} ended after {}", counted(statistics.steps as usize, "step"));
+                let steps = counted(statistics.steps as usize, "step");
+                note(format_args!("run: {name} ended after {steps}"));
             }
             Ok(if outcome.tools.has_lost { Status::Incomplete } else { Status::Fine })
         }
         Ending::Fault(fault) => {
             let is_unknown = fault.cause.is_unknown();
-            eprintln!("{} {name}: {fault}", if is_unknown { "UNKNOWN" } else { "FAULT" });
+            let title = if is_unknown { "UNKNOWN" } else { "FAULT" };
+            note(format_args!("{title} {name}: {fault}"));
             if matches!(fault.cause, Cause::Steps(_)) {
-                eprintln!("  If it should take longer, raise --max-steps.");
+                note("  If it should take longer, raise --max-steps.");
             }
             Ok(if is_unknown { Status::Incomplete } else { Status::Found })
         }

@@ -19,7 +19,7 @@ use sass2mlir::{
 
 use crate::{
     arguments::{InputArgs, ScannerArgs},
-    terminal::{Named, Stdout, is_quiet, warn},
+    terminal::{Named, Stdout, UnlessClosed, is_quiet, note, warn},
 };
 
 #[derive(Debug, clap::Args)]
@@ -106,7 +106,7 @@ fn scan_into(path: &Path, args: &Args, session: &Session) -> Result<Status> {
     let name = || path.display().to_string();
     if is_stream(path) {
         let stream = File::options().append(true).open(path).with_context(name)?;
-        return scan(args, session, Named(path, stream));
+        return scan(args, session, UnlessClosed(Named(path, stream)));
     }
     AtomicFile::create(path).with_context(name)?;
     // Until the scan is over the report has no name, or a folder that is scanned would hold it.
@@ -145,7 +145,7 @@ fn tell_of(additions: &Additions, list: &Path, matches: usize) {
     let list = printable(&list.to_string_lossy()).into_owned();
     if !is_quiet() {
         let digests = counted(additions.digests, "digest");
-        eprintln!("{list}: added {digests}; review the list, and scan with `--allow {list}`");
+        note(format!("{list}: added {digests}; review the list, and scan with `--allow {list}`"));
     }
     if additions.unread > 0 {
         let places = counted(additions.unread, "place");
