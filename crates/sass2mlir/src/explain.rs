@@ -4,11 +4,12 @@ use std::{collections::BTreeSet, io::Write};
 
 use sass_analysis::Place;
 use sass_common::printable;
-use sass_container::Location;
+use sass_container::{Image, Location};
+use sass_cubin::Cubin;
 use sass_decompile::{Decompiler, Source, Style};
 use sass_scan::Finding;
 
-use crate::{Inputs, Result, Session, inputs::OpenCubin};
+use crate::{Inputs, Result, Session, inputs::Contents};
 
 /// So many lines are shown before and after each marked one.
 const CONTEXT: usize = 6;
@@ -26,45 +27,53 @@ pub fn explain(
         return Ok(());
     }
     let inputs = Inputs { paths: Vec::from_iter(files), ..inputs.clone() };
-    let work = |open: OpenCubin| {
-        let own = findings.iter().filter(|(location, _)| *location == open.image.location);
-        let mut own = own.map(|(_, finding)| finding).peekable();
-        let decompiler =
-            own.peek().map(|_| Decompiler::new(open.cubin, open.table, Style::default()));
-        Ok(decompiler.map_or(String::new(), |it| {
-            own.map(|finding| explanation(open, &it, finding)).collect()
-        }))
+    let work = |image: &Image, contents: Contents| {
+        let own = findings.iter().filter(|(location, _)| *location == image.location);
+        let own = Vec::from_iter(own.map(|(_, finding)| finding));
+        Ok(match contents {
+            Contents::Cubin(cubin, Some(table)) if !own.is_empty() => {
+                let decompiler = Decompiler::new(cubin, table, Style::default());
+                let explain = |&it| section(image, it, &source_lines(cubin, &decompiler, it));
+                own.iter().map(explain).collect()
+            }
+            _ => {
+                let why = ["  none: it was found by compiling this PTX".into()];
+                own.iter().map(|finding| section(image, finding, &why)).collect::<String>()
+            }
+        })
     };
     // The scan has reported all that cannot be read.
     let quiet = Session { catalog: session.catalog, ..Session::default() };
-    inputs.map_cubins(&quiet, work, |text| Ok(output.write_all(text.as_bytes())?))?;
+    let mut text = String::new();
+    inputs.map_images(&quiet, work, |sections| text += &sections)?;
+    output.write_all(text.as_bytes())?;
     Ok(output.flush()?)
 }
 
-fn explanation<'a>(open: OpenCubin<'a>, decompiler: &Decompiler<'a>, finding: &Finding) -> String {
+/// `lines`, under a heading for `finding`.
+fn section(image: &Image, finding: &Finding, lines: &[String]) -> String {
     let title = format!("SOURCE {}: {} ({})", finding.rule, finding.demangled, finding.sm);
-    let place = format!("  in {}", open.image.location);
-    let named = open
-        .cubin
-        .indices_named(&finding.function)
-        .iter()
-        .filter_map(|&it| open.cubin.function(it));
-    let lines = match named.map(|it| decompiler.decompile(it)).next() {
-        Some(Ok(source)) => marked(open, &source, finding),
-        Some(Err(refusal)) => vec![format!("  none: {refusal}")],
-        None => vec!["  none: a subroutine is only decompiled with a kernel that calls it".into()],
-    };
-    [String::new(), title, place]
-        .into_iter()
-        .chain(lines)
-        .map(|it| format!("{}\n", printable(&it)))
-        .collect()
+    let heading = [String::new(), title, format!("  in {}", image.location)];
+    heading.iter().chain(lines).map(|it| format!("{}\n", printable(it))).collect()
 }
 
-fn marked(open: OpenCubin, source: &Source, finding: &Finding) -> Vec<String> {
+fn source_lines<'a>(
+    cubin: &'a Cubin<'a>,
+    decompiler: &Decompiler<'a>,
+    finding: &Finding,
+) -> Vec<String> {
+    let function = cubin.indices_named(&finding.function).iter().find_map(|&it| cubin.function(it));
+    match function.map(|it| decompiler.decompile(it)) {
+        Some(Ok(source)) => marked(cubin, &source, finding),
+        Some(Err(refusal)) => vec![format!("  none: {refusal}")],
+        None => vec!["  none: a subroutine is only decompiled with a kernel that calls it".into()],
+    }
+}
+
+fn marked(cubin: &Cubin, source: &Source, finding: &Finding) -> Vec<String> {
     let is_at = |evidence: &sass_scan::Evidence, place: &Place| {
         place.offset == evidence.offset
-            && open.cubin.function(place.function).is_some_and(|it| it.name() == evidence.function)
+            && cubin.function(place.function).is_some_and(|it| it.name() == evidence.function)
     };
     let roles = Vec::from_iter(source.origins.iter().map(|places| {
         let here = finding.evidence.iter().filter(|it| places.iter().any(|place| is_at(it, place)));

@@ -97,3 +97,10 @@ fn other_ir_is_unanalysed_where_a_gpu_would_need_it() {
     assert_eq!(desk.scan("spare", 0)["summary"]["ir_beside_cubins"], 1);
     desk.scan("spare --strict", 3);
 }
+
+#[test]
+fn a_match_in_compiled_ptx_stands_where_it_cannot_be_explained() {
+    let run = Desk::new().run("scan infer.ptx --ptxas ptxas --explain");
+    let section = "SOURCE membar-loop: infer_kernel (sm_90)\n  in infer.ptx\n  none: ";
+    assert!(run.code == 1 && run.stdout.contains(section), "{run:?}");
+}
