@@ -34,8 +34,12 @@ impl Files {
         Self { folder, stems: stems(cubin.functions().map(|function| function.name())) }
     }
 
+    pub fn path(&self, function: usize, extension: &str) -> PathBuf {
+        self.folder.join(format!("{}.{extension}", self.stems[function]))
+    }
+
     pub fn write(&self, function: usize, extension: &str, text: &[u8]) -> io::Result<()> {
-        let path = self.folder.join(format!("{}.{extension}", self.stems[function]));
+        let path = self.path(function, extension);
         let written = match write_sealed(&path, text, is_unedited) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 fs::create_dir_all(&self.folder)
