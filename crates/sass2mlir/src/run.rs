@@ -59,7 +59,7 @@ pub enum Error {
     Misfit { size: usize },
     #[error("a number in a structure needs a type, such as a 32-bit integer")]
     UnsizedField,
-    #[error("two buffers would be saved there")]
+    #[error("two outputs would be saved there")]
     SameOutput,
     #[error("a buffer is gone")]
     BufferGone,
@@ -118,10 +118,11 @@ pub fn run(
     let cubin = Cubin::parse(&chosen.cubin)?;
     let function = cubin.function(chosen.index).expect("it was found in these bytes");
 
-    let (mut device, mut launch, outputs);
-    (device, launch) = (Device::default(), options.launch.clone());
+    let (mut device, mut launch) = (Device::default(), options.launch.clone());
+    let outputs;
     (launch.arguments, outputs) =
         argument::bind(&options.arguments, &function.parameters(), &mut device, session)?;
+    argument::ensure_writable(&outputs, options.records.as_deref())?;
     let create = |path: &PathBuf| Records::create(path).at(path.display());
     let records = options.records.as_ref().map(create).transpose()?.unwrap_or_default();
     let mut results = tools::load(&cubin, &mut device, records).map_err(Error::Tool)?;

@@ -1,12 +1,13 @@
 //! The values of `--arg`, and the buffers that they stand for.
 
 use std::{
+    collections::HashSet,
     path::{Path, PathBuf},
     str::FromStr,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use sass_common::{ensure_replaceable, printable, write_atomically};
+use sass_common::{ensure_replaceable, folder_of, is_stream, printable, write_atomically};
 use sass_cubin::Parameter;
 use sass_emulator::Device;
 
@@ -146,14 +147,22 @@ pub fn bind(
             _ => argument.bind(nth + 1, device, &mut outputs, session)?.0,
         });
     }
-    let paths = Vec::from_iter(outputs.iter().filter_map(Output::path));
-    for (nth, path) in paths.iter().enumerate() {
+    Ok((bound, outputs))
+}
+
+/// Fails if a file for `outputs` or for `records` may not be written, or is named twice.
+pub fn ensure_writable(outputs: &[Output], records: Option<&Path>) -> Result<()> {
+    let mut seen = HashSet::new();
+    for path in outputs.iter().filter_map(Output::path).chain(records) {
         ensure_replaceable(path).at(named(path))?;
-        if paths[..nth].contains(path) && !sass_common::is_stream(path) {
+        // The file need not exist yet, but its folder does.
+        let in_folder = |folder: PathBuf| folder.join(path.file_name().unwrap_or_default());
+        let real = path.canonicalize().or_else(|_| folder_of(path).canonicalize().map(in_folder));
+        if !is_stream(path) && !seen.insert(real.at(named(path))?) {
             return Err(Error::SameOutput).at(named(path));
         }
     }
-    Ok((bound, outputs))
+    Ok(())
 }
 
 impl Number {
