@@ -18,7 +18,7 @@ pub use self::{
     array::Shape,
 };
 use crate::{
-    Inputs, Result, Session,
+    Inputs, Result, Session, Status,
     error::At,
     inputs::{self, OpenCubin},
 };
@@ -77,6 +77,8 @@ pub struct Outcome {
     pub ending: Ending,
     /// What the tools that `call` has linked in have left.
     pub tools: Report,
+    /// Whether a part of the inputs was damaged, which the session's observer has heard of.
+    pub has_damaged_input: bool,
     device: Device,
     outputs: Vec<Output>,
 }
@@ -109,7 +111,7 @@ pub fn run(
     let globs = inputs::function_globs(options.function.as_slice())?;
     let (find, mut candidates) =
         (|open: OpenCubin| Ok(kernel::find(open, &globs)), Candidates::default());
-    inputs.map_cubins(session, find, |found| {
+    let status = inputs.map_cubins(session, find, |found| {
         candidates.add(found);
         Ok(())
     })?;
@@ -138,7 +140,8 @@ pub fn run(
         Err(other) => return Err(Error::Refused(other)).at(kernel),
     };
     let tools = results.finish(|address, size| Some(device.contents(address)?.get(..size)?.into()));
-    Ok(Outcome { kernel, ending, tools, device, outputs })
+    let has_damaged_input = status == Status::Failed;
+    Ok(Outcome { kernel, ending, tools, has_damaged_input, device, outputs })
 }
 
 /// Each parameter, beside what was given for it and what would fit.

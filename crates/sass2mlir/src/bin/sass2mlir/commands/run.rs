@@ -85,14 +85,14 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
 
     outcome.tools.lines.iter().for_each(|line| note(format_args!("call: {line}")));
     let name = &outcome.kernel;
-    match &outcome.ending {
+    let status = match &outcome.ending {
         Ending::Completed(statistics) => {
             outcome.save()?;
             if !is_quiet() {
                 let steps = counted(statistics.steps as usize, "step");
                 note(format_args!("run: {name} ended after {steps}"));
             }
-            Ok(if outcome.tools.has_lost { Status::Incomplete } else { Status::Fine })
+            if outcome.tools.has_lost { Status::Incomplete } else { Status::Fine }
         }
         Ending::Fault(fault) => {
             let is_unknown = fault.cause.is_unknown();
@@ -101,11 +101,12 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
             if matches!(fault.cause, Cause::Steps(_)) {
                 note("  If it should take longer, raise --max-steps.");
             }
-            Ok(if is_unknown { Status::Incomplete } else { Status::Found })
+            if is_unknown { Status::Incomplete } else { Status::Found }
         }
         Ending::Unsupported(why) => {
             warn(format!("{name}: {why}"));
-            Ok(Status::Incomplete)
+            Status::Incomplete
         }
-    }
+    };
+    Ok(if outcome.has_damaged_input { status.max(Status::Failed) } else { status })
 }
