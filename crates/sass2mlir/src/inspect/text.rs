@@ -28,7 +28,8 @@ impl fmt::Display for Text<'_> {
         gpus(f, &inspection.gpus)?;
         match &functions[..] {
             [] => Ok(()),
-            [only] => sheet::write(f, only, options),
+            // The functions of a nested cubin are decoded only on request, and a sheet needs that.
+            [only] if only.profile.is_some() => sheet::write(f, only, options),
             [first, ..] if functions.iter().all(|it| it.path == first.path) => {
                 function_table(f, "Functions", functions)?;
                 duplicates(f, inspection)?;

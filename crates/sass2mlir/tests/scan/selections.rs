@@ -81,3 +81,11 @@ fn every_command_names_a_target_with_its_letter() {
         assert!(run.stdout.contains("sm_90a"), "{command}: {run:?}");
     }
 }
+
+#[test]
+fn the_one_function_of_a_fatbin_is_not_called_undecodable() {
+    let desk = Desk::new();
+    desk.pack("one", &["clean.cubin"]);
+    let text = desk.prepare("sass2mlir inspect one");
+    assert!(text.contains("  clean\n") && !text.contains("cannot decode"), "{text}");
+}
