@@ -218,3 +218,37 @@ impl Findings {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use sass_common::{ByteOffset, Source};
+    use sass_pass_sdk::ledger::{Fault, attempt};
+
+    use super::*;
+
+    fn overflow_in(file: &str) -> Error {
+        let origin = Origin::Device {
+            kernel: "kernel".into(),
+            demangled: "kernel".into(),
+            offset: ByteOffset(0x90),
+            file: Some(file.into()),
+            line: Some(7),
+            thread: [0; 3],
+            block: [0; 3],
+        };
+        let fault = Fault { attempt: attempt::WRITES, ..Fault::default() };
+        Error::Memory(MemoryError::new(1, origin, &fault))
+    }
+
+    #[test]
+    fn a_suppressed_error_does_not_hide_one_in_a_namesake() {
+        let mut findings = Findings::default();
+        ["vendor.cu", "vendor.cu", "ours.cu"]
+            .into_iter()
+            .for_each(|it| findings.add(overflow_in(it)));
+        let text = "version = 1\n[[suppress]]\nkind = 'out-of-bounds'\nfile = 'vendor.cu'\nreason = 'known'";
+        let source = Source { name: "known.toml".into(), text: text.into() };
+        findings.suppress(&Suppressions::parse(&[source]).unwrap());
+        assert_eq!((findings.errors(), findings.suppressed()), (1, 1));
+    }
+}

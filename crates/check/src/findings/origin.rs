@@ -71,9 +71,10 @@ impl Origin {
         }
     }
 
-    /// Whether both are one instruction, in whatever thread, or one driver call.
+    /// Whether both are one instruction, in whatever thread, or one driver call. Two images may have
+    /// different kernels of one name, which only their source lines tell apart.
     pub fn is_same_place(&self, other: &Self) -> bool {
-        self.place() == other.place()
+        (self.place(), self.source()) == (other.place(), other.source())
     }
 }
 
