@@ -15,7 +15,7 @@ use sass_cubin::Cubin;
 use sass_rewrite::{Closure, Environment, Event, EventKind, Kept, Outcome, Pipeline};
 use sass_scan::Scanner;
 
-use self::uncompiled::Uncompiled;
+use self::{older::Candidate, uncompiled::Uncompiled};
 use crate::{
     Error, Inputs, Result, Session, Status,
     copy::{self, PatchedCopy},
@@ -83,6 +83,8 @@ struct Visits {
     status: Status,
     has_functions: bool,
     uncompiled: Uncompiled,
+    /// Its cubins, if a copy is to be written.
+    candidates: Vec<Candidate>,
 }
 
 struct Run<'a> {
@@ -109,7 +111,7 @@ pub fn apply(
     let mut walk = Walk::default();
     (walk.window, walk.limits.unpacked) = (walk.window / REWRITING_GROWTH, options.max_unpacked);
     let run = Run { options, session, pipeline, scanner, copy, walk };
-    let Visits { mut status, has_functions, uncompiled } = run.visit_all(&mut each)?;
+    let Visits { mut status, has_functions, uncompiled, candidates } = run.visit_all(&mut each)?;
     let summaries = run.pipeline.summaries()?;
     summaries.iter().try_for_each(|line| each(Step::Summary(line)))?;
     for pass in run.pipeline.idle_passes() {
@@ -120,7 +122,7 @@ pub fn apply(
     }
     match &run.copy {
         Some(copy) => {
-            status = status.max(run.write(copy, uncompiled, &mut each)?);
+            status = status.max(run.write(copy, uncompiled, &candidates, &mut each)?);
             if has_functions && run.pipeline.has_missed() {
                 status = status.max(Status::Incomplete);
             }
@@ -152,12 +154,14 @@ impl Run<'_> {
     fn visit_all(&self, each: &mut Each) -> Result<Visits> {
         let (mut has_functions, mut uncompiled) = (false, Uncompiled::default());
         let (mut status, mut cubins, mut gaps) = (Status::Fine, 0, Vec::new());
+        let mut candidates = Vec::new();
         Inputs::new([&self.options.input]).run(
             &self.walk,
             Vec::new(),
             self.session,
-            |found| self.visit(found),
-            |visit| {
+            |found| (self.copy.as_ref().and_then(|_| Candidate::of(&found)), self.visit(found)),
+            |(candidate, visit)| {
+                candidates.extend(candidate);
                 match visit? {
                     Visit::Cubin { place, events, has_functions: has_some } => {
                         has_functions |= has_some;
@@ -189,7 +193,7 @@ impl Run<'_> {
             }
             (_, None) => {}
         }
-        Ok(Visits { status, has_functions, uncompiled })
+        Ok(Visits { status, has_functions, uncompiled, candidates })
     }
 
     fn visit(&self, found: Found) -> Result<Visit> {
@@ -262,15 +266,20 @@ impl Run<'_> {
         Ok(outcome)
     }
 
-    fn write(&self, copy: &PatchedCopy, uncompiled: Uncompiled, each: &mut Each) -> Result<Status> {
+    fn write(
+        &self,
+        copy: &PatchedCopy,
+        uncompiled: Uncompiled,
+        candidates: &[Candidate],
+        each: &mut Each,
+    ) -> Result<Status> {
         let patched = copy.write(self.walk.limits)?;
         patched.removed.iter().try_for_each(|removed| each(Step::Removed(removed)))?;
         if patched.replaced.is_empty() {
             each(Step::PlainCopy)?;
         }
         let unread = copy::unread_warning(&patched);
-        let inputs = Inputs::new([&self.options.input]);
-        let mut warnings = older::warnings(&inputs, &self.walk, &self.pipeline, self.session)?;
+        let mut warnings = older::warnings(candidates, &self.pipeline);
         warnings.extend(unread.into_iter().chain(uncompiled.warning(&patched.removed)));
         warnings.iter().for_each(|warning| self.session.warn(warning));
         Ok(if warnings.is_empty() { Status::Fine } else { Status::Incomplete })

@@ -1,47 +1,44 @@
 //! Cubins for an older target, which a config leaves out and a GPU that it names would still load.
 
-use sass_common::Sm;
-use sass_container::{Found, ImageKind, Problem, Selection, Walk};
+use std::iter;
+
+use sass_container::{FatbinId, Found, ImageKind, Label, Location, Selection};
 use sass_rewrite::{Pipeline, Selector};
 
-use crate::{Inputs, Result, Session};
+/// What tells which GPUs load a cubin of the input.
+pub struct Candidate {
+    location: Location,
+    fatbin: Option<FatbinId>,
+    label: Label,
+}
 
-/// A warning for each applied pass that misses such a cubin of `inputs`.
-pub fn warnings(
-    inputs: &Inputs,
-    walk: &Walk,
-    pipeline: &Pipeline,
-    session: &Session,
-) -> Result<Vec<String>> {
-    let mut warnings = Vec::new();
-    for Selector { name, targets, .. } in pipeline.applied() {
+impl Candidate {
+    pub fn of(found: &Found) -> Option<Self> {
+        let image = found.as_ref().ok().filter(|it| it.kind == ImageKind::Cubin)?;
+        let sm = image.target().filter(|sm| sm.is_known())?;
+        let label = Label { kind: image.kind, sm, is_relocatable: false };
+        Some(Self { location: image.location.clone(), fatbin: image.fatbin, label })
+    }
+}
+
+/// A warning for each applied pass that misses such a cubin. `cubins` are in the order of the input.
+pub fn warnings(cubins: &[Candidate], pipeline: &Pipeline) -> Vec<String> {
+    let warning = |Selector { name, targets, .. }| {
         // A pass may be listed once for each architecture.
         let is_covered =
             |sm| pipeline.applied().any(|it| it.name == name && it.targets.matches(sm));
-        let gpus = targets.gpus();
-        let loader_of = |sm: Sm| {
-            let loads = |&&gpu: &&Sm| Selection::Gpu(gpu).admits_target(ImageKind::Cubin, sm);
-            gpus.iter().find(loads).filter(|_| !is_covered(sm))
-        };
-        // This takes another walk, which most configs can do without.
-        if Sm::known().all(|sm| loader_of(sm).is_none()) {
-            continue;
-        }
-        let describe = |found: Found| {
-            let image = found.ok().filter(|it| it.problem() == Some(&Problem::Unselected))?;
-            let sm = image.sm.filter(|_| image.kind == ImageKind::Cubin)?;
-            let (place, gpu) = (&image.location, loader_of(sm)?);
-            Some(format!(
-                "{place} is copied as it is, and an {gpu} GPU loads it; add {sm} to the `sm` of {name}"
-            ))
-        };
-        let (mut walk, mut first) = (walk.clone(), None);
-        walk.selection = Selection::Targets(targets.clone());
-        inputs.run(&walk, gpus.to_vec(), session, describe, |warning| {
-            first = first.take().or(warning);
-            Ok(())
-        })?;
-        warnings.extend(first);
-    }
-    Ok(warnings)
+        let mut modules = cubins.chunk_by(|a, b| a.fatbin.is_some() && a.fatbin == b.fatbin);
+        modules.find_map(|module| {
+            let labels = Vec::from_iter(module.iter().map(|it| it.label));
+            targets.gpus().iter().find_map(|&gpu| {
+                let mut loaded = iter::zip(module, Selection::Gpu(gpu).among(&labels));
+                let (missed, _) = loaded.find(|&(it, is_loaded)| is_loaded && !is_covered(it.label.sm))?;
+                let (place, sm) = (&missed.location, missed.label.sm);
+                Some(format!(
+                    "{place} is copied as it is, and an {gpu} GPU loads it; add {sm} to the `sm` of {name}"
+                ))
+            })
+        })
+    };
+    pipeline.applied().filter_map(warning).collect()
 }
