@@ -54,19 +54,18 @@ impl sass_intercept::Engine for Engine {
 
     fn run_passes(
         &self,
-        cubin: &[u8],
+        cubin: &Cubin,
         wanted: Wanted,
         memory: &dyn Memory,
     ) -> Result<Rewritten, String> {
-        let cubin = Cubin::parse(cubin).map_err(|error| error.to_string())?;
-        if let Some(objection) = self.checker.objection(&cubin) {
+        if let Some(objection) = self.checker.objection(cubin) {
             return Err(objection.into());
         }
         let (mut rewritten, findings) =
-            passes::run(&self.pipeline, &cubin, wanted, self.catalog, &Rules::default(), memory)?;
+            passes::run(&self.pipeline, cubin, wanted, self.catalog, &Rules::default(), memory)?;
         let partly_checked = &mut rewritten.report.partly_covered;
         partly_checked.extend(findings.into_iter().map(|it| (it.function, it.message)));
-        passes::blame_callers(&cubin, partly_checked);
+        passes::blame_callers(cubin, partly_checked);
         Ok(rewritten)
     }
 }

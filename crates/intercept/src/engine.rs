@@ -35,7 +35,7 @@ pub trait Engine: Send + Sync {
     /// Runs the user's pipeline.
     fn run_passes(
         &self,
-        cubin: &[u8],
+        cubin: &Cubin,
         wanted: Wanted,
         memory: &dyn Memory,
     ) -> Result<Rewritten, String>;

@@ -142,16 +142,18 @@ impl Examination {
         Brief { policy, engine, .. }: Brief,
         memory: &dyn Memory,
     ) -> Watches {
-        let rewritten =
-            match engine.run_passes(self.replacement.as_deref().unwrap_or(cubin), wanted, memory) {
-                Ok(rewritten) => rewritten,
-                Err(cause) => {
-                    // The passes may be the user's own defence, so their failure is no clean verdict.
-                    self.scan.unanalysed.push(format!("the passes failed: {cause}"));
-                    self.passes.failure = Some(cause);
-                    return Watches::default();
-                }
-            };
+        let rewritten = Cubin::parse(self.replacement.as_deref().unwrap_or(cubin))
+            .map_err(|error| error.to_string())
+            .and_then(|cubin| engine.run_passes(&cubin, wanted, memory));
+        let rewritten = match rewritten {
+            Ok(rewritten) => rewritten,
+            Err(cause) => {
+                // The passes may be the user's own defence, so their failure is no clean verdict.
+                self.scan.unanalysed.push(format!("the passes failed: {cause}"));
+                self.passes.failure = Some(cause);
+                return Watches::default();
+            }
+        };
         self.passes = rewritten.report;
         match rewritten.cubin {
             Some(cubin) if policy.enforces() => {

@@ -78,14 +78,13 @@ impl sass_intercept::Engine for Engine {
 
     fn run_passes(
         &self,
-        cubin: &[u8],
+        cubin: &Cubin,
         wanted: Wanted,
         memory: &dyn Memory,
     ) -> Result<Rewritten, String> {
         let Some(pipeline) = &self.pipeline else { return Ok(Rewritten::default()) };
-        let cubin = Cubin::parse(cubin).map_err(|error| error.to_string())?;
         let (mut rewritten, findings) =
-            passes::run(pipeline, &cubin, wanted, self.catalog, self.scanner.rules(), memory)?;
+            passes::run(pipeline, cubin, wanted, self.catalog, self.scanner.rules(), memory)?;
         rewritten.report.findings = findings.iter().map(ToString::to_string).collect();
         Ok(rewritten)
     }
