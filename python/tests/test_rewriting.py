@@ -1,5 +1,7 @@
 """`apply`, `inspect`, `diff` and `decompile`."""
 
+import signal
+import threading
 import unittest
 
 import numpy as np
@@ -22,6 +24,23 @@ class Applying(unittest.TestCase):
             sass2mlir.apply(infer(), ROOT / "neutralize.toml", output=infer())
         with self.assertRaisesRegex(sass2mlir.ConfigError, "blacklist"):
             sass2mlir.apply(infer(), [{"name": "blacklst"}])
+
+    def test_a_signal_handler_that_raises_cancels_the_call(self):
+        handled = threading.Event()
+
+        def interrupt(*_):
+            handled.set()
+            raise KeyboardInterrupt
+
+        def send_signal(_function):
+            if not handled.is_set():
+                signal.raise_signal(signal.SIGUSR1)
+                self.assertTrue(handled.wait(60))
+
+        self.addCleanup(signal.signal, signal.SIGUSR1, signal.signal(signal.SIGUSR1, interrupt))
+        with self.assertRaises(KeyboardInterrupt):
+            sass2mlir.apply(infer(), send_signal, output=SCRATCH / "never", jobs=1)
+        self.assertFalse((SCRATCH / "never").exists())
 
 
 class Comparing(unittest.TestCase):

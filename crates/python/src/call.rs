@@ -5,8 +5,13 @@ use std::{
     fmt::Display,
     io, mem,
     num::NonZeroUsize,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    panic,
+    sync::{
+        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
+        mpsc::{self, RecvTimeoutError},
+    },
     thread,
+    time::Duration,
 };
 
 use pyo3::prelude::*;
@@ -17,6 +22,8 @@ use crate::errors::{IncompleteWarning, exception};
 
 /// As much as the command's main thread has.
 const STACK_SIZE: usize = 8 << 20;
+/// How often a waiting caller lets Python run its signal handlers.
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// What a call said beside its result.
 #[derive(Default)]
@@ -26,11 +33,15 @@ struct Remarks {
 }
 
 #[derive(Default)]
-struct Listener(Mutex<Remarks>);
+struct Listener {
+    remarks: Mutex<Remarks>,
+    /// What a signal handler has raised, such as `KeyboardInterrupt`.
+    interruption: OnceLock<PyErr>,
+}
 
 impl Listener {
     fn remarks(&self) -> MutexGuard<'_, Remarks> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.remarks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -41,6 +52,10 @@ impl Observer for Listener {
 
     fn error(&self, error: &Error) {
         self.remarks().first_error.get_or_insert_with(|| exception(error));
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.interruption.get().is_some()
     }
 }
 
@@ -56,18 +71,53 @@ pub fn call<T: Send>(
     jobs: Option<NonZeroUsize>,
     work: impl FnOnce(&Session) -> Result<T> + Send,
 ) -> PyResult<T> {
-    py.detach(|| Finished::of(jobs, work)).deliver(py)
+    Finished::interruptibly(py, jobs, work)?.deliver(py)
 }
 
 impl<T: Send> Finished<T> {
-    /// Does `work` on threads of its own. A pool that outlived the call would have no threads in the
-    /// child of a `fork`, as `multiprocessing` makes, and calls there would wait for ever.
+    /// Does `work`, for a thread that is not Python's.
     pub fn of(jobs: Option<NonZeroUsize>, work: impl FnOnce(&Session) -> Result<T> + Send) -> Self {
+        Self::in_pool(jobs, Arc::default(), work)
+    }
+
+    /// Does `work` with the GIL released. If a signal handler raises, this cancels the work, waits
+    /// for it to stop, and raises the same. Only Python's main thread runs handlers, so it must not
+    /// be the one that works.
+    pub fn interruptibly(
+        py: Python,
+        jobs: Option<NonZeroUsize>,
+        work: impl FnOnce(&Session) -> Result<T> + Send,
+    ) -> PyResult<Self> {
+        let listener = Arc::new(Listener::default());
+        let run_handlers =
+            |py: Python| py.check_signals().map_err(|it| listener.interruption.set(it));
+        let finished = py.detach(|| {
+            thread::scope(|scope| {
+                let (alive, ended) = mpsc::channel::<()>();
+                let worker = thread::Builder::new().spawn_scoped(scope, || {
+                    let _alive = alive;
+                    Self::in_pool(jobs, listener.clone(), work)
+                })?;
+                while ended.recv_timeout(SIGNAL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                    Python::try_attach(run_handlers);
+                }
+                io::Result::Ok(worker.join().unwrap_or_else(|panic| panic::resume_unwind(panic)))
+            })
+        })?;
+        listener.interruption.get().map_or(Ok(finished), |error| Err(error.clone_ref(py)))
+    }
+
+    /// Each call has threads of its own. A pool that outlived the call would have no threads in the
+    /// child of a `fork`, as `multiprocessing` makes, and calls there would wait for ever.
+    fn in_pool(
+        jobs: Option<NonZeroUsize>,
+        listener: Arc<Listener>,
+        work: impl FnOnce(&Session) -> Result<T> + Send,
+    ) -> Self {
         let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let workers = jobs.map_or(cores, |jobs| jobs.get().min(cores));
         // Of several threads, one only waits for the results of the others.
         let pool = ThreadPoolBuilder::new().num_threads(workers + usize::from(workers > 1));
-        let listener = Arc::new(Listener::default());
         let result = match pool.stack_size(STACK_SIZE).build() {
             Ok(pool) => pool.install(|| work(&Session::new(listener.clone()))),
             Err(error) => Err(io::Error::other(error).into()),

@@ -47,7 +47,7 @@ impl Scan {
             })?;
             Ok(Self { records, overview })
         };
-        py.detach(|| Finished::of(jobs, work)).ignoring_unread().deliver(py)
+        Finished::interruptibly(py, jobs, work)?.ignoring_unread().deliver(py)
     }
 
     /// The exit code that the command would have.

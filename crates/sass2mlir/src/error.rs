@@ -22,6 +22,8 @@ pub enum Error {
     /// Some images could not be read. `first` is why for one, and `more` counts the others.
     #[error("{first}; `sass2mlir scan` lists {more} more that were skipped")]
     Skipped { first: Box<Error>, more: usize },
+    #[error("the call was cancelled")]
+    Cancelled,
     #[error("over the limit of {} MiB", Limits::IMAGE >> 20)]
     TooLong,
     #[error("no .{extension} file is in this folder")]

@@ -155,6 +155,7 @@ impl Inputs {
     }
 }
 
+/// Hands `results` to `consume`, and tells the observer that the share `done` of the inputs is read.
 fn pass_on<R>(
     results: Vec<R>,
     done: f64,
@@ -163,7 +164,7 @@ fn pass_on<R>(
 ) -> Result<()> {
     results.into_iter().try_for_each(consume)?;
     session.observer.progress(done);
-    Ok(())
+    if session.observer.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
 }
 
 /// Selects the functions that one of `patterns` matches, or all if there is no pattern.

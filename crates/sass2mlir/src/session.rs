@@ -23,6 +23,10 @@ pub trait Observer: Send + Sync {
     fn warning(&self, message: &dyn Display) {}
     /// Something could not be read, and the call goes on without it.
     fn error(&self, error: &Error) {}
+    /// Whether the call is to end with [`Error::Cancelled`]. It is asked after each image of the inputs.
+    fn is_cancelled(&self) -> bool {
+        false
+    }
 }
 
 /// Hears nothing. A call's [`Status`] still tells whether it left something out.
