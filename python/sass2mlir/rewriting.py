@@ -4,12 +4,14 @@ import json
 import os
 import pathlib
 import tempfile
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 from . import _native, _records, _sources
 from ._sources import Names, Path, Paths, Source
+from .errors import IncompleteWarning
 from .passes import Function
 
 Pass = Mapping[str, object] | Callable[[Function], object]
@@ -29,7 +31,11 @@ class Event:
 
 @dataclass(frozen=True)
 class Applied:
-    """Unless it is `complete`, the copy may hold code that the passes were meant to change."""
+    """Unless it is `complete`, the copy may hold code that the passes were meant to change.
+
+    `removed` has the images that the copy lacks, with all their functions, since each held a
+    changed function as it was.
+    """
 
     complete: bool
     events: list[Event]
@@ -82,7 +88,11 @@ def apply(
         criteria = _sources.criteria(rules, rulesets, allow)
         text = _native.apply(files, list(runners.items()), criteria, max_unpacked, jobs)
         fields = json.loads(text.replace(json.dumps(f"{scratch}/bytes")[1:-1], "<bytes>"))
-        return _records.read(Applied, fields | {"data": copy and copy.read_bytes()})
+        applied = _records.read(Applied, fields | {"data": copy and copy.read_bytes()})
+    for path in applied.removed:
+        message = f"{path!r} is left out of the copy, since it would bring a changed function back"
+        warnings.warn(message, IncompleteWarning, stacklevel=2)
+    return applied
 
 
 def _entries(passes: Pass | Iterable[Pass]) -> tuple[list[dict[str, object]], dict[str, Runner]]:

@@ -25,6 +25,11 @@ class Applying(unittest.TestCase):
         with self.assertRaisesRegex(sass2mlir.ConfigError, "blacklist"):
             sass2mlir.apply(infer(), [{"name": "blacklst"}])
 
+    def test_an_image_that_the_copy_loses_is_warned_of(self):
+        with self.assertWarnsRegex(sass2mlir.IncompleteWarning, "sm_90.ptx' is left out"):
+            applied = sass2mlir.apply(infer("fatbin").read_bytes(), ROOT / "neutralize.toml")
+        self.assertEqual([it.kind for it in sass2mlir.inspect(applied.data).targets], ["cubin"])
+
     def test_a_signal_handler_that_raises_cancels_the_call(self):
         handled = threading.Event()
 
