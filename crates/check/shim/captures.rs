@@ -6,7 +6,7 @@ use std::{
 };
 
 use sass_shim::{
-    PER_THREAD_STREAM,
+    PER_THREAD_STREAM, gpus,
     protocol::{SUCCESS, Status},
     real::{self, Handle, get},
 };
@@ -45,7 +45,7 @@ pub fn begin(stream: Handle, forward: impl Fn() -> Status) -> Status {
         let mut captures = captures();
         let status = forward();
         if status == SUCCESS {
-            let context = get(real::cuCtxGetCurrent).unwrap_or_default();
+            let context = gpus::current_context();
             captures.push(Capture { stream, thread: thread::current().id(), context });
         }
         status

@@ -19,11 +19,11 @@ use std::cell::Cell;
 
 use sass_pass_sdk::ledger::Allocator;
 use sass_shim::{
-    Product, Tool,
+    Product, Tool, gpus,
     hooks::Hook,
     lock, outermost,
     protocol::Status,
-    real::{self, Device, Handle, get},
+    real::{Device, Handle},
 };
 
 sass_shim::attach!(Check);
@@ -44,7 +44,7 @@ impl Tool for Check {
     }
 
     fn before_launch(&self) {
-        if let Ok(context @ 1..) = get(real::cuCtxGetCurrent) {
+        if let context @ 1.. = gpus::current_context() {
             heap::note_launch(context);
             variables::enter_libraries(context);
         }

@@ -119,7 +119,7 @@ fn mark_freed(allocation: Allocation, stream: Handle, is_ordered: bool) -> Resul
     let event =
         is_ordered.then(|| get(|it| real::cuEventCreate(it, WITHOUT_TIMING))).transpose()?;
     event.into_iter().try_for_each(|event| real::cuEventRecord(event, stream))?;
-    let context = get(real::cuCtxGetCurrent).unwrap_or_default();
+    let context = gpus::current_context();
     let held = Held { allocation: Allocation { is_freed: true, ..allocation }, context, event };
     let mut quarantine = lock(&QUARANTINE);
     quarantine.bytes += held.size();

@@ -8,9 +8,10 @@ use std::{
 
 use sass_pass_sdk::ledger::{self, Allocator};
 use sass_shim::{
+    gpus,
     memory::{self, on_own_stream},
     protocol::{OUT_OF_MEMORY, Status},
-    real::{self, Handle, get},
+    real::{self, Handle},
 };
 
 use crate::{faults, lock};
@@ -42,7 +43,7 @@ pub struct Allocation {
 impl Allocation {
     /// A live one, of the current context.
     pub fn new(allocator: Allocator, Range { start, end }: Range<u64>) -> Self {
-        let context = get(real::cuCtxGetCurrent).unwrap_or_default();
+        let context = gpus::current_context();
         Self { start, end, allocator, is_freed: false, context }
     }
 

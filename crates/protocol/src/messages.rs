@@ -25,11 +25,11 @@ pub const OUT_OF_MEMORY: Status = 2;
 pub const NO_BINARY_FOR_GPU: Status = 209;
 /// `CUDA_ERROR_NOT_FOUND`, which also stands for a call that the driver lacks.
 pub const NOT_FOUND: Status = 500;
-
-/// The name of the file in memory that [`Order::ShareMemory`] leads to.
-pub const SHARED_FILE: &str = "sass2mlir-records";
 /// `CUDA_ERROR_NOT_PERMITTED`.
 pub const NOT_PERMITTED: Status = 800;
+
+/// The name of the `memfd` whose path [`Order::ShareMemory`] gives.
+pub const SHARED_FILE: &str = "sass2mlir-records";
 
 message! {
     /// Why the shim calls.

@@ -8,13 +8,13 @@ use std::{
     os::fd::{AsRawFd, FromRawFd},
     process,
     sync::{
-        Mutex, OnceLock, PoisonError,
+        Mutex, OnceLock,
         atomic::{AtomicU32, Ordering::Acquire},
     },
 };
 
 use sass_shim::{
-    Tool, command, gpus, memory,
+    Tool, command, gpus, lock, memory,
     protocol::{Notice, Status},
     real::{self, Device, get},
 };
@@ -83,7 +83,7 @@ fn register(trace: u64) -> Result<(), Status> {
     const PORTABLE_AND_MAPPED: c_uint = 3;
     /// The address that kernels have been given.
     static GIVEN: Mutex<u64> = Mutex::new(0);
-    let mut given = GIVEN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut given = lock(&GIVEN);
     let view = || get(|it| real::cuMemHostGetDevicePointer_v2(it, trace, 0));
     let register = || real::cuMemHostRegister_v2(trace, BYTES, PORTABLE_AND_MAPPED);
     let view = view().or_else(|_| memory::outside_capture(register).and_then(|()| view()));

@@ -29,11 +29,9 @@ pub fn extract(
     let unpack = |found: Found| {
         let mut image = found?;
         image.sm = image.target();
-        match if folder.is_none() && functions.is_empty() && image.size().is_some() {
-            Ok(Bytes::new([]))
-        } else {
-            image.load()
-        } {
+        // A plain list needs only the size, which a container mostly states.
+        let needs_bytes = folder.is_some() || !functions.is_empty() || image.size().is_none();
+        match if needs_bytes { image.load() } else { Ok(Bytes::new([])) } {
             Ok(bytes) => {
                 let is_taken =
                     if functions.is_empty() { Ok(true) } else { holds(&image, &bytes, &globs) };

@@ -146,11 +146,7 @@ impl Inputs {
         if files.is_empty() {
             return Status::Fine;
         }
-        session.warn(format!(
-            "{}: none of its GPU code is for {}",
-            describe(&Vec::from_iter(files)),
-            self.selected()
-        ));
+        session.warn(Error::NoneSelected(self.selected()).at(describe(&Vec::from_iter(files))));
         Status::Incomplete
     }
 }

@@ -13,7 +13,7 @@ use std::{
 use crate::{
     command, gpus,
     protocol::{Answer, NO_BINARY_FOR_GPU, NOT_FOUND, Notice, Order, Status},
-    real::{self, Access, AllocationProperties, Device, Handle, Location, get},
+    real::{self, Access, AllocationProperties, Device, Handle, Location, get, status_of},
     system,
     tool::tool,
 };
@@ -42,7 +42,7 @@ pub(crate) fn obey(order: &Order) -> io::Result<Answer<'static>> {
             let written = on_own_stream(|stream| unsafe {
                 real::cuMemcpyHtoDAsync_v2(address, bytes.as_ptr(), bytes.len(), stream)
             });
-            Ok(Answer::Status { status: written.err().unwrap_or(crate::protocol::SUCCESS) })
+            Ok(Answer::Status { status: status_of(written) })
         }
         Order::ShareMemory { ref path } => {
             Ok(crate::shared::share(path).unwrap_or_else(|status| Answer::Status { status }))

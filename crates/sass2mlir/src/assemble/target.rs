@@ -9,7 +9,7 @@ use sass_ir::Digest;
 use sass_isa::{Catalog, Table};
 
 use super::Error;
-use crate::{Inputs, Result, Session, error::At, inputs::Parsed};
+use crate::{Inputs, Result, Session, columns::joined, error::At, inputs::Parsed};
 
 /// What a text says of the function that it is.
 #[derive(Clone, Copy)]
@@ -135,7 +135,7 @@ impl Target {
                 Err(Error::OtherTarget { function, sm, cubin, target })
             }
             _ => {
-                let targets = Vec::from_iter(targets.iter().map(Sm::to_string)).join(", ");
+                let targets = joined(targets);
                 Err(Error::NoSection {
                     cubin,
                     has: format!("has {function} for {targets}, and not for {sm}"),

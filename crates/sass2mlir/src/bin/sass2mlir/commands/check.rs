@@ -13,7 +13,7 @@ use sass2mlir::{Session, Status, check};
 
 use super::intercept::status_of;
 use crate::{
-    arguments::RewriteArgs,
+    arguments::{ReportFormat, RewriteArgs},
     terminal::{note, unless_closed},
 };
 
@@ -36,8 +36,8 @@ pub struct Args {
     #[command(flatten)]
     rewrite: RewriteArgs,
     /// How to write the report
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
+    #[arg(long, value_enum, default_value_t)]
+    format: ReportFormat,
     /// Write the report to this file, whole or not at all, and not to standard error
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -50,12 +50,6 @@ pub struct Args {
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
-}
-
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 pub fn run(args: Args, session: &Session) -> Result<Status> {
@@ -81,14 +75,14 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     let mut program = Command::new(&args.command[0]);
     program.args(&args.command[1..]);
     // A JSON report has them as a field, and must not follow other text of ours.
-    if !matches!((args.format, &args.output), (Format::Json, None)) {
+    if !matches!((args.format, &args.output), (ReportFormat::Json, None)) {
         checks.describe_environment().iter().for_each(|line| say(line));
     }
 
     let report = check::run(program, options, session.catalog, say)?;
     let text = match args.format {
-        Format::Text => report.to_string(),
-        Format::Json => inert_json(&serde_json::to_string_pretty(&report)?) + "\n",
+        ReportFormat::Text => report.to_string(),
+        ReportFormat::Json => inert_json(&serde_json::to_string_pretty(&report)?) + "\n",
     };
     match &args.output {
         Some(path) => unless_closed(write_atomically(path, text.as_bytes()), ())

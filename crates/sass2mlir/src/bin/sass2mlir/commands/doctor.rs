@@ -2,15 +2,15 @@
 
 mod driver;
 
-use std::{fmt, io::Write};
+use std::fmt;
 
 use anyhow::Result;
-use sass_common::{Sm, inert_json, printable};
+use sass_common::{Sm, printable};
 use sass2mlir::{Session, Status};
 use serde::Serialize;
 
 use self::driver::{Attribute, Device, Driver};
-use crate::terminal::Stdout;
+use crate::arguments::ReportFormat;
 
 const JSON_VERSION: u32 = 1;
 
@@ -18,14 +18,8 @@ const JSON_VERSION: u32 = 1;
 #[command(after_help = "Exits 3 if there is no GPU, or one is not supported.")]
 pub struct Args {
     /// How to print the report
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
-}
-
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
+    #[arg(long, value_enum, default_value_t)]
+    format: ReportFormat,
 }
 
 #[derive(Default, Serialize)]
@@ -69,11 +63,7 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     let mut report =
         Report { version: JSON_VERSION, targets: session.catalog.targets(), ..Report::default() };
     report.problem = report.examine(session).err().map(|error| format!("{error:#}"));
-    let text = match args.format {
-        Format::Text => report.to_string(),
-        Format::Json => inert_json(&serde_json::to_string(&report)?) + "\n",
-    };
-    Stdout.write_all(text.as_bytes())?;
+    args.format.print(&report, &report)?;
     let is_fine = report.problem.is_none() && report.gpus.iter().all(|gpu| gpu.supported);
     Ok(if is_fine { Status::Fine } else { Status::Incomplete })
 }
