@@ -38,7 +38,7 @@ def request(
 ) -> Request:
     is_one = isinstance(sources, (str, os.PathLike, *BYTES)) or not isinstance(sources, Iterable)
     listed: list[object] = [sources] if is_one else list(sources)  # type: ignore[arg-type]
-    # What makes such a list may have failed, and a scan of nothing must not pass for clean.
+    # The code that made the list may have failed, and a scan of nothing must not pass for clean.
     if not listed:
         raise ValueError("the list of sources is empty")
     targets, gpus = _split(sm), _split(gpu)

@@ -78,8 +78,8 @@ pub fn adopt(allocator: Allocator, ranges: &[(u64, usize)]) {
     }
 }
 
-/// Whatever `new` overlaps was freed out of our sight, as with its context or its module. Only the
-/// allocations of graphs share addresses, and those are joined.
+/// Enters `new`, and drops what it overlaps: that was freed out of our sight, as with its context or
+/// its module. Only the allocations of graphs may share addresses, and those are merged.
 fn enter(table: &mut Table, mut new: Allocation, stream: Handle) -> Result<(), Status> {
     let stale: Vec<_> = table.overlapping(new.start, new.end).collect();
     for old in stale.iter().filter(|old| [old.allocator, new.allocator] == [Allocator::Graph; 2]) {
@@ -105,7 +105,7 @@ pub fn adopt_around(address: u64) {
     }
 }
 
-/// Whether `address` is the value of its own `attribute`, though the driver does not know it.
+/// Whether `cuPointerGetAttribute` is to answer with `address` itself, where the driver has failed.
 ///
 /// The driver knows a graph's allocation only once that graph has run. Triton asks for the device
 /// pointer of each tensor that it passes, and so could not be captured with the stream-ordered

@@ -70,7 +70,7 @@ pub fn end(stream: Handle, forward: impl Fn() -> Status) -> Status {
 }
 
 pub fn forget_stream(stream: Handle) {
-    // Most streams that are destroyed were never captured, and need not wait for a writer's turn.
+    // Most streams that are destroyed were never captured, and need not wait for the write lock.
     if unless_capturing(|| ()).is_none() {
         captures().retain(|capture| !capture.is_of(stream));
     }

@@ -19,14 +19,14 @@ use sass_shim::{
 
 use crate::{captures::unless_capturing, lock, table::Allocation};
 
-/// Once the last faults are in, the driver may shut down under the frees that still come.
+/// Set once the last faults are sent. The driver may then shut down, so a later failure is no gap.
 static HAS_ENDED: AtomicBool = AtomicBool::new(false);
 
 /// Makes a call that waits for the GPU.
 pub fn after_waiting(forward: impl Fn() -> Status) -> Status {
     let watch = || {
         let status = forward();
-        // What cannot be read now is read at the end, or is missed there.
+        // A failure is ignored: `hand_in_last` tries again at exit, and reports a gap if it fails too.
         let _ = hand_in();
         status
     };

@@ -59,7 +59,7 @@ impl Tool for Check {
     }
 }
 
-/// Runs `watch`, or only `forward` where the driver builds one hooked call on another.
+/// Runs `watch`, or only `forward` if the driver has re-entered us from within another hooked call.
 fn watching(watch: impl FnOnce() -> Status, forward: impl FnOnce() -> Status) -> Status {
     thread_local!(static WATCHING: Cell<bool> = const { Cell::new(false) });
     outermost(&WATCHING, watch, forward)

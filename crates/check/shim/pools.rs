@@ -17,7 +17,7 @@ use crate::{
     table::{self, Allocation, Table, table},
 };
 
-/// A pool comes after any that it lies in.
+/// In the order of their opening, so that a nested pool comes after the one around it.
 static POOLS: Mutex<Vec<Pool>> = Mutex::new(Vec::new());
 
 #[derive(Clone)]
@@ -77,7 +77,8 @@ pub fn add_slice(range: Range<u64>) {
     if range.is_empty() || !lock(&POOLS).iter().any(is_inside) {
         return;
     }
-    // A live slice in the way is one that was freed during a capture. Its graph is yet to use it.
+    // A live slice that overlaps the new one was freed during a capture, and its graph may still use
+    // it. So the two are merged.
     let live = |it: &Allocation| !it.is_freed;
     table::update(|table, stream| {
         let others = table.overlapping(range.start, range.end).filter(live);

@@ -85,7 +85,7 @@ impl Table {
             self.taken.remove(&slot);
             erase(entry(slot), stream)?;
         }
-        // The bounds of freed memory left the cache when it was freed.
+        // Kernels cache bounds. Those of freed memory were cleared already, by `mark_freed`.
         if old.iter().all(|(it, _)| it.is_freed) { Ok(()) } else { clear_cache(stream) }
     }
 

@@ -18,8 +18,8 @@ const MOST_MAPS: usize = 1 << 16;
 /// How many bytes each map spans. A map is opaque and may be copied, so it goes by its contents.
 static SPANS: Mutex<BTreeMap<TensorMap, u64>> = Mutex::new(BTreeMap::new());
 
-/// The bytes from a tensor's first element to the end of its last. It has no stride for its first
-/// dimension.
+/// The bytes from a tensor's first element to the end of its last. `strides` starts with
+/// the second dimension.
 pub fn span(element: c_uint, sizes: &[u64], strides: &[u64]) -> u64 {
     let Some((row, others)) = sizes.split_first() else { return 0 };
     let bits = ELEMENT_BITS.get(element as usize).unwrap_or(&1);
@@ -35,7 +35,7 @@ pub fn encoded(call: &str, map: &TensorMap, start: u64, span: u64) {
     }
     spans.insert(*map, span);
     drop(spans);
-    // A kernel is to put in the address of such a map.
+    // A map with no address is a template, whose address a kernel will fill in.
     if start == 0 {
         return;
     }

@@ -1,7 +1,8 @@
 //! Enters variables in the ledger, before any kernel can reach them.
 //!
-//! That may be a kernel of any image, and the runtime learns their addresses by a way that we do not
-//! see. A library has its variables anew in each context, so they wait for a launch in one.
+//! All are entered up front, since a kernel of any image may be given the address of one, and the
+//! runtime looks those up by a way that we do not see. A library has a copy of its variables in each
+//! context, so those are entered at the next launch in that context.
 
 use std::{
     collections::BTreeMap,

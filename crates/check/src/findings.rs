@@ -99,7 +99,7 @@ impl fmt::Display for Error {
     }
 }
 
-/// JSON's numbers cannot be trusted with 64 bits.
+/// Serializes as a hexadecimal string, since many readers of JSON round a 64-bit number.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Hex(pub u64);
 

@@ -83,7 +83,7 @@ impl Checker for MemoryChecker {
         allocators::describe().into_iter().chain(env::var_os(NVTX_TOOL).map(|_| kept)).collect()
     }
 
-    /// Those that a kernel can reach by a global address.
+    /// The variables that a kernel can reach by a global address.
     fn variables(&self, cubin: &Cubin) -> Vec<String> {
         let holds_variables =
             |name: &str| name.starts_with(".nv.global") || name == ".nv.constant3";

@@ -58,7 +58,7 @@ pub struct NonFinite {
     #[serde(flatten)]
     pub origin: Origin,
     instruction: String,
-    /// Without this, it may only have passed the value on.
+    /// If false, its inputs could not be tested, and it may only have passed the value on.
     inputs_seen: bool,
 }
 

@@ -14,7 +14,8 @@ const VERSION: u32 = 1;
 #[derive(Clone, Debug, Default)]
 pub struct Suppressions(Vec<Suppression>);
 
-/// A report must have all that it states. It displays, and serializes, as its place and its reason.
+/// One entry, which fits a report that meets all its conditions. It displays, and serializes, as its
+/// own file, line and reason.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Suppression {
     file: String,

@@ -23,12 +23,13 @@ use crate::{Sites, Tool, conversation::Conversation, counts, journal::Journal, l
 /// The memory that each process has lent.
 pub struct Arenas {
     by_token: Mutex<HashMap<u64, Arena>>,
-    /// It keeps the start of each for itself.
+    /// The tool, if any, has the first [`Tool::own_bytes`] of each arena for itself.
     tool: Option<Arc<dyn Tool>>,
     records: Arc<Records>,
 }
 
-/// Nothing is given back: the counts of an unloaded image are still to be read.
+/// The memory that one process has lent. No part is ever freed, since the counters of an unloaded
+/// image are still to be read.
 struct Arena {
     pid: u32,
     address: u64,
@@ -36,9 +37,9 @@ struct Arena {
     allocator: Allocator,
     /// Each with the number of its load.
     counters: Vec<(u64, Counter)>,
-    /// By cubin and by the memory that it was given.
+    /// By the cubin's key in the cache, and the parts of the arena that its code uses.
     sites: HashMap<(Hash, Vec<Range<u64>>), Vec<Sites>>,
-    /// Its lock is held while the process is asked for something, so it is not the lock of all.
+    /// It has its own lock, which is held while waiting for the process and must not stall the others.
     tools: Arc<Mutex<Tools>>,
 }
 

@@ -25,18 +25,20 @@ pub struct Cache {
     /// None if nothing is to be kept.
     folder: Option<PathBuf>,
     has_grown: AtomicBool,
-    turns: [Mutex<()>; 256],
+    /// By the first byte of a key.
+    key_locks: [Mutex<()>; 256],
 }
 
 impl Cache {
     pub fn open(home: Option<&Path>) -> Result<Self, Error> {
         let folder = home.map(|home| folder::private(&home.join("verdicts"))).transpose()?;
-        Ok(Self { folder, has_grown: false.into(), turns: [const { Mutex::new(()) }; 256] })
+        Ok(Self { folder, has_grown: false.into(), key_locks: [const { Mutex::new(()) }; 256] })
     }
 
-    /// Waits while another thread works on `key`: the ranks of a job load the same images at once.
-    pub fn turn(&self, key: &Hash) -> MutexGuard<'_, ()> {
-        lock(&self.turns[usize::from(key.as_bytes()[0])])
+    /// Waits while another thread works on `key`. The processes of a parallel job load the same images
+    /// at once, and only the first need examine each.
+    pub fn lock_key(&self, key: &Hash) -> MutexGuard<'_, ()> {
+        lock(&self.key_locks[usize::from(key.as_bytes()[0])])
     }
 
     pub fn get(&self, key: &Hash) -> Option<Examination> {
@@ -52,7 +54,7 @@ impl Cache {
         Some(Examination { replacement, ..serde_json::from_slice(line).ok()? })
     }
 
-    /// A failure only costs time in a later run.
+    /// Stores `examination`. A failure is ignored, since it only costs time in a later run.
     pub fn put(&self, key: &Hash, examination: &Examination) {
         let (Some(path), Ok(line)) = (self.path(key), serde_json::to_vec(examination)) else {
             return;

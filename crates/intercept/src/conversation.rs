@@ -6,7 +6,7 @@ use sass_protocol::{Answer, Channel, Order, Status};
 
 use crate::lock::lock;
 
-/// The lock lets the threads of a pass ask for device memory.
+/// One connection to a shim. It is locked, since any thread of a pass may ask for device memory.
 pub struct Conversation(Mutex<Channel>);
 
 impl Conversation {

@@ -30,12 +30,12 @@ use crate::{
 #[derive(Default)]
 pub struct Deferrals {
     /// All the cubins of each such load.
-    by_load: Mutex<HashMap<u64, Vec<Arc<Kept>>>>,
-    /// The ranks of a job load the same ones.
-    by_key: Mutex<HashMap<Hash, Arc<Kept>>>,
+    by_load: Mutex<HashMap<u64, Vec<Arc<DeferredCubin>>>>,
+    /// The same by their key in the cache, so that the processes of a parallel job share one copy.
+    by_key: Mutex<HashMap<Hash, Arc<DeferredCubin>>>,
 }
 
-struct Kept {
+struct DeferredCubin {
     entry: Entry,
     examination: Arc<Examination>,
     /// The cubin as the policy passed it. Most are never unpacked again.
@@ -51,7 +51,7 @@ impl Deferrals {
         }
         let kept = iter::zip(parts, judged).map(|(part, Judged { key, examination, .. })| {
             let (entry, examination) = (part.entry.clone(), examination.clone());
-            let new = || Arc::new(Kept { entry, examination, passed: OnceLock::new() });
+            let new = || Arc::new(DeferredCubin { entry, examination, passed: OnceLock::new() });
             lock(&self.by_key).entry(*key).or_insert_with(new).clone()
         });
         let kept = kept.collect();
@@ -60,7 +60,7 @@ impl Deferrals {
     }
 
     /// The cubin of `load` that the driver has picked.
-    fn picked(&self, load: u64, sm: Option<u16>) -> Option<Arc<Kept>> {
+    fn picked(&self, load: u64, sm: Option<u16>) -> Option<Arc<DeferredCubin>> {
         match &lock(&self.by_load).get(&load)?[..] {
             [only] => Some(only.clone()),
             all => all.iter().find(|it| Some(it.entry.sm().number) == sm).cloned(),
@@ -68,7 +68,7 @@ impl Deferrals {
     }
 }
 
-impl Kept {
+impl DeferredCubin {
     fn excerpt(&self, kernel: &str, engine: &dyn Engine) -> Result<Excerpt, String> {
         let neutralized = &self.examination.neutralized;
         let passed = self.passed.get_or_init(|| {
@@ -99,7 +99,7 @@ impl FirstUse {
     pub fn serve(&self, judge: &Judge, shim: &Conversation) -> io::Result<Status> {
         let picked = judge.deferrals.picked(self.load, self.sm);
         let waits = picked.as_ref().is_none_or(|it| it.examination.timing.defers(&self.kernel));
-        if !waits || !judge.brief(true).kernels.takes(&self.kernel) {
+        if !waits || !judge.task(true).kernels.takes(&self.kernel) {
             return Ok(SUCCESS);
         }
         let picked = picked.ok_or("the driver did not say which cubin it has picked".to_owned());
@@ -123,8 +123,9 @@ impl FirstUse {
         let borrower = || Borrower::new(judge, shim, self.pid, self.load, key);
         let (mut examination, was_cached) = judge.examine(borrower, |memory| {
             let (mut it, watches) =
-                Examination::of_excerpt(&excerpt.cubin, judge.brief(false), memory);
-            // The lines of a whole library's kernels would otherwise fill the cache.
+                Examination::of_excerpt(&excerpt.cubin, judge.task(false), memory);
+            // Binding drops the line tables, which cover all kernels of the original cubin and would
+            // fill the cache. The variables get their addresses later, in `load`.
             it.replacement =
                 it.replacement.map(|cubin| bind(&cubin, &HashMap::new()).unwrap_or(cubin));
             (it, watches)
@@ -135,7 +136,7 @@ impl FirstUse {
         {
             examination = failed(cause);
         } else if examination.passes == PassReport::default() {
-            // A fault of our own ends an examination before the passes can say anything.
+            // After a panic the report is empty, and the objection is the only reason that there is.
             examination.passes.failure = examination.objection.clone();
         }
         Ok((examination, was_cached))

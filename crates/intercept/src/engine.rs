@@ -54,7 +54,7 @@ pub struct Scan {
     pub findings: Vec<Finding>,
     /// Why the verdict is incomplete, if it is.
     pub unanalysed: Vec<String>,
-    /// What would make it so, but for an allow-list.
+    /// The reasons that would be in `unanalysed`, had an allow-list not accepted the cubin.
     pub accepted: Vec<String>,
 }
 

@@ -9,16 +9,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Engine, PassReport, Policy, Scan, Sites, Wanted, Watches, options::KernelFilter};
 
-/// Neutralizing a kernel can leave its callee unreached, and so a match of its own.
+/// Neutralizing is repeated, since a callee that no kernel reaches any more can become a match of its own.
 const MOST_ROUNDS: usize = 4;
 
 /// All that is known of one cubin. But for its placement, it depends on no process.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Examination {
-    /// Of the cubin as it came, with any gap that rewriting opened.
+    /// The scan of the original cubin. Its `unanalysed` also has what rewriting made unanalysable.
     pub scan: Scan,
     pub neutralized: BTreeSet<String>,
-    /// Why an enforcing policy must not load it, whatever is allowed.
+    /// Why an enforcing policy must not load it, even under `--on-incomplete allow`.
     pub objection: Option<String>,
     pub passes: PassReport,
     pub timing: Timing,
@@ -56,14 +56,14 @@ impl Timing {
 
 /// What an examination is to do.
 #[derive(Clone, Copy)]
-pub struct Brief<'a> {
+pub struct Task<'a> {
     pub policy: Policy,
     pub engine: &'a dyn Engine,
     pub kernels: &'a KernelFilter,
     pub may_defer: bool,
 }
 
-/// The device addresses that a tool's code holds. It can run in any process that has them to give.
+/// The device addresses that a tool's code holds. It can run in any process where they are free.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Placement {
     pub ledger: u64,
@@ -81,8 +81,8 @@ impl Examination {
     }
 
     /// Scans, then neutralizes, then runs the passes on what cannot wait.
-    pub fn of(cubin: &[u8], brief: Brief, memory: &dyn Memory) -> (Self, Watches) {
-        let Brief { policy, engine, kernels, may_defer } = brief;
+    pub fn of(cubin: &[u8], task: Task, memory: &dyn Memory) -> (Self, Watches) {
+        let Task { policy, engine, kernels, may_defer } = task;
         let mut this = Self { scan: engine.scan(cubin), ..Self::default() };
         let found = matches(&this.scan);
         if policy.neutralizes() && !found.is_empty() {
@@ -97,22 +97,23 @@ impl Examination {
         if let Ok(cubin) = Cubin::parse(this.replacement.as_deref().unwrap_or(cubin)) {
             this.timing = if may_defer { Timing::of(&cubin, engine) } else { Timing::AtLoad };
             if !kernels.takes_all() || matches!(this.timing, Timing::AtLaunch { .. }) {
-                wanted = Some(run_by(&cubin, |it| !this.timing.defers(it) && kernels.takes(it)));
+                wanted =
+                    Some(with_callees(&cubin, |it| !this.timing.defers(it) && kernels.takes(it)));
             }
         }
         let watches = match wanted {
-            None => this.run_passes(cubin, &|_| true, brief, memory),
+            None => this.run_passes(cubin, &|_| true, task, memory),
             Some(wanted) if wanted.is_empty() => Watches::default(),
-            Some(wanted) => this.run_passes(cubin, &|it| wanted.contains(it), brief, memory),
+            Some(wanted) => this.run_passes(cubin, &|it| wanted.contains(it), task, memory),
         };
         (this, watches)
     }
 
     /// Runs the passes on an excerpt of code that the policy has passed.
-    pub fn of_excerpt(cubin: &[u8], brief: Brief, memory: &dyn Memory) -> (Self, Watches) {
-        let variables = brief.engine.scan(cubin).variables;
+    pub fn of_excerpt(cubin: &[u8], task: Task, memory: &dyn Memory) -> (Self, Watches) {
+        let variables = task.engine.scan(cubin).variables;
         let mut this = Self { scan: Scan { variables, ..Scan::default() }, ..Self::default() };
-        let watches = this.run_passes(cubin, &|_| true, brief, memory);
+        let watches = this.run_passes(cubin, &|_| true, task, memory);
         (this, watches)
     }
 
@@ -139,7 +140,7 @@ impl Examination {
         &mut self,
         cubin: &[u8],
         wanted: Wanted,
-        Brief { policy, engine, .. }: Brief,
+        Task { policy, engine, .. }: Task,
         memory: &dyn Memory,
     ) -> Watches {
         let rewritten = Cubin::parse(self.replacement.as_deref().unwrap_or(cubin))
@@ -197,7 +198,7 @@ impl Examination {
 }
 
 /// The symbols of the kernels that are `chosen`, and of all that those may call.
-fn run_by(cubin: &Cubin, chosen: impl Fn(&str) -> bool) -> BTreeSet<String> {
+fn with_callees(cubin: &Cubin, chosen: impl Fn(&str) -> bool) -> BTreeSet<String> {
     let is_chosen = |it: Function| it.kind() == FunctionKind::Kernel && chosen(it.name());
     let run = cubin.functions().filter(|&it| is_chosen(it) || it.calling_kernels().any(is_chosen));
     run.map(|function| function.name().to_owned()).collect()

@@ -27,8 +27,8 @@ pub fn for_shim(say: Say) -> Result<PathBuf, Error> {
     first_fit(["XDG_STATE_HOME", ".local/state", "shim"], fit_for_libraries, say)
 }
 
-/// Ours in the base folder that `variable` names, whose default is `in_home`. Failing that, one in
-/// the temporary folder.
+/// `$variable/sass2mlir`, or where that is not set, `$HOME/in_home/sass2mlir`. If `fit` refuses that
+/// folder, one in the temporary folder that is named after its `purpose`.
 fn first_fit(
     [variable, in_home, purpose]: [&str; 3],
     fit: fn(&Path) -> Result<PathBuf, Error>,

@@ -96,7 +96,7 @@ impl Journal {
             if Arc::ptr_eq(&first, &it.examination) {
                 self.report(&mut state, image, it);
             }
-            // Sharing keeps a program that loads one image again and again cheap to watch.
+            // Loads of one image share an examination, so that repeating one takes no more memory.
             let is_same = first.passes == it.examination.passes;
             examinations.push(if is_same { first } else { it.examination.clone() });
         }
@@ -122,7 +122,7 @@ impl Journal {
         for Finding { level, demangled, rule, message, .. } in &scan.findings {
             self.say_once(state, format!("{level} {demangled} — {rule}: {message}"));
         }
-        // A tool lists the kernels that this comes to matter for.
+        // Under a tool, only the kernels that are launched from it are listed, in the tool's report.
         if let Some(reason) = gaps.first().filter(|_| self.tool.is_none()) {
             self.say_once(state, format!("{} is unanalysed: {reason}", short(image)));
         }
@@ -176,7 +176,7 @@ impl Journal {
 
     fn add_passes(&self, state: &mut State, load: u64, kernel: &str, passes: PassReport) {
         state.prepared.entry((load, kernel.to_owned())).or_default().push(passes);
-        // We hear of only one launch of most kernels.
+        // The shim tells only of a kernel's first launch, so if that is past, no later one will count this.
         let image = state.loads.get(&load).and_then(|loaded| loaded.image.clone());
         if state.launched.contains(&(image, kernel.to_owned())) {
             self.ran(state, load, kernel);

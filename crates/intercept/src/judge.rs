@@ -19,7 +19,7 @@ use crate::{
     capture::{Capture, Description},
     conversation::Conversation,
     deferral::Deferrals,
-    examination::{Brief, Examination},
+    examination::{Examination, Task},
     journal::Journal,
     load::{Action, Judged, Load, verdict_of},
     options::KernelFilter,
@@ -31,7 +31,7 @@ pub struct Judge {
     pub options: Options,
     kernels: KernelFilter,
     pub engine: Box<dyn Engine>,
-    /// Of all that an examination depends on, but the cubin.
+    /// A hash of all that an examination depends on, except the cubin.
     fingerprint: [u8; 32],
     pub cache: Cache,
     capture: Option<Capture>,
@@ -56,9 +56,9 @@ impl Judge {
         Self { options, kernels, engine, fingerprint, cache, capture, journal, arenas, deferrals }
     }
 
-    pub fn brief(&self, may_defer: bool) -> Brief<'_> {
+    pub fn task(&self, may_defer: bool) -> Task<'_> {
         let (policy, engine, kernels) = (self.options.policy, &*self.engine, &self.kernels);
-        Brief { policy, engine, kernels, may_defer }
+        Task { policy, engine, kernels, may_defer }
     }
 
     /// The cache's key for the examination that all of `inputs` lead to.
@@ -68,24 +68,25 @@ impl Judge {
         hasher.finalize()
     }
 
-    /// Makes the examination that `borrower` is for with `work`, or finds that done. Also returns
-    /// whether it came from the cache.
+    /// The cached examination for the key of `borrower`, or else the one that `work` makes. Also
+    /// returns whether it was cached.
     pub fn examine<'a>(
         &self,
         borrower: impl Fn() -> Borrower<'a>,
         work: impl FnOnce(&Borrower) -> (Examination, Watches),
     ) -> (Examination, bool) {
         let key = borrower().key();
-        let _turn = self.cache.turn(&key);
+        let _guard = self.cache.lock_key(&key);
         let fits = |it: &Examination| it.placement.as_ref().is_none_or(|it| borrower().reclaim(it));
         let cached = self.cache.get(&key).filter(fits);
         let was_cached = cached.is_some();
         let mut examination = cached.unwrap_or_else(|| {
             let borrower = borrower();
             let examination = examine_afresh(&borrower, work);
-            // The addresses of counters hold for one process, and a failure may not come again.
+            // Three kinds are not cached: code with counters, whose addresses hold for one process;
+            // a failure, which may not come again; and what an allow-list accepts unread, since the
+            // key does not cover those entries.
             let is_placed = examination.placement.is_some() && borrower.is_satisfied();
-            // Nor does the key cover what an allow-list accepts unread.
             let Scan { unanalysed, accepted, .. } = &examination.scan;
             if (is_placed || !borrower.has_asked()) && unanalysed.is_empty() && accepted.is_empty()
             {
@@ -94,13 +95,13 @@ impl Judge {
             examination
         });
         if let Some(placement) = examination.placement.take() {
-            borrower().settle(placement);
+            borrower().register_sites(placement);
         }
         (examination, was_cached)
     }
 
-    /// Whether the passes can wait for the kernels of `parts`. The driver must say which of those
-    /// it has picked, and tells only the number of its target.
+    /// Whether the passes can wait for each kernel's first launch. We must then know which part the
+    /// driver has picked. It tells only an SM number, so no two parts may share one.
     fn may_defer(&self, Selection { parts, obstacles }: &Selection) -> bool {
         let waits = match self.options.rewrite {
             Some(rewrite) => rewrite == Rewrite::AtLaunch,
@@ -142,10 +143,10 @@ impl Load<'_> {
             Some((bytes, hash)) => Selection::of(bytes, hash, &self.destination, shim)?,
             None => Selection::obstructed("it declares a size that its memory does not have"),
         };
-        let brief = judge.brief(judge.may_defer(&selection));
+        let task = judge.task(judge.may_defer(&selection));
         let Selection { parts, obstacles } = selection;
         let (entries, mut judged): (Vec<_>, Vec<_>) =
-            parts.iter().map(|part| judge_part(part, self, judge, brief, shim)).unzip();
+            parts.iter().map(|part| judge_part(part, self, judge, task, shim)).unzip();
         judged.extend(obstacles.iter().map(|obstacle| Judged::of_obstacle(obstacle, hash)));
         judge.journal.judged(self, hash, &judged);
         self.capture(judge, hash, &parts, &judged);
@@ -209,8 +210,8 @@ impl Load<'_> {
         }
         let is_compiled = parts.iter().any(|part| part.is_compiled);
         let is_changed = is_compiled || judged.iter().any(|it| it.is_changed);
-        // What we could not read can only go as it came. An enforcing policy drops it sooner than
-        // undo a change; any other must not take code from the program.
+        // A new image would lack what we could not read. An enforcing policy accepts that loss to keep
+        // its changes. An audit must not take code from the program, and so drops the changes.
         match obstacles.first() {
             Some(obstacle) if is_changed && !enforces => {
                 return Decision::Revert(obstacle.reason.clone());
@@ -313,21 +314,21 @@ fn action_of(judged: &[Judged]) -> Action {
     }
 }
 
-/// Examines `part`, or finds that done. Returns the entry that the driver is to get for it.
+/// Examines `part`, unless the cache has that. Returns the entry that the driver is to get for it.
 fn judge_part(
     part: &Part,
     load: &Load,
     judge: &Judge,
-    brief: Brief,
+    task: Task,
     shim: &Conversation,
 ) -> (Result<Entry, Problem>, Judged) {
     let mut inputs = vec![part.hash.as_ref().map_or(&[][..], Hash::as_slice)];
-    inputs.push(if brief.may_defer { b"at launch" } else { b"at load" });
+    inputs.push(if task.may_defer { b"at launch" } else { b"at load" });
     inputs.extend(judge.options.kernels.iter().map(String::as_bytes));
     let key = judge.key(&inputs);
     let borrower = || Borrower::new(judge, shim, load.pid, load.number, key);
     let (mut examination, was_cached) = judge.examine(borrower, |memory| match part.entry.load() {
-        Ok(cubin) => Examination::of(&cubin, brief, memory),
+        Ok(cubin) => Examination::of(&cubin, task, memory),
         Err(problem) => (Examination::unanalysed(problem), Watches::default()),
     });
     let is_changed = examination.replacement.is_some();
@@ -348,7 +349,7 @@ fn examine_afresh(
             Examination { placement: borrower.finish(watches), ..examination }
         }
         Err(_) => {
-            // A match may have been found before the fault, so this is more than a gap.
+            // A match may have been found before the panic, so `--on-incomplete allow` must not pass it.
             let reason = "sass2mlir failed on it";
             Examination { objection: Some(reason.into()), ..Examination::unanalysed(reason) }
         }

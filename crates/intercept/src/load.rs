@@ -23,7 +23,7 @@ pub struct Load<'a> {
     pub image: Option<Cow<'a, [u8]>>,
 }
 
-/// A cubin of a load, or something that stood in the way of one, with what is known of it.
+/// The examination of one cubin of a load, or of one [`Obstacle`].
 pub struct Judged {
     /// Equal for two that were judged alike.
     pub key: Hash,

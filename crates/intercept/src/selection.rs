@@ -1,4 +1,4 @@
-//! Which cubins an image comes to on the program's GPUs.
+//! Which cubins the driver would run for an image, on the program's GPUs.
 
 use std::io;
 
@@ -10,7 +10,7 @@ use sass_protocol::{LinkerInput, NO_BINARY_FOR_GPU, NOT_FOUND, Order, Status, TI
 
 use crate::conversation::Conversation;
 
-/// What an image is, told as the driver tells it.
+/// What an image is, recognized by its first bytes as the driver does.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     Fatbin,
@@ -84,7 +84,7 @@ impl Destination {
 /// A cubin that the driver would run.
 pub struct Part {
     pub entry: Entry,
-    /// Of all that decides what it unpacks to. None if it cannot be read.
+    /// A hash of its stored bytes and of how they are packed. None if it cannot be read.
     pub hash: Option<Hash>,
     /// Whether the driver's linker made it.
     pub is_compiled: bool,
@@ -125,7 +125,7 @@ impl Selection {
             Format::TileIr => {
                 this.obstruct("it is Tile IR, which the driver's linker does not take")
             }
-            // Whatever its target: the driver then has its own say on that.
+            // Its target is not tested: the driver refuses one that does not suit the GPU.
             Format::Cubin => this.add_cubin(hash, image.to_vec(), false),
             Format::Ptx => {
                 for gpu in gpus {
@@ -194,7 +194,7 @@ impl Selection {
     }
 
     fn add_cubin(&mut self, hash: Hash, cubin: Vec<u8>, is_compiled: bool) {
-        // Only the whole cubin tells its letter, which counts if it is to join others in a fatbin.
+        // The header lacks the `a` of sm_90a, which an entry needs if it joins others in a fatbin.
         let exact = is_compiled.then(|| Cubin::parse(&cubin).ok()).flatten().map(|it| it.sm());
         match exact.or_else(|| Some(Header::sniff(&cubin)?.sm)) {
             Some(sm) => self.parts.push(Part {
@@ -231,7 +231,7 @@ fn is_of_unknown_kind(entry: &Entry) -> bool {
     matches!(entry.kind(), ImageKind::Unknown(_))
 }
 
-/// For a GPU that is not known, everything.
+/// The entries that `gpu` may load, or all if the GPU is not known.
 fn loaded_by(fatbin: &Fatbin, gpu: Option<u16>) -> Vec<&Entry> {
     match gpu {
         Some(number) => fatbin.loaded_by(Sm::new(number)).collect(),

@@ -65,13 +65,13 @@ impl Server {
         Ok(listening)
     }
 
-    /// A conversation that breaks off needs no remedy here: the shim then fails closed.
+    /// Serves `stream` on a new thread. Errors are dropped: under enforcement the shim then fails the call.
     fn converse(self: Arc<Self>, stream: UnixStream) {
         self.conversations.fetch_add(1, SeqCst);
-        let counted = Counted(self);
+        let guard = ConversationGuard(self);
         let _ = thread::Builder::new().stack_size(STACK_SIZE).spawn(move || {
-            let counted = counted;
-            counted.0.serve(Channel::new(stream))
+            let guard = guard;
+            guard.0.serve(Channel::new(stream))
         });
     }
 
@@ -130,10 +130,10 @@ impl Server {
     }
 }
 
-/// One conversation under way, however it ends.
-struct Counted(Arc<Server>);
+/// Keeps a conversation in the server's count until it ends, also by a panic.
+struct ConversationGuard(Arc<Server>);
 
-impl Drop for Counted {
+impl Drop for ConversationGuard {
     fn drop(&mut self) {
         self.0.conversations.fetch_sub(1, SeqCst);
     }

@@ -18,7 +18,7 @@ use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH
 
 const FORWARDED: [c_int; 8] =
     [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH];
-/// A terminal sends these to its whole foreground group, so the program has its own.
+/// A terminal sends these to its whole foreground group, so the program gets them without us.
 const FROM_TERMINALS: [c_int; 3] = [SIGINT, SIGQUIT, SIGWINCH];
 
 /// The program's process id while it runs, or else zero.

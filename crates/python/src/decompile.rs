@@ -6,7 +6,8 @@ use sass2mlir::decompile::{self as library, Language, Options, Refused, Style};
 
 use crate::{call::call, request::Request};
 
-/// Gives the text, why each refused function is, and how many kernels an earlier target had too.
+/// Returns the text, a message for each refused function, and how many kernels were left out because
+/// an earlier target had them too.
 #[pyfunction]
 pub fn decompile(
     py: Python,

@@ -23,8 +23,8 @@ impl Raised {
     pub fn pass(&self, run: Py<PyAny>) -> Closure {
         let raised = self.clone();
         Closure::new(move |function| {
-            // The call is lost already, so the other functions need not be looked at.
             let failed = || Error::Failed("it raised an exception".into());
+            // After one exception the whole call fails, so the other functions are skipped.
             if raised.0.get().is_some() {
                 return Err(failed());
             }

@@ -20,7 +20,8 @@ use sass_shim::{
 };
 use sass_trace::{BYTES, device, ring};
 
-/// About half a minute. Only a command that has died or was stopped keeps a warp waiting so long.
+/// How often a warp looks for room in a full ring, which takes about half a minute.
+/// Only a command that has died or was stopped keeps a warp waiting so long.
 const PATIENCE: u64 = 1 << 26;
 
 sass_shim::attach!(Races);
@@ -39,7 +40,7 @@ impl Tool for Races {
         }
     }
 
-    /// Kernels that still run would be cut short. Any that are, the command finds in the trace.
+    /// Waits for the kernels that still run. If that fails, the command finds their records cut short.
     fn ending(&self, device: Device) {
         let _ = gpus::in_context(|it| it == device, real::cuCtxSynchronize);
     }

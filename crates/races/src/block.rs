@@ -21,7 +21,7 @@ use crate::{
 
 /// Where the shared memory of all clusters lies among all addresses.
 const CLUSTER_WINDOW: u64 = SHARED_WINDOW << 1;
-/// The bits of an address there that are not the number of its cluster.
+/// In that window, the number of the cluster stands above this many bits of address.
 const CLUSTER_SHIFT: u32 = 28;
 
 #[derive(Debug)]
@@ -118,7 +118,7 @@ impl<'a> Block<'a> {
                 self.acquire(index, lanes, sass_trace::Strength::Block);
             }
             Kind::Gather => record.by_lane().for_each(|(lane, words)| warp.gather(lane, words[0])),
-            Kind::Elect => warp.electorate = lanes,
+            Kind::Elect => warp.electing = lanes,
             Kind::Shuffle => warp.advance(lanes, warp.joint_clock(lanes)),
             Kind::Barrier | Kind::Arrive => self.arrive(record, kind == Kind::Barrier),
             Kind::Signal => self.signal_mbarriers(record),
@@ -137,7 +137,7 @@ impl<'a> Block<'a> {
         }
     }
 
-    /// An address by which all threads that can reach a byte know it.
+    /// Makes `address` canonical, so that all threads which can reach one byte name it alike.
     #[inline]
     fn locate(&self, address: u64) -> u64 {
         match self.cluster {
@@ -150,7 +150,7 @@ impl<'a> Block<'a> {
         }
     }
 
-    /// The barrier is taken for an mbarrier past the end of the cluster's memory.
+    /// The cluster's barrier is modelled as an mbarrier at this address, past the end of its memory.
     fn cluster_barrier(&self) -> u64 {
         self.locate(SHARED_WINDOW | u64::from(u32::MAX))
     }

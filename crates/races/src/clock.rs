@@ -18,7 +18,7 @@ pub trait Times: Clone {
     /// The union.
     fn join(&self, other: &Self) -> Self;
 
-    /// Whether both are one set. It may say no where they only look alike.
+    /// Whether both are the same set. Trees are compared by address, so equal ones may give false.
     fn is(&self, other: &Self) -> bool;
 
     fn absorb(&mut self, other: &Self) {
@@ -43,7 +43,7 @@ pub struct BlockTimes {
     warps: Shared<[Shared<[Time; LANES]>; WARPS]>,
 }
 
-/// Accesses of any blocks. The digits of a block's number, from the last, are the way to its node.
+/// Accesses of any blocks. It is a trie over the digits of a block's number, the lowest first.
 pub type GridTimes = Shared<Node>;
 
 #[derive(Clone, Debug, Default)]
@@ -61,7 +61,7 @@ impl Clock {
         self.own_block.is(&BlockTimes::default()) && self.other_blocks.is_empty()
     }
 
-    /// The same set for other blocks to take, where its own is `block`.
+    /// The same set in the form that other blocks can read. `block` is the one that this clock is of.
     pub fn export(&self, block: u32) -> GridTimes {
         self.other_blocks.with(block, &self.own_block)
     }

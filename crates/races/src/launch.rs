@@ -22,7 +22,8 @@ const SHARDS: usize = 512;
 /// The launches of which some blocks have started and some have not.
 #[derive(Debug)]
 pub struct Launches {
-    /// By key and from the oldest, with the blocks that have. Replays of a graph's node share a key.
+    /// By the launch's key, oldest first, each with the blocks that have started. A key may have
+    /// several, since the replays of a graph's node share one.
     starting: Mutex<FxHashMap<u32, Vec<Starting>>>,
     budget: Arc<Budget>,
 }
@@ -150,7 +151,8 @@ impl Drop for Launch {
 }
 
 impl Shape {
-    /// A kernel that is not ordered has no barrier for its cluster, and so no use for its memory.
+    /// Clusters are ignored unless the launch `is_ordered`: a kernel with no barrier for its cluster
+    /// cannot safely use the shared memory of other blocks.
     fn read(operands: &[u32], is_ordered: bool) -> Option<Self> {
         let &[x, y_z, cluster, block] = operands.first_chunk()?;
         let cluster = if is_ordered { cluster } else { 0 };

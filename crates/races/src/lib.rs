@@ -32,7 +32,7 @@ const WARPS: usize = 32;
 type Mask = u32;
 
 /// The numbers of the bits that are set in `mask`, from the lowest.
-fn members(mask: Mask) -> impl Iterator<Item = usize> {
+fn lanes_of(mask: Mask) -> impl Iterator<Item = usize> {
     let rests = std::iter::successors(Some(mask), |&rest| Some(rest & rest.wrapping_sub(1)));
     rests.take_while(|&rest| rest != 0).map(|rest| rest.trailing_zeros() as usize % LANES)
 }

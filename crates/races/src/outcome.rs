@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeSet, fmt};
 
 use serde::Serialize;
 
-/// Of each of the lists of an [`Outcome`].
+/// The limit of each list of an [`Outcome`].
 const MOST_REPORTS: usize = 4096;
 
 /// All that a trace shows. Each list has a pair of instructions once.

@@ -24,7 +24,7 @@ use crate::{
 };
 
 const UNIT_WORDS: usize = UNIT_BYTES as usize / 4;
-/// Of one lane.
+/// The most operands that one lane has in a record.
 const MOST_OPERANDS: usize = 4;
 /// How many records are read before the room that they took is given back.
 const BATCH: usize = 512;
@@ -38,7 +38,7 @@ pub fn analyse(trace: &[AtomicU32], budget: usize, has_ended: impl Fn() -> bool 
     let (launches, reports) = (Launches::new(budget), Reports::default());
     let rings = trace.chunks_exact(RING_BYTES as usize / 4);
     let readers = Vec::from_iter(rings.map(|it| Mutex::new(Reader::new(it, &launches, &reports))));
-    // The program's own thread spins while it waits for its kernel.
+    // One core is left to the program, which spins while it waits for its kernel.
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
     let workers = (cores - 1).clamp(1, RINGS as usize);
     thread::scope(|scope| {

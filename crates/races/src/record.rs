@@ -2,7 +2,7 @@
 
 use sass_trace::{Event, Flag, PRESENT, SHARED};
 
-use crate::{Mask, WARPS, members};
+use crate::{Mask, WARPS, lanes_of};
 
 pub const HEADER_WORDS: usize = 8;
 /// The bits of a shared address that are an offset. Those above name a block of the cluster.
@@ -30,7 +30,7 @@ pub struct Record<'a> {
 
 /// One lane's part of an access.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Touch {
+pub struct LaneAccess {
     pub address: u64,
     /// A digest of what is written, if the event has one.
     pub value: u32,
@@ -51,7 +51,7 @@ impl Record<'_> {
     /// Each lane, with its operands.
     pub fn by_lane(&self) -> impl Iterator<Item = (usize, &[u32])> {
         let words = self.header.event.words().max(1) as usize;
-        members(self.header.lanes).zip(self.operands.chunks_exact(words))
+        lanes_of(self.header.lanes).zip(self.operands.chunks_exact(words))
     }
 
     /// An operand that all lanes agree on.
@@ -59,7 +59,7 @@ impl Record<'_> {
         self.operands.get(nth).map_or(0, |word| word & !PRESENT)
     }
 
-    pub fn touches(&self) -> impl Iterator<Item = Touch> {
+    pub fn lane_accesses(&self) -> impl Iterator<Item = LaneAccess> {
         let event = self.header.event;
         self.by_lane().map(move |(lane, words)| {
             let address = match *words {
@@ -69,7 +69,7 @@ impl Record<'_> {
                 _ => SHARED_WINDOW | u64::from(words[words.len() - 1] & !PRESENT),
             };
             let address = address & !u64::from(event.bytes() - 1);
-            Touch { address, value: words[0], lane: lane as u32 }
+            LaneAccess { address, value: words[0], lane: lane as u32 }
         })
     }
 }

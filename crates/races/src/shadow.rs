@@ -12,7 +12,7 @@ const WORD_SHIFT: u32 = 2;
 /// The time of an asynchronous copy that nothing has waited for. No clock covers it.
 pub const IN_FLIGHT: Time = Time::MAX;
 
-/// One thread's access. With a time of zero, it is none.
+/// One thread's access. A time of zero marks an empty slot.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Access {
     pub time: Time,
@@ -27,7 +27,7 @@ pub struct Access {
 
 /// A new access, with what happens before it.
 #[derive(Clone, Copy, Debug)]
-pub struct Attempt<'a> {
+pub struct NewAccess<'a> {
     pub access: Access,
     pub clock: &'a Clock,
     /// The time up to which all accesses happen before all that are still to come.
@@ -45,7 +45,7 @@ pub struct Conflict {
 /// The shadow of [`PAGE_BYTES`], in cells that are as small as its smallest access, or words.
 ///
 /// A cell holds two writes and two reads: the weakest, by threads that are as far apart as there are.
-/// Whatever thread comes next is then far from one of the two, if it is from any.
+/// If the next thread is in another warp or block than any earlier one, it then is for one of the two.
 #[derive(Debug)]
 pub struct Page {
     /// The logarithm of a cell's bytes.
@@ -90,7 +90,7 @@ impl Access {
     }
 }
 
-impl Attempt<'_> {
+impl NewAccess<'_> {
     #[inline]
     fn follows(&self, earlier: &Access) -> bool {
         let &Access { time, block, thread, .. } = earlier;
@@ -121,11 +121,11 @@ impl Default for Page {
 impl Page {
     /// Notes an access to `address`, which is in this page, and adds to `conflicts`.
     #[inline]
-    pub fn touch(
+    pub fn insert(
         &mut self,
         address: u64,
         event: Event,
-        new: &Attempt,
+        new: &NewAccess,
         conflicts: &mut Vec<Conflict>,
     ) {
         if event.bytes() < 1 << self.shift {
@@ -148,7 +148,7 @@ impl Page {
         }
     }
 
-    /// Dates the asynchronous `copy` to `address`, which has ended.
+    /// Gives the asynchronous `copy` to `address` the time `now`, since it has been waited for.
     pub fn land(&mut self, address: u64, copy: &Access, now: Time) {
         let first = (address % PAGE_BYTES) as usize >> self.shift;
         let count = copy.event().bytes() as usize >> self.shift;
@@ -173,7 +173,7 @@ impl Page {
 
 impl Slots {
     #[inline]
-    fn compare(&self, cell: usize, address: u64, new: &Attempt, conflicts: &mut Vec<Conflict>) {
+    fn compare(&self, cell: usize, address: u64, new: &NewAccess, conflicts: &mut Vec<Conflict>) {
         for earlier in self.0.iter().filter_map(|list| list.get(cell)) {
             if !new.follows(earlier) && !new.access.tolerates(earlier) {
                 conflicts.push(Conflict { address, earlier: *earlier, later: new.access });
@@ -182,7 +182,7 @@ impl Slots {
     }
 
     #[inline]
-    fn insert(&mut self, cell: usize, cells: usize, new: &Attempt) {
+    fn insert(&mut self, cell: usize, cells: usize, new: &NewAccess) {
         let held = |nth: usize| self.0[nth].get(cell).filter(|it| !new.supersedes(it));
         let slot = match (held(0), held(1)) {
             (None, _) => 0,

@@ -1,4 +1,4 @@
-//! What a warp's lanes know of other threads' accesses, and what they have on the way to them.
+//! The state of one warp: its lanes' clocks, and the synchronization and copies that are under way.
 
 use std::collections::VecDeque;
 
@@ -7,8 +7,8 @@ use sass_trace::Strength;
 use crate::{
     LANES, Mask,
     clock::{Clock, GridTimes, Time, Times, times_by_field},
-    members,
-    record::Touch,
+    lanes_of,
+    record::LaneAccess,
     shadow::Access,
 };
 
@@ -32,14 +32,14 @@ pub struct Warp {
     /// Strong reads that may not have been made yet.
     pub polls: Vec<Poll>,
     /// Asynchronous copies that are not yet in a group.
-    pub copies: Vec<(Access, Touch)>,
+    pub copies: Vec<(Access, LaneAccess)>,
     /// The groups that are under way, from the oldest.
-    pub groups: VecDeque<Vec<(Access, Touch)>>,
+    pub groups: VecDeque<Vec<(Access, LaneAccess)>>,
     /// Each lane's latest access since a barrier for the whole block, or zero.
     pub latest_sites: [u32; LANES],
-    /// Lanes for which the last of them makes atomic accesses.
-    pub electorate: Mask,
-    /// Every lane is in one entry.
+    /// Lanes that have elected the last of them to make their atomic accesses.
+    pub electing: Mask,
+    /// Each clock with the lanes that share it. Every lane is in exactly one entry.
     clocks: Vec<(Mask, Clock)>,
     /// Lanes that wait for others of the warp, with the lanes that they wait for.
     gatherings: Vec<(Mask, Mask)>,
@@ -141,8 +141,8 @@ impl Warp {
     /// The lanes for which `lanes` synchronize. Where a whole warp makes an atomic access to one
     /// address, the compiler has one lane make it for all, with its fences.
     pub fn represented_by(&self, lanes: Mask) -> Mask {
-        let is_elected = members(self.electorate).last().is_some_and(|last| lanes == 1 << last);
-        if is_elected { self.electorate } else { lanes }
+        let is_elected = lanes_of(self.electing).last().is_some_and(|last| lanes == 1 << last);
+        if is_elected { self.electing } else { lanes }
     }
 
     pub fn has_copies(&self) -> bool {

@@ -25,7 +25,8 @@ use crate::{
     session,
 };
 
-/// Passes hold a cubin, its new code and the new cubin at once.
+/// Passes hold a cubin, its new code and the new cubin at once, so the walk's window of bytes is
+/// divided by this.
 const REWRITING_GROWTH: u64 = 4;
 
 /// Which passes run on what.
@@ -37,13 +38,13 @@ pub struct Options {
     pub config: PathBuf,
     /// A folder of pass plugins.
     pub passes: Option<PathBuf>,
-    /// Passes that the config can name too, and that go before any others of their names.
+    /// Further passes that the config can name. Each hides any other pass of its name.
     pub closures: BTreeMap<String, Closure>,
     /// The folder that gets each selected function as it was before and after.
     pub keep_mlir: Option<PathBuf>,
     /// The patched copy. Without it, passes only report.
     pub output: Option<PathBuf>,
-    /// What passes are told is a finding.
+    /// The rules and allow-lists whose findings the passes get.
     pub criteria: Criteria,
     /// How many bytes the input may unpack to, in place of the default.
     pub max_unpacked: Option<u64>,

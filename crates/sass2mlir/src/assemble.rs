@@ -45,9 +45,9 @@ pub struct Tally {
     pub functions: usize,
     /// Their instructions.
     pub instructions: usize,
-    /// The sections whose code is now another. Equal copies of a function count one each.
+    /// The sections whose code has changed. Equal copies of a function count one each.
     pub changed: usize,
-    /// What the edits have made the back end change of the compiler's control.
+    /// The compiler's control bits that the back end had to change because of the edits.
     pub repairs: Repairs,
     /// The functions that now take more registers.
     pub grown: Vec<Growth>,
@@ -138,7 +138,8 @@ pub fn assemble(session: &Session, options: &Options) -> Result<Tally> {
 
 /// One edit for each section that changes, in the order of the file.
 ///
-/// A listing of a library has each copy of a function, and each of those stands for all of them.
+/// A library may hold equal copies of a function, and its listing then has one text for each. An edit
+/// to any of those texts goes to all copies, so two different edits conflict.
 fn choose_edits<'a>(functions: &'a [Encoded<'a>]) -> Result<Vec<&'a Edit<'a>>> {
     let (mut claims, mut edits) = (BTreeMap::new(), BTreeMap::new());
     for Encoded { path, sections, edits: own, .. } in functions {

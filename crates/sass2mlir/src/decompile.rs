@@ -89,7 +89,7 @@ pub fn decompile(
     Ok((outcome, status))
 }
 
-/// A device function is done where a kernel that calls it is.
+/// A device function that a selected kernel calls is part of that kernel's text, and gets no entry.
 fn decompile_cubin(open: OpenCubin, selection: &NameGlobs, style: &Style) -> Vec<Decompiled> {
     let decompiler = Decompiler::new(open.cubin, open.table, style.clone());
     let selected = open.cubin.functions().filter(|it| selection.matches(it.name()));
@@ -132,7 +132,8 @@ impl<W: Write> Writer<W> {
         Ok(())
     }
 
-    /// Many cubins of one library may hold the same instance of a template.
+    /// Prints `source`, or returns why its names clash with earlier ones. An exact repeat is skipped,
+    /// since many cubins of one library may hold the same instance of a template.
     fn print(&mut self, source: &Source, sm: Sm) -> Result<Option<Refusal>> {
         let (is_first, hash) = (self.printed.is_empty(), blake3::hash(source.text.as_bytes()));
         let text = match (self.printed.entry(source.name.clone()), self.module.add(source)) {

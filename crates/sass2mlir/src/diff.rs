@@ -58,7 +58,7 @@ pub fn diff(session: &Session, old: &Inputs, new: &Inputs, options: &Options) ->
     if pairs.is_empty() && wants_listings {
         return Err(new.no_function(&options.functions));
     }
-    settle(session, &sides, &mut pairs, wants_listings)?;
+    compare_code(session, &sides, &mut pairs, wants_listings)?;
 
     let functions: Vec<_> = pairs.into_iter().map(|pair| pair.report(&sides)).collect();
     let images = if wants_listings {
@@ -89,8 +89,9 @@ fn require_common_target([old, new]: &[Side; 2]) -> Result<()> {
     Err(Error::NoCommonTarget { old: name(&old.targets), new: name(&new.targets) })
 }
 
-/// Looks at the code of the pairs that need it, with each two cubins in memory once.
-fn settle(
+/// Compares the code of the pairs whose fingerprints leave the verdict open, or that need a listing.
+/// Pairs are grouped by their two cubins, so that those are loaded once.
+fn compare_code(
     session: &Session,
     sides: &[Side; 2],
     pairs: &mut [Pair],

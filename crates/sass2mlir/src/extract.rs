@@ -117,9 +117,9 @@ fn file_name(image: &Image, number: usize) -> String {
     let holder = image.location.holder();
     let file = holder.file().to_string_lossy();
     let holder = holder.steps().pop().unwrap_or(&file);
-    let tame = |c: char| if c.is_ascii_alphanumeric() || "._-".contains(c) { c } else { '_' };
+    let sanitize = |c: char| if c.is_ascii_alphanumeric() || "._-".contains(c) { c } else { '_' };
     let base = holder.rsplit('/').next().unwrap_or_default().trim_start_matches(['.', '-']);
-    let stem: String = base.chars().map(tame).take(LONGEST_STEM).collect();
+    let stem: String = base.chars().map(sanitize).take(LONGEST_STEM).collect();
     let stem = if stem.is_empty() { "image" } else { &stem };
     let target = image.sm.map_or(String::new(), |sm| format!(".{sm}"));
     format!("{stem}.{number}{target}.{}", image.kind.extension())

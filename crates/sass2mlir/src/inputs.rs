@@ -69,7 +69,8 @@ impl Inputs {
     /// Calls `work` with all that `walk` finds, on all cores, and `consume` with its results, in
     /// order and on this thread.
     ///
-    /// Of the images that are not selected, `consume` hears only what [`Omissions`] passes for `gpus`.
+    /// The result for an unselected image reaches `consume` only if nothing of its file is selected,
+    /// or if one of `gpus` could run it: see [`Omissions`].
     pub(crate) fn run<R: Send>(
         &self,
         walk: &Walk,
@@ -85,7 +86,7 @@ impl Inputs {
         self.run_traced(walk, gpus, session, work, |result| result.map_or(Ok(()), &mut consume))
     }
 
-    /// As [`run`](Self::run), with each file too.
+    /// As [`run`](Self::run), but `work` also gets each file on disk.
     pub(crate) fn run_traced<R: Send>(
         &self,
         walk: &Walk,
@@ -168,7 +169,7 @@ pub fn function_globs(patterns: &[String]) -> Result<NameGlobs> {
     if patterns.is_empty() { Ok(NameGlobs::ALL) } else { NameGlobs::new(patterns).at("--fn") }
 }
 
-/// Copying a cubin into fresh pages takes a good part of the time that scanning it does.
+/// Maps a cubin. To read it into fresh pages would take a good part of the time of a scan.
 fn map(file: &File) -> Option<Bytes> {
     // SAFETY: the mapping is only read. That nobody changes a file while a tool reads it is the
     // usual condition of mapping one, and only a file that the user named alone is mapped.

@@ -10,7 +10,8 @@ use sass_scan::Scanner;
 
 use crate::{Result, Session, apply, scan::Criteria};
 
-/// The shipped passes that only add code which watches. Any other may be a defence.
+/// The built-in passes that only add instrumentation, and so can wait for a kernel's first launch.
+/// Any other may be a defence, and must run before the driver gets the code.
 const INSTRUMENTING: &[&str] = &["bounds", "call", "count", "nans"];
 
 /// Applies the rules, and then the passes of a config if there is one.

@@ -81,7 +81,8 @@ pub fn scan(
         survey.expect_no_copies();
     }
     if ptxas.is_some() {
-        // The other cores must get far past a module that takes minutes, and results are small.
+        // One module may take minutes to compile. With no limit on how far the other cores run ahead,
+        // they need not wait for it, and the results that pile up are small.
         walk.window = u64::MAX / 2;
     }
 

@@ -96,7 +96,7 @@ impl Selected {
 /// left them.
 ///
 /// `options` stay as they are: a log's size goes in as the buffer's and comes out as the text's, and
-/// the next compilation or the load needs the former again.
+/// the next compilation or the load needs the buffer's again.
 ///
 /// # Safety
 /// `options` are those of a load call that has not yet returned.

@@ -58,7 +58,7 @@ pub fn in_primary_context<T>(device: Device, work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Runs `work` in `context`, or where that is no good, in the current one.
+/// Runs `work` in `context`, or in the current one if that is null or cannot be pushed.
 pub fn within<T>(context: Handle, work: impl FnOnce() -> T) -> T {
     let is_another = context != 0 && get(real::cuCtxGetCurrent) != Ok(context);
     let is_pushed = is_another && real::cuCtxPushCurrent_v2(context).is_ok();

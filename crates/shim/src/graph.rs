@@ -147,7 +147,7 @@ impl Found {
     fn swap_back(&self) {
         let KernelNode { first, kernel, context } = self.launch;
         let original = |it: KernelNode| KernelNode { kernel, context, ..it.with(first.function) };
-        // If this fails, the graph keeps a function that does the same.
+        // If this fails, the node keeps the substitute, which computes the same.
         let _ = set_parameters(self.inner, original);
     }
 
@@ -186,7 +186,7 @@ fn with_substitutes(
     result
 }
 
-/// Runs `watch`, or only `forward` where the driver builds one call that we follow on another.
+/// Runs `watch`, or only `forward` if the driver has re-entered us from within another graph call.
 fn watching(
     watch: impl FnOnce() -> Result<(), Status>,
     forward: impl FnOnce() -> Status,

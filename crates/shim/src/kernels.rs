@@ -37,9 +37,9 @@ pub struct Kernel {
     pub name: Option<String>,
     pub blocked: bool,
     pub substitutes: Option<Arc<Substitutes>>,
-    /// Whether one launch is all that the command wants to hear of.
+    /// Whether it is neither flagged nor blocked, so that only its first launch is told to the command.
     ordinary: bool,
-    /// Whether it has heard of that one.
+    /// Whether that first launch has been told.
     quiet: AtomicBool,
 }
 
@@ -106,7 +106,7 @@ impl Kind {
 }
 
 pub fn loaded(owner: Handle, product: Product, image: Image) {
-    // A destroyed context takes its modules with it, and their handles come round again.
+    // The handle may be that of a module which went with its context, and whose unload we never saw.
     forget(owner);
     let context = (product == Product::Module).then(gpus::current_context);
     let mut state = state();
@@ -114,7 +114,8 @@ pub fn loaded(owner: Handle, product: Product, image: Image) {
     set_context(&mut state, owner, context);
 }
 
-/// Notes that `function` is a substitute, for a driver that builds one launch call on another.
+/// Notes that `function` is a substitute. A driver that builds one launch call on another passes it
+/// back through our hooks, where it must not look like a blind spot.
 pub fn substituted(function: Handle, load: u64) {
     let (load, name, substitutes, quiet) = (Some(load), None, None, true.into());
     let kernel = Kernel { load, name, blocked: false, substitutes, ordinary: true, quiet };
@@ -228,7 +229,8 @@ fn trace(handle: Handle) -> Arc<Kernel> {
     judged().unwrap_or_else(|| Kernel::unjudged(Some(name)))
 }
 
-/// A graph node made from a library's kernel reports a function, of a module that nobody asked for.
+/// Finds the library's kernel of which `function` is the instance in this context. A graph node that
+/// was made from such a kernel reports that function, whose module we have never seen.
 fn trace_through_namesakes(function: Handle, name: &str) {
     let namesakes: Vec<_> = (state().kernels.iter())
         .filter_map(|(&handle, kernel)| (kernel.name.as_deref() == Some(name)).then_some(handle))

@@ -84,8 +84,8 @@ pub fn launch_directly(
     launch_notable(call, &notable.collect::<Vec<_>>(), stream, &|| status_of(run()), &forward)
 }
 
-/// Makes a call that launches `kernels`, of which the command wants to hear. `run` makes it, or
-/// `forward` where the driver builds the call that we follow on this one.
+/// Launches `kernels` with `run` and tells the command, or fails if one is blocked. Where the driver
+/// has re-entered us from within such a launch, this only calls `forward`.
 pub fn launch_notable(
     call: &str,
     kernels: &[Arc<Kernel>],
@@ -120,7 +120,7 @@ fn tell(call: &str, kernel: &Kernel) {
     });
 }
 
-/// The handle by which any call knows the `stream` that `call` was given.
+/// `stream` as any other call would name it: to a `_ptsz` call, null is the thread's own stream.
 pub fn stream_of(call: &str, stream: Handle) -> Handle {
     if stream == 0 && call.ends_with("_ptsz") { PER_THREAD_STREAM } else { stream }
 }

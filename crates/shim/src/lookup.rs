@@ -40,7 +40,7 @@ fn by_name(name: &str, function: usize, version: c_int, flags: u64) -> Option<&'
     const PER_THREAD_DEFAULT_STREAM: u64 = 2;
     let find = |name: String| hooks::all().find(|hook| hook.real.name() == name);
     if let Some((exported, _)) = symbol_at(function) {
-        // On WSL it is an export of the library to which the driver that we know forwards.
+        // On WSL it is an export of `libcuda.so.1.1`, to which `libcuda.so.1` forwards.
         if let Some(hook) = find(exported.into()) {
             return Some(hook);
         }
@@ -49,6 +49,7 @@ fn by_name(name: &str, function: usize, version: c_int, flags: u64) -> Option<&'
             return None;
         }
     }
+    // The CUDA version from which `name` means its `_v2`.
     let second_since = match name {
         "cuCtxSynchronize" => 13000,
         "cuGraphAddNode" => 12030,

@@ -20,7 +20,8 @@ use crate::{
 
 /// Room for 16 million counters.
 const SIZE: usize = 128 << 20;
-/// Far from where Linux puts anything. At the same address, code from an earlier run fits again.
+/// Where the memory is put if it can be, so that cached code with its addresses can be used again.
+/// Linux maps nothing near it.
 const USUAL_ADDRESS: u64 = 0x3000_0000_0000;
 
 struct Lent {
@@ -105,8 +106,8 @@ fn allocate() -> Result<Lent, Status> {
         rest: [0; 2],
     };
     let memory = get(|it| real::cuMemCreate(it, SIZE, &properties, 0))?;
-    // So aligned, all its addresses have the same upper half.
-    let reserve = |wish| get(|it| real::cuMemAddressReserve(it, SIZE, SIZE, wish, 0));
+    // Aligned to its size, all its addresses share their upper 32 bits, so code can store just the lower.
+    let reserve = |hint| get(|it| real::cuMemAddressReserve(it, SIZE, SIZE, hint, 0));
     let address = reserve(USUAL_ADDRESS).or_else(|_| reserve(0))?;
     real::cuMemMap(address, SIZE, 0, memory, 0)?;
     // If one GPU cannot reach the memory, no code may be given its address.

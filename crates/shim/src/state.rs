@@ -45,12 +45,12 @@ pub fn state() -> MutexGuard<'static, State> {
     lock(&STATE)
 }
 
-/// A shim aborts on a panic, so no lock is ever poisoned.
+/// Locks `mutex`. A shim aborts on a panic, so no lock is ever poisoned.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Holds the lock over each `fork`, or a child could inherit it from a thread that it lacks.
+/// Takes the lock around each `fork`. Otherwise a child could find it held by a thread that it lacks.
 pub fn keep_across_forks() {
     thread_local!(static HELD: Cell<Option<MutexGuard<'static, State>>> = const { Cell::new(None) });
     // `try_with` fails only in a thread that is ending, whose fork then goes unguarded.
@@ -79,7 +79,7 @@ pub fn outermost<T>(
     result
 }
 
-/// One multiplication, since each launch looks up a handle.
+/// Hashes with one multiplication, since each launch looks up a handle.
 #[derive(Default)]
 pub struct HandleHasher(u64);
 

@@ -108,7 +108,7 @@ impl Substitutes {
             let Ok(original) = own.map_or_else(function, |_| Ok(handle)) else {
                 return self.bypass("the driver gave no function for it").map(|()| None);
             };
-            // With the command gone, the kernel has been judged all the same.
+            // If the command is gone, the original may still run: it was judged at load.
             self.converse(call, original).unwrap_or_else(|_| permit_original().map(|()| None))
         };
         let mut by_context = lock(&self.by_context);
@@ -179,8 +179,9 @@ impl Substitutes {
 }
 
 impl Substitute {
-    /// Asking takes nanoseconds, and needs no hook on each call that sets an attribute. If one
-    /// cannot be set and matters, the launch fails, and that is told.
+    /// Copies the attributes that the program has changed, and returns the substitute's function.
+    /// Reading them takes nanoseconds, and spares a hook on each call that sets one. If one that matters
+    /// cannot be copied, the launch fails and is reported as a bypass.
     fn with_attributes_of_original(&mut self) -> Handle {
         for (which, own) in ATTRIBUTES.into_iter().zip(&mut self.attributes) {
             if let Some(value) = attribute(self.original, which).filter(|&it| Some(it) != *own)

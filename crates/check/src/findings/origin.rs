@@ -8,7 +8,7 @@ use sass_pass_sdk::ledger::Fault;
 use sass_rewrite::Site;
 use serde::Serialize;
 
-/// It displays as what follows a `by`, for a kernel in two lines.
+/// An instruction with its thread, or a driver call. It displays as what follows the word "by".
 #[derive(Clone, Debug, Serialize)]
 #[serde(untagged)]
 pub enum Origin {

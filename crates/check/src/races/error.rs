@@ -44,7 +44,8 @@ impl Race {
     pub const KIND: &str = "race";
     pub const SAME_VALUE: &str = "same-value-race";
 
-    /// None where the source shows both accesses to be strong, which in shared memory the code cannot.
+    /// None if both accesses are strong ones of shared memory. Machine code does not mark those, but
+    /// a source line in `cuda::atomic` does.
     pub fn new(
         pid: u32,
         race: &sass_races::Race,
@@ -90,8 +91,8 @@ impl Race {
 impl DivergentBarrier {
     pub const KIND: &str = "divergent-barrier";
 
-    /// The compiler may copy a barrier. So threads that meet at two are reported only if one source
-    /// file has two as well.
+    /// The compiler may duplicate a barrier. So threads that wait at two different instructions are
+    /// reported only if those come from two lines of one source file.
     pub fn new(pid: u32, divergence: &Divergence, [barrier, other]: [Origin; 2]) -> Option<Self> {
         let are_two =
             barrier.source().zip(other.source()).is_some_and(|(a, b)| a.0 == b.0 && a.1 != b.1);

@@ -25,9 +25,9 @@ impl Allocator {
         self.all.start + number.checked_rem(pages).unwrap_or(0) * PAGE
     }
 
-    /// Takes the first `size` free bytes from `wish` on, or else from the start.
-    pub fn take(&mut self, wish: u64, size: u64) -> Option<Range<u64>> {
-        let part = [wish, self.all.start].into_iter().find_map(|mut start| {
+    /// Takes the first `size` free bytes from `hint` on, or else from the start.
+    pub fn take(&mut self, hint: u64, size: u64) -> Option<Range<u64>> {
+        let part = [hint, self.all.start].into_iter().find_map(|mut start| {
             loop {
                 let part = start..start.checked_add(size).filter(|&end| end <= self.all.end)?;
                 match self.obstacle(&part) {

@@ -21,7 +21,7 @@ use crate::{
 
 const ALIGNMENT: usize = size_of::<u64>();
 
-/// The process is asked only once memory is wanted.
+/// The [`Memory`] that the passes over one cubin get. It asks the process for an arena on first use.
 pub struct Borrower<'a> {
     arenas: &'a Arenas,
     journal: &'a Journal,
@@ -29,7 +29,7 @@ pub struct Borrower<'a> {
     pid: u32,
     /// The number of the load that brought the cubin.
     load: u64,
-    /// The cubin's, in the cache.
+    /// The cubin's key in the cache.
     key: Hash,
     token: OnceLock<Option<u64>>,
     /// What was reserved, or None for each time that nothing could be.
@@ -51,7 +51,8 @@ impl<'a> Borrower<'a> {
         self.token.get().is_some()
     }
 
-    /// Notes the counters of the new code. For a tool, gives its placement instead.
+    /// Notes the counters of the new code. Under a tool, returns the addresses that the code holds,
+    /// which the cache keeps with it.
     pub fn finish(&self, Watches { counters, sites }: Watches) -> Option<Placement> {
         let counters = counters.into_iter().map(|it| (self.load, it));
         self.has_asked().then(|| self.with_arena(|arena| arena.counters.extend(counters)))?;
@@ -60,12 +61,12 @@ impl<'a> Borrower<'a> {
         Some(Placement { ledger, parts, sites })
     }
 
-    /// Whether every wish for memory was met.
+    /// Whether every reservation succeeded.
     pub fn is_satisfied(&self) -> bool {
         lock(&self.parts).iter().all(Option::is_some)
     }
 
-    /// Takes the memory for code from the cache. Returns whether this process has it to give.
+    /// Reserves the very addresses that cached code holds. Returns whether they were free in this process.
     pub fn reclaim(&self, Placement { ledger, parts, .. }: &Placement) -> bool {
         let take = |arena: &mut Arena| {
             arena.sites.contains_key(&(self.key, parts.clone()))
@@ -75,7 +76,7 @@ impl<'a> Borrower<'a> {
     }
 
     /// Notes where the code records its faults.
-    pub fn settle(&self, Placement { parts, sites, .. }: Placement) {
+    pub fn register_sites(&self, Placement { parts, sites, .. }: Placement) {
         self.arenas.tool.iter().for_each(|tool| tool.placed(self.pid, &sites));
         self.with_arena(|arena| arena.sites.insert((self.key, parts), sites));
     }
@@ -110,18 +111,19 @@ impl<'a> Borrower<'a> {
 }
 
 impl Memory for Borrower<'_> {
-    /// Counters are packed, since they are read in one piece. A cubin's sites start where its key
-    /// says, so that those from the cache are mostly still free, whatever else has been loaded.
+    /// With no tool, parts are packed, since counters are read in one piece. Under a tool, a cubin's
+    /// first part goes to a page that its key picks. A later run, which may load other cubins first,
+    /// then mostly finds those addresses free and can use the cached code.
     fn reserve(&self, size: usize) -> Option<u64> {
         let take = |Arena { allocator, .. }: &mut Arena| {
             let mut parts = lock(&self.parts);
-            let wish = match (self.arenas.tool_bytes(), parts.last()) {
+            let hint = match (self.arenas.tool_bytes(), parts.last()) {
                 (None, _) => allocator.end(),
                 (_, Some(Some(latest))) => latest.end,
                 _ => allocator.place_for(u64::from_le_bytes(self.key.as_bytes().as_chunks().0[0])),
             };
             let size = size.max(1).checked_next_multiple_of(ALIGNMENT);
-            parts.push(size.and_then(|size| allocator.take(wish, size as u64)));
+            parts.push(size.and_then(|size| allocator.take(hint, size as u64)));
             Some(parts.last()?.as_ref()?.start)
         };
         self.with_arena(take)?

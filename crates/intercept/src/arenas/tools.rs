@@ -10,7 +10,7 @@ use crate::{conversation::Conversation, system::SharedWords};
 
 /// For how many milliseconds a kernel waits while nothing takes its records.
 const PATIENCE: u32 = 10_000;
-/// That of the widest access.
+/// Variables are aligned for the widest access.
 const ALIGNMENT: u64 = 16;
 
 pub struct Tools {

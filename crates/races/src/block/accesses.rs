@@ -6,8 +6,8 @@ use super::{Block, is_private};
 use crate::{
     LANES,
     clock::Time,
-    record::{Header, Record, SHARED_OFFSET, Touch},
-    shadow::{Access, Attempt, IN_FLIGHT, PAGE_BYTES, Page},
+    record::{Header, LaneAccess, Record, SHARED_OFFSET},
+    shadow::{Access, IN_FLIGHT, NewAccess, PAGE_BYTES, Page},
 };
 
 const MOST_DEFERRED_READS: usize = 4096;
@@ -91,35 +91,36 @@ impl Block<'_> {
 
     fn enter(&mut self, record: Record, time: Time) {
         let Header { warp, site, event, .. } = record.header;
-        let (mut buffer, mut count) = ([Touch::default(); LANES], 0);
-        for (slot, touch) in buffer.iter_mut().zip(record.touches()) {
-            *slot = Touch { address: self.locate(touch.address), ..touch };
+        let (mut buffer, mut count) = ([LaneAccess::default(); LANES], 0);
+        for (slot, part) in buffer.iter_mut().zip(record.lane_accesses()) {
+            *slot = LaneAccess { address: self.locate(part.address), ..part };
             count += 1;
         }
         let (thread, block) = ((warp * LANES) as u16, self.number);
         let access = Access { time, site, block, value: 0, thread, event: event.0 as u16 };
-        let is_near = |a: &Touch, b: &Touch| a.address / PAGE_BYTES == b.address / PAGE_BYTES;
-        for touches in buffer[..count].chunk_by(is_near) {
-            if is_private(touches[0].address) && !access.is_read() && !self.shared.is_written {
+        let is_near =
+            |a: &LaneAccess, b: &LaneAccess| a.address / PAGE_BYTES == b.address / PAGE_BYTES;
+        for parts in buffer[..count].chunk_by(is_near) {
+            if is_private(parts[0].address) && !access.is_read() && !self.shared.is_written {
                 self.begin_writing();
             }
-            self.enter_in_page(warp, event, access, touches);
+            self.enter_in_page(warp, event, access, parts);
         }
         if time == IN_FLIGHT {
-            let copies = buffer[..count].iter().map(|touch| (of_lane(access, touch), *touch));
+            let copies = buffer[..count].iter().map(|part| (of_lane(access, part), *part));
             self.warps[warp].copies.extend(copies);
         }
         self.report_conflicts();
     }
 
-    fn enter_in_page(&mut self, warp: usize, event: Event, access: Access, touches: &[Touch]) {
+    fn enter_in_page(&mut self, warp: usize, event: Event, access: Access, parts: &[LaneAccess]) {
         let (warp, conflicts) = (&self.warps[warp], &mut self.conflicts.found);
-        let address = touches[0].address;
+        let address = parts[0].address;
         let settled = if is_private(address) { self.shared.settled } else { 0 };
         let mut enter = |page: &mut Page| {
-            for touch in touches {
-                let (access, clock) = (of_lane(access, touch), warp.clock(touch.lane));
-                page.touch(touch.address, event, &Attempt { access, clock, settled }, conflicts);
+            for part in parts {
+                let (access, clock) = (of_lane(access, part), warp.clock(part.lane));
+                page.insert(part.address, event, &NewAccess { access, clock, settled }, conflicts);
             }
         };
         if is_private(address) {
@@ -140,7 +141,7 @@ impl Block<'_> {
     pub(super) fn land_copies(&mut self, warp: usize, oldest: usize) {
         let (warp, now) = (&mut self.warps[warp], self.now);
         let copies = warp.groups.iter_mut().take(oldest).flat_map(std::mem::take);
-        for (copy, Touch { address, lane, .. }) in copies {
+        for (copy, LaneAccess { address, lane, .. }) in copies {
             warp.unsettled |= 1 << lane;
             let land = |page: &mut Page| page.land(address, &copy, now);
             if is_private(address) {
@@ -154,6 +155,6 @@ impl Block<'_> {
 
 /// The access of one lane, from that of its warp's first.
 #[inline]
-fn of_lane(first: Access, touch: &Touch) -> Access {
-    Access { thread: first.thread + touch.lane as u16, value: touch.value, ..first }
+fn of_lane(first: Access, part: &LaneAccess) -> Access {
+    Access { thread: first.thread + part.lane as u16, value: part.value, ..first }
 }

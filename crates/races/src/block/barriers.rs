@@ -6,8 +6,8 @@ use super::Block;
 use crate::{
     Divergence, LANES, Mask, WARPS,
     clock::{BlockTimes, Clock, Times},
+    lanes_of,
     launch::Class,
-    members,
     record::{Header, Record},
     warp::Exchange,
 };
@@ -29,11 +29,11 @@ struct Barrier {
     /// How many threads it takes, or zero for the whole block.
     threads: u32,
     first: Position,
-    /// Whether any thread has come by a copy of its instruction.
+    /// Whether any thread has arrived through a copy that the compiler made for a diverged warp.
     is_copied: bool,
     /// Counts whole warps, as the hardware does.
     arrivals: u32,
-    /// The lanes that have come of each warp that is not yet whole.
+    /// For each warp that has arrived only in part, the lanes that have.
     partial: [Mask; WARPS],
     waiting: [Mask; WARPS],
     /// The history of the threads that have arrived and gone on.
@@ -97,7 +97,7 @@ impl Block<'_> {
         }
     }
 
-    /// Opens the barriers at which `lanes` have waited. They go on, so all others have come.
+    /// Opens the barriers at which `lanes` were waiting. They have a new record, so all threads arrived.
     pub(super) fn open_barriers_of(&mut self, warp: usize, lanes: Mask) {
         let holds_them = |barrier: &Barrier| barrier.waiting[warp] & lanes != 0;
         while let Some(nth) = self.barriers.closed.iter().position(holds_them) {
@@ -114,7 +114,7 @@ impl Block<'_> {
             warp.exchange.absorb(&barrier.exchange);
             warp.waiting &= !lanes;
             warp.just_fenced &= !lanes;
-            warp.electorate = 0;
+            warp.electing = 0;
         }
         if barrier.threads == 0 {
             self.note_absences(&barrier);
@@ -142,9 +142,9 @@ impl Block<'_> {
         self.barriers.endings.iter_mut().for_each(|it| _ = it.missed.get_or_insert(barrier.first));
         for (index, waiting) in barrier.waiting.into_iter().enumerate().take(self.warps.len()) {
             let sites = std::mem::take(&mut self.warps[index].latest_sites);
-            // A GPU may take a part of a warp for the whole, and let the rest run on.
+            // The GPU may count a partial warp as arrived, while its other lanes run past the barrier.
             if let Some(lane) =
-                members(self.warps[index].live & !waiting).find(|&it| sites[it] != 0)
+                lanes_of(self.warps[index].live & !waiting).find(|&it| sites[it] != 0)
             {
                 let absent = Position { site: sites[lane], thread: (index * LANES + lane) as u32 };
                 self.report_divergence(barrier.first, absent, false);
@@ -155,7 +155,7 @@ impl Block<'_> {
     pub(super) fn exit(&mut self, Header { warp, lanes, .. }: Header) {
         self.warps[warp].live &= !lanes;
         let sites = self.warps[warp].latest_sites;
-        for lane in members(lanes).filter(|&lane| sites[lane] != 0) {
+        for lane in lanes_of(lanes).filter(|&lane| sites[lane] != 0) {
             let access = Position { site: sites[lane], thread: (warp * LANES + lane) as u32 };
             match self.barriers.endings.iter().find(|it| it.access.site == access.site) {
                 None => self.barriers.endings.push(Ending { access, missed: None }),

@@ -18,7 +18,7 @@ pub struct Conflicts {
     pub found: Vec<Conflict>,
     /// By address and thread, the value that it and another thread have both written.
     agreed: FxHashMap<(u64, u16), u32>,
-    /// Spares the lock of the reports, since a race mostly recurs in every thread.
+    /// What this block has reported. A race mostly recurs in every thread, and this spares the shared lock.
     reported: FxHashSet<(Class, [u32; 2])>,
 }
 

@@ -68,11 +68,11 @@ impl Block<'_> {
     /// The words that a record touches, with their lanes. Neighbours that touch the same are joined.
     fn words_of(&self, record: Record) -> Vec<(Mask, u64)> {
         let mut firsts = Vec::<(Mask, u64)>::new();
-        for touch in record.touches() {
-            let word = self.locate(touch.address) & !u64::from(WORD_BYTES - 1);
+        for part in record.lane_accesses() {
+            let word = self.locate(part.address) & !u64::from(WORD_BYTES - 1);
             match firsts.last_mut() {
-                Some((lanes, last)) if *last == word => *lanes |= 1 << touch.lane,
-                _ => firsts.push((1 << touch.lane, word)),
+                Some((lanes, last)) if *last == word => *lanes |= 1 << part.lane,
+                _ => firsts.push((1 << part.lane, word)),
             }
         }
         let offsets = (0..u64::from(record.header.event.bytes())).step_by(WORD_BYTES as usize);

@@ -30,7 +30,7 @@ pub fn doubt(image: &Image, pipeline: &Pipeline, rules: &Rules) -> Option<String
     Some(format!("it may match {rule} once compiled, which `sass2mlir scan --ptxas` can tell"))
 }
 
-/// Every word that could name a function, and many more. None if the module defines no function.
+/// Every identifier in `ptx`, and so the name of each function. Empty if it defines no function.
 fn words(ptx: &[u8]) -> HashSet<&str> {
     let is_separator = |byte: &u8| !byte.is_ascii_alphanumeric() && !b"_$%".contains(byte);
     let words: HashSet<_> = ptx.split(is_separator).flat_map(str::from_utf8).collect();

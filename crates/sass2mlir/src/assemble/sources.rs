@@ -24,9 +24,9 @@ const BINARIES: [[u8; 4]; 3] = [*b"\x7fELF", *b"\x50\xed\x55\xba", *b"PK\x03\x04
 pub struct Encoded<'a> {
     pub path: &'a Path,
     pub instructions: usize,
-    /// The sections that it is, which have equal code. There is at least one.
+    /// The sections of the target that hold it, all with equal code. There is at least one.
     pub sections: Vec<Section<'a>>,
-    /// One for each section, unless the function is as they have it.
+    /// One for each section, or none if the function is unchanged.
     pub edits: Vec<Edit<'a>>,
 }
 
@@ -121,7 +121,8 @@ impl<'a> SourceFile<'a, '_> {
         Ok(all)
     }
 
-    /// The offsets of such a text do not tell which instruction each line was.
+    /// Warns if an edited text was printed from other code than the target has. The offset on each of
+    /// its lines then names another instruction.
     fn warn_of_other_original(&self, header: &Header, encoded: &Encoded) {
         let Some(code) = encoded.edits.first().map(|edit| edit.section.function.code()) else {
             return;

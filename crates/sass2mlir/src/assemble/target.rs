@@ -1,4 +1,4 @@
-//! The file that functions go into, and the sections of its cubins that each of them is.
+//! The file that functions are assembled into, and which sections of its cubins hold each.
 
 use std::{collections::HashMap, path::Path, sync::OnceLock};
 
@@ -11,7 +11,7 @@ use sass_isa::{Catalog, Table};
 use super::Error;
 use crate::{Inputs, Result, Session, columns::joined, error::At, inputs::Parsed};
 
-/// What a text says of the function that it is.
+/// What a source says about which function it holds.
 #[derive(Clone, Copy)]
 pub struct Identity<'a> {
     pub name: &'a str,
@@ -183,7 +183,7 @@ fn read_names(found: Found) -> Result<Option<(Member, Vec<String>)>> {
     Ok(Some((Member { sm: cubin.sm(), image, parsed: OnceLock::new() }, names)))
 }
 
-/// The section that has this identity, or else what the cubin has.
+/// The section that has this identity. An error is a clause about the cubin, starting with "has".
 fn section_in<'a>(cubin: &'a Cubin, identity: Identity) -> Result<Function<'a>, String> {
     let (name, named) = (printable(identity.name), cubin.indices_named(identity.name));
     let has = || format!("has {} named {name}", counted(named.len(), "function"));

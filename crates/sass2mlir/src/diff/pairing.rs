@@ -50,7 +50,7 @@ pub fn images(old: &[Other], new: &[Other]) -> Vec<Image> {
 
 struct Pairing<'a, T> {
     /// The old things that have no partner yet.
-    single: Vec<Option<&'a T>>,
+    unpaired: Vec<Option<&'a T>>,
     /// Each new thing, after its partner.
     pairs: Vec<(Option<&'a T>, &'a T)>,
 }
@@ -58,26 +58,26 @@ struct Pairing<'a, T> {
 impl<'a, T> Pairing<'a, T> {
     fn new(old: &'a [T], new: &'a [T]) -> Self {
         Self {
-            single: old.iter().map(Some).collect(),
+            unpaired: old.iter().map(Some).collect(),
             pairs: new.iter().map(|it| (None, it)).collect(),
         }
     }
 
-    /// Pairs, in order, what is still single and has the same key.
+    /// Pairs, in order, what is still unpaired and has the same key.
     fn by<K: Eq + Hash>(&mut self, key: impl Fn(&'a T) -> K) {
         let mut waiting = HashMap::<K, VecDeque<usize>>::new();
-        for (index, old) in self.single.iter().enumerate() {
+        for (index, old) in self.unpaired.iter().enumerate() {
             old.iter().for_each(|&old| waiting.entry(key(old)).or_default().push_back(index));
         }
         for (old, new) in self.pairs.iter_mut().filter(|(old, _)| old.is_none()) {
             let index = waiting.get_mut(&key(new)).and_then(VecDeque::pop_front);
-            *old = index.and_then(|index| self.single[index].take());
+            *old = index.and_then(|index| self.unpaired[index].take());
         }
     }
 
     /// The new things in order, and then the old ones that are gone.
     fn finish(self) -> Vec<(Option<&'a T>, Option<&'a T>)> {
-        let gone = self.single.into_iter().flatten().map(|old| (Some(old), None));
+        let gone = self.unpaired.into_iter().flatten().map(|old| (Some(old), None));
         self.pairs.into_iter().map(|(old, new)| (old, Some(new))).chain(gone).collect()
     }
 }

@@ -46,7 +46,7 @@ pub struct Entry {
     pub is_selected: bool,
     /// Its index in that cubin.
     index: usize,
-    /// Without their path.
+    /// Their `path` is left empty, and [`Side::figures`] fills it in.
     figures: Figures,
 }
 
@@ -100,7 +100,7 @@ impl<'a> Side<'a> {
         Ok(Self { inputs, cubins, functions, others, targets, status, skipped, spool, is_stream })
     }
 
-    /// Puts the cubins with these numbers at hand.
+    /// Reads the inputs again, and spools the cubins with these numbers for [`cubin`](Self::cubin).
     pub fn fetch(&self, session: &Session, numbers: impl Iterator<Item = usize>) -> Result<()> {
         let wanted: HashSet<_> = numbers.map(|number| &self.cubins[number]).collect();
         if wanted.is_empty() || self.is_stream {

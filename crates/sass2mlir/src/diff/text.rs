@@ -107,12 +107,13 @@ impl Text<'_> {
         listing.as_ref().map_or(Ok(()), |rows| self.listing(f, rows, *change))
     }
 
-    /// Shows the rows around each difference. Where code has changed, other registers are no difference.
+    /// Shows the rows around each difference. Where instructions have changed, a row that differs only
+    /// in registers or order counts as context.
     fn listing(&self, f: &mut fmt::Formatter<'_>, rows: &[Row], change: Change) -> fmt::Result {
-        let is_grave = |row: &Row| !matches!(row.mark, Mark::Same | Mark::Rescheduled);
-        let hides_registers = change == Change::Changed && rows.iter().any(is_grave);
+        let is_code_change = |row: &Row| !matches!(row.mark, Mark::Same | Mark::Rescheduled);
+        let hides_registers = change == Change::Changed && rows.iter().any(is_code_change);
         let differs =
-            |row: &Row| if hides_registers { is_grave(row) } else { row.mark != Mark::Same };
+            |row: &Row| if hides_registers { is_code_change(row) } else { row.mark != Mark::Same };
         let is_shown = |&at: &usize| {
             rows[at.saturating_sub(CONTEXT)..]
                 .iter()

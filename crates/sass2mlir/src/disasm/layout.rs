@@ -1,4 +1,4 @@
-//! What a way of printing is given.
+//! The trait that each output format implements, and the data that it prints from.
 
 use std::{fmt, sync::OnceLock};
 
@@ -31,7 +31,7 @@ pub struct Listing<'a> {
     pub analyses: &'a Analyses,
 }
 
-/// What is made once for all of a function's pieces, if a layout asks for it.
+/// The analyses of one function. Each is made on first use, and shared by all its pieces.
 #[derive(Default)]
 pub struct Analyses {
     cfg: OnceLock<Cfg>,
@@ -73,7 +73,7 @@ pub struct Line<'a> {
     /// Its bits. A word that its section cuts short is filled up with zeros.
     pub word: Word,
     pub text: &'a str,
-    /// What it means, if the layout needs that, unless it is unknown or cut short.
+    /// Its decoded form, under [`Layout::NEEDS_STRUCTURE`]. None if it is unknown or cut short.
     pub instruction: Option<&'a Instruction>,
     /// The subroutines that start with it.
     pub entered: &'a [Subroutine<'a>],

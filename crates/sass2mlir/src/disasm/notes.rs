@@ -25,7 +25,7 @@ const ADDRESS_OPERAND: &str = "c[0x4][";
 pub enum Note {
     /// It spills or refills a register.
     Spill,
-    /// It gets this address.
+    /// A relocation puts this address into it, or into the constant that it reads.
     Relocation(String),
 }
 
@@ -37,10 +37,10 @@ impl Note {
 
 /// The notes of one function.
 pub struct Notes {
-    /// In order.
+    /// The spills and the relocations of its own code, sorted by offset.
     own: Vec<(ByteOffset, Note)>,
     address_bank: Option<SectionIndex>,
-    /// The relocations of that bank, in order.
+    /// The relocations of that bank, sorted by offset.
     addresses: OnceLock<Vec<Relocation>>,
 }
 

@@ -30,8 +30,8 @@ struct Stretch {
     analyses: Arc<Analyses>,
 }
 
-/// The pieces of a listing of `functions`. With no function there is one, which names the cubin
-/// only if that is `wanted_anyway`.
+/// The pieces of a listing of `functions`; there is at least one. With no function, the cubin's
+/// heading is printed only if it is `wanted_anyway`.
 pub fn split<'a>(functions: impl Iterator<Item = Function<'a>>, wanted_anyway: bool) -> Vec<Piece> {
     let mut pieces = Vec::new();
     let mut piece = Piece { starts_cubin: wanted_anyway, ..Piece::default() };

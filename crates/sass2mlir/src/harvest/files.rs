@@ -29,7 +29,7 @@ impl Files {
         let location = &image.location;
         let is_alone = location.steps().is_empty() && inputs == [location.file()];
         let file = location.file().file_name().unwrap_or_default().to_string_lossy();
-        let own = format!("{}.{}-{}", tame(&file), cubin.sm(), digest(&location.to_string()));
+        let own = format!("{}.{}-{}", sanitize(&file), cubin.sm(), digest(&location.to_string()));
         let folder = if is_alone { output.to_owned() } else { output.join(own) };
         Self { folder, stems: stems(cubin.functions().map(|function| function.name())) }
     }
@@ -62,10 +62,11 @@ fn is_unedited(text: &[u8]) -> bool {
     function.to_text() == text && code.is_ok_and(|code| function.reference() == Ok(code))
 }
 
-/// A name that stands for itself never holds a `-`, so it cannot collide with one that is made up.
+/// A symbol that is safe and unique is its own stem. Any other gets a `-` and a hash, and since
+/// [`sanitize`] lets no `-` through, the two kinds cannot collide.
 fn stems<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
     let mut seen = HashSet::new();
-    let stem = |(index, name): (usize, &'a str)| match (tame(name), seen.insert(name)) {
+    let stem = |(index, name): (usize, &'a str)| match (sanitize(name), seen.insert(name)) {
         (stem, true) if stem == name && !stem.is_empty() => stem,
         (stem, true) => format!("{stem}_-{}", digest(name)),
         (stem, false) => format!("{stem}_-{}-{index}", digest(name)),
@@ -73,13 +74,13 @@ fn stems<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
     names.enumerate().map(stem).collect()
 }
 
-fn tame(name: &str) -> String {
-    let tame = |(index, letter): (usize, char)| match letter {
+fn sanitize(name: &str) -> String {
+    let sanitize = |(index, letter): (usize, char)| match letter {
         '.' if index > 0 => letter,
         _ if letter.is_ascii_alphanumeric() => letter,
         _ => '_',
     };
-    name.chars().enumerate().map(tame).take(LONGEST_STEM).collect()
+    name.chars().enumerate().map(sanitize).take(LONGEST_STEM).collect()
 }
 
 fn digest(text: &str) -> String {

@@ -75,8 +75,9 @@ impl Loaded {
 
 /// Why a command went past something in its inputs.
 enum Skip {
-    /// It may hold code that the command would have covered.
+    /// Its format or its target is not supported, and it may hold code.
     Gap(Error),
+    /// It is damaged, or could not be read.
     Fault(Error),
     NotCubin(ImageKind),
     /// Nothing of the GPU code in this file is selected.
@@ -154,7 +155,7 @@ impl Inputs {
 struct Tally {
     has_cubin: bool,
     gaps: usize,
-    /// Kept back, since with no cubin at all it is the error.
+    /// It is reported last: as a warning, or as the error if there was no cubin at all.
     first_gap: Option<Error>,
     faults: usize,
     other_kind: Option<ImageKind>,

@@ -28,7 +28,7 @@ impl Origin {
 
 /// Filters the results of a walk. Libraries have modules for other GPUs as a matter of course, so
 /// the result for an unselected image passes only if nothing in its file on disk is selected, or if
-/// one of some GPUs could run it.
+/// one of `gpus` could run it.
 pub struct Omissions<R> {
     gpus: Vec<Sm>,
     /// A place in the file whose results are arriving.

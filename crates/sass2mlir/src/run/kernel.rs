@@ -8,8 +8,8 @@ use sass_cubin::{Function, FunctionKind};
 use super::Error;
 use crate::inputs::OpenCubin;
 
-/// The architecture for which a GPU has confirmed the table of meaning.
-const JUDGED: u16 = 90;
+/// The architecture on which the table of meaning has been compared with a real GPU.
+const CONFIRMED_SM: u16 = 90;
 /// How many constant banks an instruction can name.
 const BANKS: u8 = 32;
 /// How many names a message lists.
@@ -72,13 +72,14 @@ pub struct Candidates {
 }
 
 impl Candidates {
-    /// Of several targets, the one that a GPU has judged goes first, and then the newest. A program
-    /// built with `-rdc` also keeps the code as it was before linking, which no GPU runs.
+    /// Prefers [`CONFIRMED_SM`], then the newest target, and then linked code: a program built with
+    /// `-rdc` also keeps the code as it was before linking, which no GPU runs.
     pub fn add(&mut self, found: Found) {
         self.matching.extend(found.matching);
         self.others.extend(found.others);
         let Some(kernel) = found.kernel else { return };
-        let rank = |kernel: &Kernel| (kernel.sm.number == JUDGED, kernel.sm, kernel.is_linked);
+        let rank =
+            |kernel: &Kernel| (kernel.sm.number == CONFIRMED_SM, kernel.sm, kernel.is_linked);
         match &self.best {
             Some(best) if rank(best) > rank(&kernel) => {}
             Some(best) if rank(best) == rank(&kernel) && best.contents == kernel.contents => {}
@@ -104,7 +105,7 @@ impl Candidates {
     }
 }
 
-/// What follows the news that `glob` matches none of `kernels`.
+/// The end of the message that `glob` matches none of `kernels`: a near name, or else all.
 pub fn hint(glob: &str, kernels: &BTreeSet<String>) -> String {
     match closest(glob, kernels.iter().map(String::as_str)) {
         Some(name) => format!("; did you mean {}?", printable(name)),

@@ -6,7 +6,8 @@ use sass_cubin::Cubin;
 use sass_emulator::Device;
 use sass_link::{Manifest, Records, Results, ring};
 
-/// Naps take no time here, and the limit on steps ends any wait.
+/// How long a kernel waits for room in the ring. Sleeping takes no time in the emulator, and the
+/// limit on steps ends any wait, so it never gives up.
 const PATIENCE: u32 = u32::MAX;
 
 pub fn load(cubin: &Cubin, device: &mut Device, records: Records) -> sass_link::Result<Results> {

@@ -66,7 +66,7 @@ fn read_list(path: &Path) -> Result<Source> {
     Ok(source)
 }
 
-/// The scan may be reading this list, and no output may replace an input.
+/// Appends all of `text` or nothing. The list may be an input of this scan, which no output may replace.
 fn append(path: &Path, text: &str) -> io::Result<()> {
     let mut file = File::options().append(true).open(path)?;
     let len = file.metadata()?.len();

@@ -38,6 +38,7 @@ pub fn resolve(path: &Path) -> &Path {
     if path.as_os_str() == "-" { Path::new("/dev/stdin") } else { path }
 }
 
+/// Reads a text file, and does not protect it from outputs.
 pub(super) fn read_replaceable(path: &Path) -> Result<Source> {
     let name = path.display().to_string();
     let bytes = read_file(path).at(&name)?;
@@ -53,7 +54,7 @@ pub fn read_file(path: &Path) -> Result<Vec<u8>> {
 
 /// Reads up to a limit, since a device or a pipe may never end. `size` is what to expect.
 pub fn read_all(input: impl Read, size: u64) -> Result<Vec<u8>> {
-    // A buffer that is filled to its last byte would be doubled.
+    // One byte under the limit, since `read_to_end` would double a buffer that is exactly full.
     let most = Limits::IMAGE - 1;
     if size > most {
         return Err(Error::TooLong);

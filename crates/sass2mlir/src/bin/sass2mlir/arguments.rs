@@ -107,7 +107,7 @@ impl From<LaunchArgs> for Launch {
     }
 }
 
-/// How a result is printed that is made whole first.
+/// The formats of a result that is printed only once it is complete.
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
 pub enum ReportFormat {
     #[default]

@@ -20,7 +20,7 @@ use crate::terminal::Stdout;
 
 /// The arguments that name something to write, by their fields' names.
 const OUTPUTS: [&str; 4] = ["output", "out", "log", "records"];
-/// What the help calls a positional argument that is searched for GPU code, at any depth.
+/// The `value_name` of each positional argument whose folders are searched for GPU code.
 const SEARCHED: &str = "PATH";
 
 /// Protects all that `arguments` name, and fails if an output is among that.
@@ -63,7 +63,8 @@ fn protect_program(words: &[&Path], session: &Session) {
     }
 }
 
-/// Lines do no harm on a terminal or in `/dev/null`, so those do not count.
+/// Whether our own lines would end up inside the output at `path`. A terminal or `/dev/null` does
+/// not count, since they do no harm there.
 fn is_standard_output(path: &Path) -> bool {
     let (Ok(output), Ok(stdout)) = (fs::metadata(path), fs::metadata("/dev/stdout")) else {
         return false;

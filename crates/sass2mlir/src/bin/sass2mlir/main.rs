@@ -20,7 +20,7 @@ use sass2mlir::{Session, Status};
 
 use crate::commands::Command;
 
-/// Idle threads look for work in each other, so thousands of them get nothing done.
+/// Caps `--jobs`. Each idle thread of rayon's polls all the others, so thousands of them stall.
 const MOST_THREADS_PER_CORE: usize = 8;
 
 // With the C library's allocator, page faults and `malloc` take a third of a short scan. It also
@@ -79,7 +79,8 @@ fn run() -> Result<Status> {
     command.run(&session)
 }
 
-/// `is_server` says that other threads will bring work, while this one waits.
+/// Sizes rayon's pool. With `is_server` this thread only waits for a program, so it cannot be the
+/// pool's one worker.
 fn start_threads(jobs: Option<NonZeroUsize>, is_server: bool) -> Result<()> {
     let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
     let pool = rayon::ThreadPoolBuilder::new();

@@ -11,10 +11,11 @@ use indicatif::{ProgressBar, ProgressStyle};
 use crate::terminal::is_quiet;
 
 const STEPS: u64 = 1000;
-const PATIENCE: Duration = Duration::from_millis(300);
+/// Work that is done sooner shows no bar.
+const DELAY: Duration = Duration::from_millis(300);
 
 static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
-/// When the work began, if anybody is looking.
+/// When the work began, if a bar may be shown.
 static START: LazyLock<Option<Instant>> =
     LazyLock::new(|| (!is_quiet() && io::stderr().is_terminal()).then(Instant::now));
 
@@ -26,7 +27,7 @@ pub fn start() {
 /// Moves the bar to the share that is `done`, or takes it away if that is all.
 pub fn show(done: f64) {
     let elapsed = START.map_or(Duration::ZERO, |start| start.elapsed());
-    if elapsed <= PATIENCE || done >= 1.0 {
+    if elapsed <= DELAY || done >= 1.0 {
         return hide();
     }
     let style = || ProgressStyle::with_template("{elapsed:>4} {wide_bar} {percent:>3}%");

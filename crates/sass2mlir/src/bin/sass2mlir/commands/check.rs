@@ -54,7 +54,7 @@ pub struct Args {
 
 pub fn run(args: Args, session: &Session) -> Result<Status> {
     let name = |path: &PathBuf| path.display().to_string();
-    // A long run must not end in a report that has nowhere to go.
+    // Fail now, and not after a long run, if the report cannot be written.
     if let Some(path) = &args.output {
         AtomicFile::create(path).with_context(|| name(path))?;
     }
@@ -74,7 +74,7 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     };
     let mut program = Command::new(&args.command[0]);
     program.args(&args.command[1..]);
-    // A JSON report has them as a field, and must not follow other text of ours.
+    // A JSON report on standard error must be our only text there. It lists these variables itself.
     if !matches!((args.format, &args.output), (ReportFormat::Json, None)) {
         checks.describe_environment().iter().for_each(|line| say(line));
     }

@@ -66,7 +66,7 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     inputs.paths.iter().for_each(|input| session.protect_searched(input));
     let name = || printable(&path.to_string_lossy()).into_owned();
     let (mut file, mut text) = (AtomicFile::create(&path).with_context(name)?, Vec::new());
-    // A seal, which covers the whole text, is what lets a later run replace a `.mlir` file.
+    // A `.mlir` file gets a checksum of its whole text, by which a later run knows it to be unedited.
     let is_sealed = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("mlir"));
     let output: &mut dyn Write = if is_sealed { &mut text } else { file.file() };
     let (outcome, status) = decompile(session, &inputs, &options, Named(&path, output))?;

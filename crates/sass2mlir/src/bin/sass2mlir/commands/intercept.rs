@@ -116,7 +116,7 @@ pub fn run(args: Args, session: &Session) -> Result<Status> {
     })
 }
 
-/// Ends as the program did.
+/// The program's exit code. If a signal ended the program, this process dies of the same one.
 pub(super) fn status_of(status: ExitStatus) -> Status {
     if let Some(signal) = status.signal() {
         sass_intercept::die_of(signal);

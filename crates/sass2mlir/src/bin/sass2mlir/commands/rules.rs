@@ -55,7 +55,8 @@ fn list(paths: &[PathBuf], session: &Session) -> Result<Status> {
 
 fn check(paths: &[PathBuf], session: &Session) -> Result<Status> {
     let sources = read_rule_files(paths, session)?;
-    // A scan would load them beside the built-in rules, unless they are those very files.
+    // Parse them with the built-in rules, as a scan would, to find clashing ids. A file that is itself
+    // built in must not clash with itself.
     let mut builtin = Rules::builtin_sources();
     builtin.retain(|ours| sources.iter().all(|theirs| theirs.text != ours.text));
     let all = Rules::parse(builtin.iter().chain(&sources))?;

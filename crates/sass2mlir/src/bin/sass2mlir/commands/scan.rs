@@ -82,7 +82,7 @@ impl From<Format> for scan::Format {
 pub fn run(mut args: Args, session: &Session) -> Result<Status> {
     if let Some(list) = &args.files_from {
         let listed = read_list(list).with_context(|| list.display().to_string())?;
-        // What makes such a list may have failed, and a scan of nothing must not pass for clean.
+        // The program that wrote the list may have failed, and a scan of nothing must not pass for clean.
         ensure!(!listed.is_empty(), "{}: the list of files is empty", list.display());
         listed.iter().for_each(|path| session.protect_searched(path));
         args.paths.extend(listed);
@@ -109,7 +109,7 @@ fn scan_into(path: &Path, args: &Args, session: &Session) -> Result<Status> {
         return scan(args, session, UnlessClosed(Named(path, stream)));
     }
     AtomicFile::create(path).with_context(name)?;
-    // Until the scan is over the report has no name, or a folder that is scanned would hold it.
+    // The draft has no name, so that the scan does not find it if it lies in a scanned folder.
     let mut draft = scratch_for(path).with_context(name)?;
     let status = scan(args, session, Named(path, &mut draft))?;
     let mut output = AtomicFile::create(path).with_context(name)?;

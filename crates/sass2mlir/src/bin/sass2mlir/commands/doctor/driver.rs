@@ -77,7 +77,7 @@ impl Driver {
         Ok(version)
     }
 
-    /// At least one.
+    /// The GPUs. It is an error if there is none.
     pub fn devices(&self) -> Result<Vec<Device<'_>>> {
         let mut count = 0;
         call!(self, c"cuInit", 0 => c_uint).context("no usable GPU")?;
