@@ -25,8 +25,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     // MLIR's headers take longer to compile than our code does, so they are read once for all.
     let unit = out.join("Sass.cpp");
     fs::write(&unit, SOURCES.map(|file| format!("#include \"{file}\"\n")).concat())?;
-    cc::Build::new()
-        .cpp(true)
+    let mut build = cc::Build::new();
+    build.cpp(true);
+    // Loading the shared one takes a twentieth of a short scan. Some systems package the static one apart.
+    if has_static_cpp_library(&build)? {
+        build.cpp_link_stdlib("static:-bundle=stdc++");
+    }
+    build
         .std("c++17")
         .opt_level(2)
         .debug(false)
@@ -40,4 +45,11 @@ fn main() -> Result<(), Box<dyn Error>> {
         .file(unit)
         .compile("sass_dialect");
     Ok(())
+}
+
+fn has_static_cpp_library(build: &cc::Build) -> Result<bool, Box<dyn Error>> {
+    let mut compiler = build.try_get_compiler()?.to_command();
+    let answer = compiler.arg("-print-file-name=libstdc++.a").output()?.stdout;
+    // For a file that it does not find, the compiler repeats the name.
+    Ok(Path::new(str::from_utf8(&answer)?).is_absolute())
 }

@@ -1,7 +1,5 @@
 //! Links the part of MLIR that the dialect needs, statically: the executable then runs without
 //! LLVM installed, and commands that lift nothing do not pay for loading it.
-//!
-//! The C++ library stays shared. Debian 12's static one needs a newer glibc than Ubuntu 22.04 has.
 
 use std::env;
 

@@ -5,15 +5,20 @@ use std::{env, fs, io, path::Path};
 fn main() -> io::Result<()> {
     let folder = Path::new("../../opcode-tables").canonicalize()?;
     println!("cargo::rerun-if-changed={}", folder.display());
-    let mut tables = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        let path = entry?.path();
-        if path.extension().is_some_and(|extension| extension == "table") {
-            let name = path.file_name().unwrap_or_default();
-            tables.push(format!("({name:?}, include_str!({path:?})),"));
-        }
+    let paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path()));
+    let mut paths = paths.collect::<io::Result<Vec<_>>>()?;
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "table"));
+    paths.sort();
+
+    let (mut headers, mut files) = (String::new(), String::new());
+    for path in paths {
+        let (name, text) = (path.file_name().unwrap_or_default(), fs::read_to_string(&path)?);
+        headers.extend(text.split_inclusive("\n\n").next());
+        let rows: Vec<_> = text.match_indices("\nrow ").map(|(at, _)| at + 1).collect();
+        files +=
+            &format!("File {{ name: {name:?}, text: include_str!({path:?}), rows: &{rows:?} }},");
     }
-    tables.sort();
     let out = env::var_os("OUT_DIR").ok_or(io::ErrorKind::NotFound)?;
-    fs::write(Path::new(&out).join("tables.rs"), format!("&[{}]", tables.concat()))
+    let source = format!("BuiltIn {{ headers: {headers:?}, files: &[{files}] }}");
+    fs::write(Path::new(&out).join("tables.rs"), source)
 }

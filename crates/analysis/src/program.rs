@@ -3,7 +3,9 @@
 use std::fmt;
 
 use sass_common::{ByteOffset, Sm};
-use sass_isa::{Instruction, Symbol, Table, Value, Word, semantics::MnemonicId};
+use sass_isa::{
+    Instruction, Opcode, Symbol, Table, Value, Word, encoding::Field, semantics::MnemonicId,
+};
 
 /// The instructions of one section, by index.
 ///
@@ -40,8 +42,8 @@ pub trait Code: Send + Sync {
         None
     }
 
-    /// The bits of the word at `index` that name a place, and that place, where it is held as a word.
-    fn target(&self, _index: usize) -> Option<(u128, i64)> {
+    /// As [`Table::target_field`], where the code is held as words.
+    fn target_field(&self, _opcode: Opcode) -> Option<&Field> {
         None
     }
 
@@ -100,8 +102,8 @@ impl Code for Encoded<'_> {
         self.bytes.as_chunks().0.get(index).map(|bytes| Word(u128::from_le_bytes(*bytes)))
     }
 
-    fn target(&self, index: usize) -> Option<(u128, i64)> {
-        self.table.target(self.word(index)?, ByteOffset::of_index(index))
+    fn target_field(&self, opcode: Opcode) -> Option<&Field> {
+        self.table.target_field(opcode)
     }
 
     /// Fills the bits in two ways that differ in each of them, and compares what comes out.
@@ -169,8 +171,8 @@ impl<C: Code + ?Sized> Code for &C {
         (**self).word(index)
     }
 
-    fn target(&self, index: usize) -> Option<(u128, i64)> {
-        (**self).target(index)
+    fn target_field(&self, opcode: Opcode) -> Option<&Field> {
+        (**self).target_field(opcode)
     }
 
     fn holds_number(&self, index: usize, bits: u128) -> bool {

@@ -19,6 +19,15 @@ pub(crate) fn records<T: Pod>(bytes: &[u8]) -> &[T] {
     pod::slice_from_bytes(bytes, bytes.len() / size_of::<T>()).map_or(&[], |(records, _)| records)
 }
 
+/// All `parsed` records, or the first error. `collect` would not know their number, and would copy
+/// a table of thousands again each time that it doubles.
+pub(crate) fn collect_exact<T, E>(
+    mut parsed: impl ExactSizeIterator<Item = Result<T, E>>,
+) -> Result<Vec<T>, E> {
+    let mut all = Vec::with_capacity(parsed.len());
+    parsed.try_for_each(|record| record.map(|it| all.push(it))).map(|()| all)
+}
+
 /// The whole 32-bit words at the start of `bytes`.
 pub(crate) fn words(bytes: &[u8]) -> impl ExactSizeIterator<Item = u32> + Clone + '_ {
     bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word))

@@ -23,7 +23,7 @@ pub struct Cubin<'data> {
     pub(crate) tables: Tables,
     pub(crate) sections: Vec<Section<'data>>,
     pub(crate) symbols: Vec<Symbol<'data>>,
-    /// Each section that `sh_info` attaches to another, after that other one, in order.
+    /// Sorted pairs of an owner and a section whose `sh_info` names that owner.
     attachments: Vec<(SectionIndex, SectionIndex)>,
     /// The constant banks that all functions share.
     pub(crate) shared_banks: Vec<(u8, SectionIndex)>,

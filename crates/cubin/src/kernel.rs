@@ -64,7 +64,7 @@ impl Cubin<'_> {
         if self.sm().number >= 90 { 0x400 } else { 0 }
     }
 
-    /// Hands each function the records that name it, so that no lookup searches them all.
+    /// Stores each function's register count and stack sizes, so that no lookup searches all of `.nv.info`.
     pub(crate) fn read_resources(&mut self) {
         let sections = self.sections.iter().filter(|it| it.kind() == SHT_CUDA_INFO);
         for attribute in sections.flat_map(|section| Attributes { rest: section.data }) {
@@ -123,7 +123,7 @@ impl Function<'_> {
 
     fn own_register_limit(self) -> u32 {
         let count = self.register_count().unwrap_or(0);
-        // Warps that trade registers at run time have shares of the count compiled in.
+        // With `setmaxnreg`, each warp's share of the count is compiled in, so the count cannot change.
         if self.attribute(AttributeKind::REG_RECONFIG).is_some() {
             return count;
         }

@@ -7,7 +7,7 @@ use sass_common::printable;
 
 use crate::{
     Error,
-    bytes::{LE, Names},
+    bytes::{LE, Names, collect_exact},
     error::Result,
     header::{SectionHeader, Tables, section_data},
 };
@@ -74,7 +74,7 @@ impl<'data> Section<'data> {
                 header,
             })
         };
-        tables.sections.iter().enumerate().map(parse).collect()
+        collect_exact(tables.sections.iter().enumerate().map(parse))
     }
 
     /// How many bytes it takes once loaded.

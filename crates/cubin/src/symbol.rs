@@ -4,7 +4,7 @@ use object::{LittleEndian, elf};
 
 use crate::{
     Section, SectionIndex,
-    bytes::{LE, Names, number, records},
+    bytes::{LE, Names, collect_exact, number, records},
     error::Result,
 };
 
@@ -12,6 +12,8 @@ pub(crate) type RawSymbol = elf::Sym64<LittleEndian>;
 
 /// Set in `st_other` for a function that the host can launch.
 const STO_CUDA_ENTRY: u8 = 0x10;
+/// Set in `st_other` for a `__managed__` variable.
+const STO_CUDA_MANAGED: u8 = 0x04;
 /// The bits of `st_other` that name a variable's memory, before it is linked.
 const STO_CUDA_SPACE: u8 = 0xe0;
 const STO_CUDA_SHARED: u8 = 0x40;
@@ -70,7 +72,7 @@ impl<'data> Symbol<'data> {
                 other: raw.st_other,
             })
         };
-        records(table.data).iter().enumerate().map(parse).collect()
+        collect_exact(records(table.data).iter().enumerate().map(parse))
     }
 
     /// Whether it names code.
@@ -81,6 +83,11 @@ impl<'data> Symbol<'data> {
     /// Whether it names code that the host can launch.
     pub fn is_kernel(&self) -> bool {
         self.other & STO_CUDA_ENTRY != 0
+    }
+
+    /// Whether it names a variable that the host can use as well.
+    pub fn is_managed(&self) -> bool {
+        self.other & STO_CUDA_MANAGED != 0
     }
 
     /// Whether it names a variable in shared memory that a linker has yet to place. Its value is

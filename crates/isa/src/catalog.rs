@@ -6,21 +6,34 @@ use sass_common::Sm;
 
 use crate::{Table, table::Header};
 
-/// The file name and the text of each table in `opcode-tables/`.
-static BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/tables.rs"));
+/// The tables of `opcode-tables/`. The build indexes them, so that a short run need not page them in.
+struct BuiltIn {
+    /// A copy of the first paragraph of each file.
+    headers: &'static str,
+    files: &'static [File],
+}
 
-static SHELF: LazyLock<Vec<Shelved>> = LazyLock::new(|| {
-    let shelve = |&(name, text)| {
-        let header = Header::parse(name, text).expect("the tests parse every built-in table");
-        Shelved { name, text, targets: header.targets, table: OnceLock::new() }
-    };
-    BUILT_IN.iter().map(shelve).collect()
-});
-
-/// A built-in table, of which only the first lines have been read until it is asked for.
-struct Shelved {
+struct File {
     name: &'static str,
     text: &'static str,
+    /// Where each `row` line starts.
+    rows: &'static [usize],
+}
+
+static BUILT_IN: BuiltIn = include!(concat!(env!("OUT_DIR"), "/tables.rs"));
+
+static LAZY_TABLES: LazyLock<Vec<LazyTable>> = LazyLock::new(|| {
+    let new = |(file, header): (&'static File, _)| {
+        let header =
+            Header::parse(file.name, header).expect("the tests parse every built-in table");
+        LazyTable { file, targets: header.targets, table: OnceLock::new() }
+    };
+    BUILT_IN.files.iter().zip(BUILT_IN.headers.split("\n\n")).map(new).collect()
+});
+
+/// A built-in table, of which only the header has been read until it is asked for.
+struct LazyTable {
+    file: &'static File,
     targets: Vec<Sm>,
     table: OnceLock<Table>,
 }
@@ -68,15 +81,15 @@ impl Catalog {
         if let Some(table) = self.own.iter().find(|table| serves(table.targets())) {
             return Ok(table);
         }
-        let shelved = SHELF.iter().find(|shelved| serves(&shelved.targets));
-        let Shelved { name, text, table, .. } = shelved.ok_or(CatalogError::Unsupported(sm))?;
-        let index = || Table::index(name, (*text).into());
+        let found = LAZY_TABLES.iter().find(|lazy| serves(&lazy.targets));
+        let LazyTable { file, table, .. } = found.ok_or(CatalogError::Unsupported(sm))?;
+        let index = || Table::index(file.name, file.text.into(), file.rows);
         Ok(table.get_or_init(|| index().expect("the tests parse every built-in table")))
     }
 
     /// Every target that has a table, in order and without variants.
     pub fn targets(&self) -> Vec<Sm> {
-        let built_in = SHELF.iter().flat_map(|shelved| &shelved.targets);
+        let built_in = LAZY_TABLES.iter().flat_map(|lazy| &lazy.targets);
         let mut all: Vec<_> =
             self.own.iter().flat_map(Table::targets).chain(built_in).copied().collect();
         all.sort();

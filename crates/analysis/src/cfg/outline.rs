@@ -5,14 +5,14 @@ use std::hash::BuildHasher;
 use rustc_hash::FxBuildHasher;
 use sass_common::ByteOffset;
 use sass_isa::{
-    Control, Guard, Instruction, OperandKind, RegisterFile, Word,
+    Control, Guard, Instruction, OperandKind, RegisterFile, Value, Word,
     semantics::{Kind, Semantics, Set},
 };
 
 use crate::Code;
 
-/// How many outlines are kept. A word has one slot, so no code can make looking it up slow.
-const SLOTS: usize = 1 << 11;
+/// The cache is direct-mapped, so no input can make a lookup slow.
+const SLOTS: usize = 1 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Outline {
@@ -76,56 +76,54 @@ fn offset(index: usize) -> i64 {
     ByteOffset::of_index(index).0.into()
 }
 
-/// The outlines of recent words of one program. Compiled code has the same few branches throughout,
-/// and decoding each would take a sixth of a scan.
-#[derive(Default)]
+/// A cache of the outlines of one program. Compiled code has the same few branches throughout, but
+/// for their targets, and decoding each would take a sixth of a scan.
 pub(crate) struct Outlines {
-    by_word: Cache,
-    /// By the word without its target. A branch that is new mostly differs from a known one in that.
-    by_stem: Cache,
+    /// For each slot, an index into `known`.
+    slots: Box<[u16; SLOTS]>,
+    /// Each word is without its detail and its target.
+    known: Vec<(Word, Outline)>,
     scratch: Instruction,
+}
+
+impl Default for Outlines {
+    fn default() -> Self {
+        Self { slots: Box::new([u16::MAX; _]), known: Vec::new(), scratch: Instruction::default() }
+    }
 }
 
 impl Outlines {
     /// The outline of the instruction at `index`, whose mnemonic must be understood.
     #[inline]
     pub fn get(&mut self, code: &dyn Code, index: usize) -> Option<Outline> {
-        let mut decode = || Outline::of(code.instruction(index, &mut self.scratch)?, index);
-        let Some(word) = code.word(index).map(without_detail) else { return decode() };
-        self.by_word.get_or_make(word, || {
-            let Some((bits, target)) = code.target(index) else { return decode() };
-            let similar = self.by_stem.get_or_make(Word(word.0 & !bits), decode)?;
-            Some(Outline { distance: Some(target.wrapping_sub(offset(index))), ..similar })
-        })
-    }
-}
-
-#[derive(Default)]
-struct Cache {
-    /// For each slot, an index into `known`.
-    slots: Vec<u16>,
-    known: Vec<(Word, Outline)>,
-}
-
-impl Cache {
-    #[inline]
-    fn get_or_make(
-        &mut self,
-        word: Word,
-        make: impl FnOnce() -> Option<Outline>,
-    ) -> Option<Outline> {
-        if self.slots.is_empty() {
-            self.slots = vec![u16::MAX; SLOTS];
+        let Some(word) = code.word(index) else { return self.decode(code, index) };
+        let field = code.target_field(word.opcode());
+        let key = Word(without_detail(word).0 & !field.map_or(0, |it| it.bits.mask()));
+        let slot = FxBuildHasher.hash_one(key) as usize % SLOTS;
+        let mut outline = match self.known.get(usize::from(self.slots[slot])) {
+            Some(&(known, outline)) if known == key => outline,
+            _ => self.fill(slot, key, code, index)?,
+        };
+        if let Some(Value::Target(distance)) = field.map(|it| it.read(word, ByteOffset(0))) {
+            outline.distance = Some(distance);
         }
-        let slot = &mut self.slots[FxBuildHasher.hash_one(word) as usize % SLOTS];
-        match self.known.get_mut(usize::from(*slot)) {
-            Some(known) if known.0 == word => {}
-            Some(known) => *known = (word, make()?),
+        Some(outline)
+    }
+
+    #[cold]
+    fn fill(&mut self, slot: usize, key: Word, code: &dyn Code, index: usize) -> Option<Outline> {
+        let outline = self.decode(code, index)?;
+        match self.known.get_mut(usize::from(self.slots[slot])) {
+            Some(evicted) => *evicted = (key, outline),
             None => {
-                self.known.push((word, make()?));
-                *slot = self.known.len() as u16 - 1;
+                self.slots[slot] = self.known.len() as u16;
+                self.known.push((key, outline));
             }
         }
-        Some(self.known[usize::from(*slot)].1)
+        Some(outline)
+    }
+
+    fn decode(&mut self, code: &dyn Code, index: usize) -> Option<Outline> {
+        Outline::of(code.instruction(index, &mut self.scratch)?, index)
     }
 }

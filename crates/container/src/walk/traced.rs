@@ -65,7 +65,8 @@ impl OpenFile {
 /// Where something came from. Two things with the same stored bytes hold the same code.
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
-    /// The innermost file around it that was unpacked whole. What never opened on disk has none.
+    /// The innermost file around it that was unpacked whole. There is none if the file on disk could not
+    /// be opened.
     pub file: Option<Stored>,
     /// Its fatbin entry, header included, if it has one and keeps within that.
     pub entry: Option<Stored>,

@@ -1,5 +1,7 @@
 //! From a word to an instruction.
 
+use std::sync::OnceLock;
+
 use sass_common::ByteOffset;
 
 use super::{
@@ -8,9 +10,9 @@ use super::{
     sieve::Sieve,
 };
 use crate::{
-    Access, Control, Effect, Guard, Instruction, Origin, Register, RegisterFile, Term, Unprinted,
-    Value, Word,
-    encoding::{Bits, FieldKind},
+    Access, Control, Effect, Guard, Instruction, Opcode, Origin, Register, RegisterFile, Term,
+    Unprinted, Value, Word,
+    encoding::{Bits, Field},
     semantics::MnemonicId,
 };
 
@@ -23,7 +25,7 @@ impl Table {
 
     /// Whether no row explains `word`, or it has a reserved value. Such a word can only be kept as it is.
     pub fn is_opaque(&self, word: Word) -> bool {
-        self.find(word).is_none_or(|(row, form)| self.reserved(row)[form].is_in(word))
+        self.find(word).is_none_or(|(row, form)| self.recognizer(row).reserved[form].is_in(word))
     }
 
     /// How many words of `code` are [opaque](Self::is_opaque).
@@ -39,33 +41,36 @@ impl Table {
 
     #[inline(always)]
     fn mnemonic(&self, word: Word) -> Option<MnemonicId> {
-        match self.sieves[word.opcode().index()][0].get() {
+        match self.sieves(word).and_then(|sieves| sieves[0].get()) {
             Some(sieve) if sieve.passes(word) => sieve.mnemonic,
             _ => self.rare_mnemonic(word),
         }
+    }
+
+    /// Those of the first row with the opcode of `word`. If there is none, they are another row's,
+    /// which do not pass it.
+    #[inline(always)]
+    fn sieves(&self, word: Word) -> Option<&[OnceLock<Sieve>; 2]> {
+        let [first, _] = self.by_opcode[word.opcode().index()];
+        self.rows.get(usize::from(first)).map(|row| &row.sieves)
     }
 
     /// Also makes a sieve around `word`, while its opcode has room for one.
     #[cold]
     #[inline(never)]
     fn rare_mnemonic(&self, word: Word) -> Option<MnemonicId> {
-        let sieves = &self.sieves[word.opcode().index()];
+        let sieves = self.sieves(word)?;
         if let Some(sieve) = sieves[1].get().filter(|sieve| sieve.passes(word)) {
             return sieve.mnemonic;
         }
         let (row, form) = self.find(word)?;
-        let reserved = self.reserved(row);
-        if reserved[form].is_in(word) {
+        let recognizer = self.recognizer(row);
+        if recognizer.reserved[form].is_in(word) {
             return None;
         }
         // Only the first row of an opcode keeps every word that it admits.
         if row.index == self.by_opcode[word.opcode().index()][0] {
-            let sieve = || {
-                let (filters, mnemonic) = (self.filters(row), row.mnemonic);
-                let forms = filters.iter().zip(reserved);
-                let sieve = Sieve::around(word, filters, mnemonic).without_reserved(word, forms);
-                sieve.unwrap_or_default().into()
-            };
+            let sieve = || recognizer.sieve(word, row.mnemonic);
             sieves[usize::from(sieves[0].get().is_some())].get_or_init(sieve);
         }
         row.mnemonic
@@ -102,23 +107,28 @@ impl Table {
         self.find(word).map(|(row, form)| Word(self.forms(row)[form].spare_mask))
     }
 
-    /// The bits of `word` that name a place, and that place as [`Instruction::target`] gives it.
-    pub fn target(&self, word: Word, offset: ByteOffset) -> Option<(u128, i64)> {
-        let (row, form) = self.find(word)?;
-        self.forms(row)[form].terms.iter().find_map(|term| match &term.value {
-            Source::Field(field) if field.kind == FieldKind::Target => {
-                let Value::Target(target) = field.read(word, offset) else { return None };
-                Some((field.bits.mask(), target))
-            }
-            _ => None,
-        })
+    /// The field in which all words with `opcode` name a place, if nothing else about them depends
+    /// on it.
+    #[inline]
+    pub fn target_field(&self, opcode: Opcode) -> Option<&Field> {
+        let [row] = self.rows_of(opcode) else { return None };
+        let common = || {
+            let forms = self.forms(row);
+            let field = forms.first()?.target()?;
+            let is_free = |form: &Form| form.deciding_mask() & field.bits.mask() == 0;
+            forms
+                .iter()
+                .all(|it| it.target() == Some(field) && is_free(it))
+                .then(|| field.clone().into())
+        };
+        row.target.get_or_init(common).as_deref()
     }
 
     /// The row of `word`, and the index of its form.
     #[inline(always)]
     pub(super) fn find(&self, word: Word) -> Option<(&Row, usize)> {
         for row in self.rows_of(word.opcode()) {
-            for (form, filter) in self.filters(row).iter().enumerate() {
+            for (form, filter) in self.recognizer(row).filters.iter().enumerate() {
                 if filter.admits(word) {
                     return Some((row, form));
                 }

@@ -52,8 +52,8 @@ pub(super) type Schedules = [u32; 16];
 
 #[inline(always)]
 pub(super) fn allows(schedules: &Schedules, word: Word) -> bool {
-    let (pace, reuse) = ((word.0 >> 105) as u32 & 0x1f, (word.0 >> 122) as usize & 0xf);
-    schedules[reuse] >> pace & 1 == 1
+    let (stall_and_yield, reuse) = ((word.0 >> 105) as u32 & 0x1f, (word.0 >> 122) as usize & 0xf);
+    schedules[reuse] >> stall_and_yield & 1 == 1
 }
 
 /// One item of a `fixed` or an `allow` line. A table repeats a few dozen of them throughout.
@@ -71,8 +71,9 @@ impl From<Lookup<bool>> for Test {
             return excluded(&lookup).map_or_else(|| Self::Other(lookup.into()), Self::Excluding);
         }
         Self::Scheduled(std::array::from_fn(|reuse| {
-            let word = |pace: u32| Word(u128::from(pace) << 105 | (reuse as u128) << 122);
-            (0..32).filter(|&pace| *lookup.get(word(pace))).fold(0, |set, pace| set | 1 << pace)
+            let word =
+                |stall_and_yield: u128| Word(stall_and_yield << 105 | (reuse as u128) << 122);
+            (0..32).filter(|&it| *lookup.get(word(it))).fold(0, |set, it| set | 1 << it)
         }))
     }
 }

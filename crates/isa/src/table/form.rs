@@ -41,6 +41,26 @@ pub(super) struct Form {
 }
 
 impl Form {
+    /// The field that names a place.
+    pub fn target(&self) -> Option<&Field> {
+        self.terms.iter().find_map(|term| match &term.value {
+            Source::Field(field) if field.kind == FieldKind::Target => Some(field),
+            _ => None,
+        })
+    }
+
+    /// The bits that decide whether a word has this form, and all of its text but the fields.
+    pub fn deciding_mask(&self) -> u128 {
+        let of_term = |term: &TermForm| match &term.value {
+            Source::Field(_) => term.prefix.mask() | term.suffix.mask(),
+            Source::List(values) => term.prefix.mask() | term.suffix.mask() | values.mask(),
+        };
+        (self.allowed.iter().map(Lookup::mask))
+            .chain(self.modifiers.iter().map(Lookup::mask))
+            .chain(self.terms.iter().map(of_term))
+            .fold(self.fixed_mask, |all, mask| all | mask)
+    }
+
     /// The bits of each predicate that it prints and only writes.
     pub fn predicate_results(&self) -> impl Iterator<Item = u128> {
         self.terms.iter().filter_map(|term| match &term.value {

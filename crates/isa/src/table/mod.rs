@@ -7,6 +7,7 @@ mod filter;
 mod form;
 mod parse;
 mod print;
+mod recognizer;
 mod reserved;
 mod sieve;
 mod solver;
@@ -27,14 +28,14 @@ use sass_common::{ByteOffset, Sm, printable};
 
 pub use self::{encode::EncodeError, print::Texts};
 use self::{
-    filter::Filter,
     form::Form,
-    parse::{BadLine, Lists, ReservedLines, Tests, parse_filters, parse_forms, parse_reserved},
-    reserved::Reserved,
+    parse::{BadLine, Lists, parse_forms},
+    recognizer::{ParsedLines, Recognizer},
     sieve::Sieve,
 };
 use crate::{
-    CatalogError, Opcode, RegisterFile, Symbol, Word, encoding::FORMAT_VERSION,
+    CatalogError, Opcode, RegisterFile, Symbol, Word,
+    encoding::{FORMAT_VERSION, Field},
     semantics::MnemonicId,
 };
 
@@ -72,9 +73,12 @@ pub struct Row {
     /// Where its forms stand in the table's text.
     span: Range<usize>,
     mnemonic: Option<MnemonicId>,
-    filters: OnceLock<Vec<Filter>>,
-    reserved: OnceLock<Vec<Reserved>>,
+    /// Made from the first words met, if it is its opcode's first row. There are two, since one that
+    /// avoids a reserved value, such as a width, also leaves out common neighbours of that value.
+    sieves: [OnceLock<Sieve>; 2],
+    recognizer: OnceLock<Recognizer>,
     forms: OnceLock<Vec<Form>>,
+    target: OnceLock<Option<Box<Field>>>,
 }
 
 /// A word, and what NVIDIA's disassembler printed for it at [`Vector::OFFSET`].
@@ -100,16 +104,12 @@ pub struct Table {
     text: Cow<'static, str>,
     header: Header,
     lists: Lists,
-    tests: Mutex<Tests>,
-    reserved_lines: Mutex<ReservedLines>,
+    parsed_lines: Mutex<ParsedLines>,
     rows: Vec<Row>,
     /// For each opcode, the indices of its first row and of the one after its last.
     by_opcode: Box<[[u16; 2]; Opcode::COUNT]>,
     /// The indices of the rows of each mnemonic, once text has been assembled.
     by_mnemonic: OnceLock<FxHashMap<Symbol, Vec<u16>>>,
-    /// For each opcode that has been met, the sieves of its first row. There are two, since one that
-    /// avoids a reserved value, such as a width, also leaves out common neighbours of that value.
-    sieves: Box<[[OnceLock<Box<Sieve>>; 2]; Opcode::COUNT]>,
 }
 
 /// What a table says before its lists and rows.
@@ -146,7 +146,9 @@ impl Header {
 impl Table {
     /// Reads a table, and checks all of it. Messages call it `name`.
     pub fn parse(name: &str, text: String) -> Result<Self, CatalogError> {
-        let table = Self::index(name, text.into())?;
+        let starts: Vec<_> =
+            memmem::find_iter(text.as_bytes(), "\nrow ").map(|at| at + 1).collect();
+        let table = Self::index(name, text.into(), &starts)?;
         for row in &table.rows {
             let forms = table.parse_row(row)?;
             row.forms.get_or_init(|| forms);
@@ -154,11 +156,13 @@ impl Table {
         Ok(table)
     }
 
-    /// Finds the rows of a table that is known to be sound, and parses none.
-    pub(crate) fn index(name: &str, text: Cow<'static, str>) -> Result<Self, CatalogError> {
+    /// Names the rows, whose lines are at `starts`, and parses none.
+    pub(crate) fn index(
+        name: &str,
+        text: Cow<'static, str>,
+        starts: &[usize],
+    ) -> Result<Self, CatalogError> {
         let header = Header::parse(name, &text)?;
-        let starts: Vec<_> =
-            memmem::find_iter(text.as_bytes(), "\nrow ").map(|at| at + 1).collect();
         let lists = Lists::find(&text[..starts.first().copied().unwrap_or(text.len())]);
         let mut rows: Vec<Row> = Vec::with_capacity(starts.len());
         for (index, &start) in starts.iter().enumerate() {
@@ -174,9 +178,10 @@ impl Table {
                 index: index as u16,
                 span,
                 mnemonic,
-                filters: OnceLock::new(),
-                reserved: OnceLock::new(),
+                sieves: Default::default(),
+                recognizer: OnceLock::new(),
                 forms: OnceLock::new(),
+                target: OnceLock::new(),
             });
         }
         let mut by_opcode = Box::new([[0; 2]; _]);
@@ -184,21 +189,8 @@ impl Table {
             by_opcode[same[0].id.opcode.index()] = [same[0].index, same[same.len() - 1].index + 1];
         }
         let name = printable(name).into_owned();
-        let (tests, reserved_lines, by_mnemonic) = Default::default();
-        let sieves: Box<[_]> = Opcode::all().map(|_| Default::default()).collect();
-        let sieves = sieves.try_into().expect("each opcode has its sieves");
-        Ok(Self {
-            name,
-            text,
-            header,
-            lists,
-            tests,
-            reserved_lines,
-            rows,
-            by_opcode,
-            by_mnemonic,
-            sieves,
-        })
+        let (parsed_lines, by_mnemonic) = Default::default();
+        Ok(Self { name, text, header, lists, parsed_lines, rows, by_opcode, by_mnemonic })
     }
 
     /// The architectures that it serves, without the letters of their variants.
@@ -245,21 +237,12 @@ impl Table {
     }
 
     #[inline]
-    fn filters<'a>(&self, row: &'a Row) -> &'a [Filter] {
-        row.filters.get_or_init(|| {
+    fn recognizer<'a>(&self, row: &'a Row) -> &'a Recognizer {
+        row.recognizer.get_or_init(|| {
             let list = |name: &str| self.lists.get(&self.text, name);
-            let mut known = self.tests.lock().unwrap_or_else(PoisonError::into_inner);
-            parse_filters(&self.text[row.span.clone()], row.id.opcode, &list, &mut known)
+            let mut known = self.parsed_lines.lock().unwrap_or_else(PoisonError::into_inner);
+            Recognizer::parse(&self.text[row.span.clone()], row.id.opcode, &list, &mut known)
                 .expect("the whole row has parsed, here or in the tests")
-        })
-    }
-
-    #[inline]
-    fn reserved<'a>(&self, row: &'a Row) -> &'a [Reserved] {
-        row.reserved.get_or_init(|| {
-            let list = |name: &str| self.lists.get(&self.text, name);
-            let mut known = self.reserved_lines.lock().unwrap_or_else(PoisonError::into_inner);
-            parse_reserved(&self.text[row.span.clone()], &list, &mut known)
         })
     }
 

@@ -1,18 +1,16 @@
 //! Reads the forms of a row from a table's text.
 
-use std::{ops::Range, sync::Arc};
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
 use super::{
-    filter::{Filter, Pattern, Test},
+    filter::{Pattern, Test},
     form::{Form, Lookup, Modifiers, Source, Spare, TermForm},
-    reserved::{Fields, Reserved},
 };
 use crate::{
     Access, Control, Guard, Joint, Opcode, RegisterFile, Symbol, Value,
     encoding::{Bits, Selector, parse_number},
-    instruction::is_reserved,
     syntax::{split_value, without_reuse},
 };
 
@@ -36,7 +34,7 @@ impl Lists {
 }
 
 /// Gives the entries of a named list.
-type FindList<'a> = &'a dyn Fn(&str) -> Option<&'a str>;
+pub(super) type FindList<'a> = &'a dyn Fn(&str) -> Option<&'a str>;
 
 /// The line that could not be read.
 #[derive(Debug)]
@@ -74,67 +72,8 @@ pub(super) fn parse_forms<'a>(
     Ok(forms)
 }
 
-/// The tests that have been parsed, by their text.
-pub(super) type Tests = FxHashMap<Box<str>, Test>;
-
-/// The filter of each form that [`parse_forms`] gives.
-pub(super) fn parse_filters(
-    text: &str,
-    opcode: Opcode,
-    list: FindList<'_>,
-    known: &mut Tests,
-) -> Option<Vec<Filter>> {
-    let mut filters = Vec::new();
-    for line in lines(text) {
-        if line.starts_with("form ") {
-            filters.push(Filter::open(opcode));
-        }
-        let mut words = Words { rest: line, list };
-        let Some(key @ ("fixed" | "allow")) = words.next() else { continue };
-        while let Some(word) = words.next() {
-            if !known.contains_key(word) {
-                known.insert(word.into(), words.test(key, word)?);
-            }
-            filters.last_mut()?.add(&known[word]);
-        }
-    }
-    Some(filters)
-}
-
-/// The fields with a reserved value in each line that has been parsed, by its text.
-pub(super) type ReservedLines = FxHashMap<Box<str>, Option<Arc<Fields>>>;
-
-/// The reserved values of each form that [`parse_forms`] gives.
-pub(super) fn parse_reserved(
-    text: &str,
-    list: FindList<'_>,
-    known: &mut ReservedLines,
-) -> Vec<Reserved> {
-    let mut forms = Vec::new();
-    for line in lines(text) {
-        match line.trim_ascii_start().as_bytes() {
-            [b'f', b'o', ..] => forms.push(Reserved::default()),
-            // Only modifiers and terms are printed. A reserved value has a `V` or a `?`, or is in a list.
-            bytes @ [b'm' | b',' | b'_' | b'+' | b'[', ..]
-                if memchr::memchr3(b'V', b'?', b'@', bytes).is_some() =>
-            {
-                let fields = known.entry(line.into()).or_insert_with(|| {
-                    let words = Words { rest: line, list };
-                    let may_be_reserved = |word: &&str| word.contains(['V', '?', '@']);
-                    let candidates = Words { rest: line, list }.filter(may_be_reserved);
-                    let field = |word| words.lookup(word, |entry| Some(is_reserved(entry)));
-                    Fields::new(candidates.filter_map(field)).map(Arc::new)
-                });
-                forms.last_mut().into_iter().for_each(|form| form.0.extend(fields.clone()));
-            }
-            _ => {}
-        }
-    }
-    forms
-}
-
 /// As [`str::lines`], which would take a tenth of a short scan.
-fn lines(text: &str) -> impl Iterator<Item = &str> {
+pub(super) fn lines(text: &str) -> impl Iterator<Item = &str> {
     let mut start = 0;
     memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]).map(move |end| {
         let line = &text[std::mem::replace(&mut start, end + 1)..end];
@@ -174,9 +113,10 @@ fn derive(form: &mut Form) {
 }
 
 /// The rest of a line, as words that spaces part except within quotes.
-struct Words<'a, 'l> {
-    rest: &'a str,
-    list: FindList<'l>,
+#[derive(Clone)]
+pub(super) struct Words<'a, 'l> {
+    pub rest: &'a str,
+    pub list: FindList<'l>,
 }
 
 impl<'a> Iterator for Words<'a, '_> {
@@ -234,7 +174,7 @@ impl Words<'_, '_> {
         self.next().is_none().then_some(())
     }
 
-    fn test(&self, key: &str, word: &str) -> Option<Test> {
+    pub fn test(&self, key: &str, word: &str) -> Option<Test> {
         if key == "allow" {
             return self.lookup(word, parse_flag).map(Test::from);
         }
@@ -276,7 +216,7 @@ impl Words<'_, '_> {
     }
 
     /// Reads `"entry"`, `selector:"entry;entry…"` or `selector:@list`.
-    fn lookup<T>(&self, word: &str, entry: fn(&str) -> Option<T>) -> Option<Lookup<T>> {
+    pub fn lookup<T>(&self, word: &str, entry: fn(&str) -> Option<T>) -> Option<Lookup<T>> {
         fn unquote(text: &str) -> Option<&str> {
             text.strip_prefix('"')?.strip_suffix('"')
         }

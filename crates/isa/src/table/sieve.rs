@@ -25,9 +25,10 @@ pub(super) struct Sieve {
 }
 
 impl Sieve {
-    /// A sieve that passes only what one of `filters` admits, and much of that which is like `word`.
-    pub fn around(word: Word, filters: &[Filter], mnemonic: Option<MnemonicId>) -> Self {
-        let sieves = join(filters).into_iter().filter_map(|filter| {
+    /// A sieve that passes only what one of the [`joined`](join) filters admits, and as many words
+    /// like `word` as it can.
+    pub fn around(word: Word, joined: &[Filter], mnemonic: Option<MnemonicId>) -> Self {
+        let sieves = joined.iter().filter_map(|filter| {
             let avoid = |words: Pattern, gap: &Pattern| words.avoiding(*gap, word);
             let words = filter.excluded.iter().try_fold(filter.fixed, avoid)?;
             filter.fixed.matches(word).then_some(Self {
@@ -66,7 +67,7 @@ impl Sieve {
 }
 
 /// Fewer and wider filters, which admit nothing that `filters` do not.
-fn join(filters: &[Filter]) -> Vec<Filter> {
+pub(super) fn join(filters: &[Filter]) -> Vec<Filter> {
     let is_simple =
         |filter: &&Filter| filter.others.is_empty() && filter.excluded.len() <= MOST_GAPS;
     let mut filters: Vec<_> =
@@ -154,7 +155,7 @@ mod tests {
         let plain = pattern(0b10_0000, 0);
         let filters =
             [filter(plain.and(no_offset), &[]), filter(plain, &[no_offset]), filter(extended, &[])];
-        let sieve = Sieve::around(Word(0), &filters, None);
+        let sieve = Sieve::around(Word(0), &join(&filters), None);
         assert!(words().all(|word| sieve.passes(word)));
     }
 
@@ -170,7 +171,7 @@ mod tests {
                 filter
             };
             let filters: Vec<_> = (0..rng.usize(1..7)).map(|_| random_filter(&mut rng)).collect();
-            let sieve = Sieve::around(Word(spread(rng.u8(..))), &filters, None);
+            let sieve = Sieve::around(Word(spread(rng.u8(..))), &join(&filters), None);
             let passed = words().filter(|&word| sieve.passes(word));
             assert!(
                 passed.clone().all(|word| filters.iter().any(|it| it.admits(word))),

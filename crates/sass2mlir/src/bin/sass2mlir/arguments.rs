@@ -12,7 +12,7 @@ use sass2mlir::{Inputs, inspect::Launch, scan::Criteria};
 
 use crate::terminal::{Stdout, write_json};
 
-/// Which images of the inputs a command takes.
+// Which images of the inputs a command takes.
 #[derive(Debug, Default, clap::Args)]
 pub struct InputArgs {
     /// Take only code for these architectures, such as sm_90 or 'sm_1*'
@@ -25,7 +25,7 @@ pub struct InputArgs {
     limits: LimitArgs,
 }
 
-/// How much one file may cost.
+// How much one file may cost.
 #[derive(Debug, Default, clap::Args)]
 pub struct LimitArgs {
     /// Let a file unpack to this much, such as 200G [default: 1 GiB plus 64 times its size]
@@ -41,7 +41,7 @@ impl InputArgs {
     }
 }
 
-/// What counts as a finding.
+// What counts as a finding.
 #[derive(Clone, Debug, clap::Args)]
 pub struct ScannerArgs {
     /// Add the rules in this file, or in the .toml files of this folder
@@ -62,7 +62,7 @@ impl ScannerArgs {
     }
 }
 
-/// Which kernels of a running program are rewritten, and when.
+// Which kernels of a running program are rewritten, and when.
 #[derive(Clone, Debug, clap::Args)]
 pub struct RewriteArgs {
     /// Rewrite only the kernels with such a name, mangled or not, and what they call
@@ -90,7 +90,7 @@ impl RewriteArgs {
     }
 }
 
-/// The launch for which occupancy is given.
+// The launch for which occupancy is given.
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct LaunchArgs {
     /// Give occupancy for blocks of this many threads [default: a kernel's launch bounds, or 256]

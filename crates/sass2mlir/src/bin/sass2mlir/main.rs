@@ -72,6 +72,8 @@ fn run() -> Result<Status> {
     progress::start();
     let mut session = Session::new(Arc::new(terminal::Stderr));
     guard::guard_arguments(&syntax, &arguments, &session)?;
+    // The command reuses their memory. Fresh pages, which the kernel must clear, slow a short run.
+    drop((syntax, arguments));
     start_threads(options.jobs, command.is_server())?;
     if let Some(folder) = options.tables {
         session.catalog = Box::leak(Box::new(session.read_tables(&folder)?));

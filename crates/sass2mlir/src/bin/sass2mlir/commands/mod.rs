@@ -25,6 +25,9 @@ use anyhow::Result;
 use sass2mlir::{Error, Session, Status};
 
 #[derive(Debug, clap::Subcommand)]
+// Only the command that runs has its arguments built. clap then takes a doc comment on a struct of
+// arguments for the summary of the command, so those structs have plain comments.
+#[command(defer = true)]
 pub enum Command {
     /// Find kernels with a known attack signature, in anything that carries GPU code
     Scan(scan::Args),
@@ -107,4 +110,22 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
             _ => cause.downcast_ref::<io::Error>(),
         });
     causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use crate::Cli;
+
+    #[test]
+    fn building_its_arguments_leaves_each_command_its_summary() {
+        let summaries = |cli: &clap::Command| -> Vec<_> {
+            cli.get_subcommands().map(|it| it.get_about().unwrap().to_string()).collect()
+        };
+        let mut cli = Cli::command().disable_help_subcommand(true);
+        let before = summaries(&cli);
+        cli.build();
+        assert_eq!(summaries(&cli), before);
+    }
 }
