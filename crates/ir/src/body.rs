@@ -3,7 +3,7 @@
 use std::{ops::Range, rc::Rc};
 
 use melior::ir::{ValueLike, operation::OperationLike};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use sass_analysis::Graph;
 use sass_codegen::Claim;
 use sass_common::ByteOffset;
@@ -58,17 +58,19 @@ impl Body {
     pub fn read(function: &Function) -> Result<Self> {
         let numbers =
             mlir::blocks(function.op()).zip(0..).map(|(block, number)| (block.key(), number));
+        // Growing the lists and the map would take longer than counting the ops does.
+        let ops = mlir::blocks(function.op()).flat_map(mlir::ops).count();
         let mut reader = Reader {
             function,
             body: Self {
                 blocks: Vec::new(),
-                ops: Vec::new(),
+                ops: Vec::with_capacity(ops),
                 graph: Graph::default(),
-                slots: Vec::new(),
-                lists: Vec::new(),
+                slots: Vec::with_capacity(2 * ops),
+                lists: Vec::with_capacity(5 * ops),
             },
             blocks: numbers.collect(),
-            values: FxHashMap::default(),
+            values: FxHashMap::with_capacity_and_hasher(2 * ops, FxBuildHasher),
             edges: Vec::new(),
         };
         mlir::blocks(function.op()).try_for_each(|block| reader.read_block(block))?;

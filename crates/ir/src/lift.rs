@@ -71,7 +71,7 @@ pub struct Lifter<'a, 'c> {
     source: &'a dyn Provenance<'c>,
     view: &'a sass_analysis::Function<'a>,
     open: &'a OpenRegisters,
-    /// The instructions that have no op yet. Decoding is much of the cost of lifting.
+    /// Decoding is much of the cost of lifting, so each word is decoded once.
     decoded: Vec<Option<Instruction>>,
     labels: Labels,
     flow: Flow,
@@ -147,6 +147,7 @@ impl<'a, 'c> Lifter<'a, 'c> {
                 block.add_argument(mlir::register_type(&context.mlir, file), location);
             }
         }
+        let decoded = std::mem::take(&mut self.decoded);
         for (node, depth) in std::mem::take(&mut self.joins.preorder) {
             self.scope.enter(depth);
             self.start_block(node);
@@ -155,8 +156,8 @@ impl<'a, 'c> Lifter<'a, 'c> {
                 if index != self.flow.nodes[node].instructions.start {
                     self.add_label(node, offset);
                 }
-                match self.decoded[index].take() {
-                    Some(instruction) => self.add_instruction(node, offset, &instruction),
+                match &decoded[index] {
+                    Some(instruction) => self.add_instruction(node, offset, instruction),
                     None => self.add_unknown(node, offset),
                 }
             }

@@ -7,9 +7,11 @@ mod kind;
 mod run;
 mod shape;
 
+use std::{cell::RefCell, rc::Rc};
+
 use sass_dialect::{Atom, HOLE, Operands};
 use sass_isa::{
-    Guard, Instruction, Joint, Register, Symbol, Term, Unprinted, Value, Word,
+    Guard, Instruction, Joint, Register, RegisterFile, Symbol, Term, Unprinted, Value, Word,
     semantics::{self, Semantics},
 };
 use smallvec::SmallVec;
@@ -64,7 +66,16 @@ pub struct Skeleton {
     pub label: Option<Symbol>,
     /// The bits of a `sass.unknown`.
     pub word: Word,
+    /// Its templates so far. They serve every function of the context.
+    pub lowered: RefCell<SmallVec<[Lowered; 1]>>,
 }
+
+/// The back end's template for the ops of one skeleton that have these files.
+pub type Lowered = (Files, Rc<sass_codegen::Template>);
+
+/// What an op has besides its skeleton and the numbers of its registers: the file and the width of
+/// each destination, of its guard and of each hole.
+pub type Files = SmallVec<[(RegisterFile, u8); 8]>;
 
 impl Skeleton {
     pub fn read(spelling: &Spelling) -> Result<Self> {
@@ -79,6 +90,7 @@ impl Skeleton {
             otherwise: 0,
             label: None,
             word: Word::default(),
+            lowered: RefCell::default(),
         };
         let takes = |what| Cause::WrongOperands { op: kind.op_name(), expected: what };
         match (kind, spelling.operands.lone_atom()) {

@@ -7,7 +7,7 @@ use crate::{Access, Control, Effect, Float, Register, RegisterFile, RowId, Symbo
 /// Everything that a word says, and no copy of the word.
 ///
 /// It displays as NVIDIA's disassembler prints it, without the closing semicolon.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct Instruction {
     /// The table row: a mnemonic and an opcode.
     pub row: RowId,
@@ -27,6 +27,27 @@ pub struct Instruction {
     /// Whether the one predicate that it prints as a result is the second of two, as for the second
     /// carry of `IADD3`, where the first is `PT`. The decoder derives it; the encoder ignores it.
     pub skips_result: bool,
+}
+
+impl Clone for Instruction {
+    fn clone(&self) -> Self {
+        let mut copy = Self::default();
+        copy.clone_from(self);
+        copy
+    }
+
+    /// Reuses the storage of `self`, which the derived method would not.
+    #[inline]
+    fn clone_from(&mut self, source: &Self) {
+        let Self { row, guard, modifiers, terms, control, unprinted, implicit, skips_result } =
+            source;
+        (self.row, self.guard, self.control) = (*row, *guard, *control);
+        self.skips_result = *skips_result;
+        self.modifiers.clone_from(modifiers);
+        self.terms.clone_from(terms);
+        self.unprinted.clone_from(unprinted);
+        self.implicit.clone_from(implicit);
+    }
 }
 
 /// The `@!P0` before a mnemonic.

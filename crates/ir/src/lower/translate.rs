@@ -1,17 +1,18 @@
 //! From a [`Body`] to the blocks and ops of the back end.
 
-use std::rc::Rc;
+use std::{cell::OnceCell, rc::Rc};
 
 use rustc_hash::FxHashMap;
 use sass_codegen::{BlockId, LabelId, Operand, Reference, Reg, Role, Template};
-use sass_isa::{Instruction, Origin, RegisterFile, Symbol, semantics};
-use smallvec::SmallVec;
+use sass_isa::{
+    EncodeError, Instruction, Origin, Register, RegisterFile, RowId, Symbol, semantics,
+};
 
 use super::classes::Classes;
 use crate::{
     Cause, Function, Result,
     body::{Body, Op, Value},
-    skeleton::{Kind, Skeleton, is_conditional, plain_term, prints_distance},
+    skeleton::{Files, Kind, is_conditional, plain_term, prints_distance},
 };
 
 pub struct Translation<'c> {
@@ -34,12 +35,12 @@ impl<'c> Translation<'c> {
                 return Err(body.error(index, Cause::RepeatedLabel(name)));
             }
         }
-        let templates = FxHashMap::default();
-        let mut translator = Translator { source, body, registers: &registers, labels, templates };
+        let exit = OnceCell::new();
+        let translator = Translator { source, body, registers: &registers, labels, exit };
         for (number, block) in body.blocks.iter().enumerate() {
             let mut ops = Vec::with_capacity(block.ops.len());
             for index in block.ops.clone() {
-                ops.push(translator.op(index, number)?);
+                translator.push_op(&mut ops, index, number)?;
             }
             translator.check_successors(number)?;
             function.add_block(ops, body.graph.successors(number).iter().map(|&it| it.into()));
@@ -48,19 +49,16 @@ impl<'c> Translation<'c> {
     }
 }
 
-/// A skeleton, with the file and the width of each destination.
-type TemplateKey = (*const Skeleton, SmallVec<[(RegisterFile, u8); 4]>);
-
 struct Translator<'a> {
     source: &'a Function<'a>,
     body: &'a Body,
     registers: &'a [Reg],
     labels: FxHashMap<Symbol, LabelId>,
-    templates: FxHashMap<TemplateKey, Rc<Template>>,
+    exit: OnceCell<Result<RowId, EncodeError>>,
 }
 
 impl Translator<'_> {
-    fn op(&mut self, index: usize, block: usize) -> Result<sass_codegen::Op> {
+    fn push_op(&self, ops: &mut Vec<sass_codegen::Op>, index: usize, block: usize) -> Result<()> {
         let (body, op) = (self.body, &self.body.ops[index]);
         let label = op.skeleton.label.map(|name| {
             let undefined = || body.error(index, Cause::MissingLabel(name));
@@ -87,13 +85,13 @@ impl Translator<'_> {
             let &target = target.ok_or_else(|| body.error(index, Cause::NoTarget))?;
             reference = Some(Reference::Block(BlockId::new(target)));
         }
-        let mut new = sass_codegen::Op::new(kind, index as u32);
+        let new = ops.push_mut(sass_codegen::Op::new(kind, index as u32));
         (new.reference, new.control, new.origin) = (reference, op.control, op.origin);
         new.claim = op.claim;
         for (values, role, origin) in groups(body, op) {
-            self.add_operands(&mut new, values, role, origin);
+            self.add_operands(new, values, role, origin);
         }
-        Ok(new)
+        Ok(())
     }
 
     /// Adds one operand, unless the values are not in consecutive registers. The encoder objects to
@@ -116,39 +114,58 @@ impl Translator<'_> {
         }
     }
 
-    fn template(&mut self, op: &Op) -> Result<Rc<Template>> {
-        let destinations = op.runs.iter().take_while(|run| !run.is_implicit);
-        let key = (Rc::as_ptr(&op.skeleton), destinations.map(|it| (it.file, it.count)).collect());
-        if let Some(known) = self.templates.get(&key) {
+    fn template(&self, op: &Op) -> Result<Rc<Template>> {
+        if op.skeleton.kind == Kind::Exit {
+            // Its row is the table's, so it cannot serve the functions of other architectures.
+            let exit = || sass_codegen::assemble(self.source.table, self.source.sm(), "EXIT");
+            let row = self.exit.get_or_init(|| exit().map(|it| it.row));
+            let row = row.clone().map_err(Cause::Encode)?;
+            return Ok(Template::new(Instruction { row, ..self.instruction(op) }));
+        }
+        let (files, mut lowered) = (self.files(op), op.skeleton.lowered.borrow_mut());
+        if let Some((_, known)) = lowered.iter().find(|(known, _)| known.iter().eq(&files)) {
             return Ok(known.clone());
         }
         let mut instruction = self.instruction(op);
-        if op.skeleton.kind == Kind::Exit {
-            let exit = sass_codegen::assemble(self.source.table, self.source.sm(), "EXIT");
-            instruction.row = exit.map_err(Cause::Encode)?.row;
-        } else if op.skeleton.jumps_to_successor() {
+        if op.skeleton.jumps_to_successor() {
             instruction.terms.push(plain_term(sass_isa::Value::Target(0)));
         }
-        Ok(self.templates.entry(key).or_insert(Template::new(instruction)).clone())
+        let template = Template::new(instruction);
+        lowered.push((files, template.clone()));
+        Ok(template)
     }
 
-    /// The instruction of `op`, with the first register of its file for each value that has none yet.
+    fn files(&self, op: &Op) -> Files {
+        let (mut files, operands) = (Files::new(), self.body.operands(op));
+        for run in op.runs.iter().take_while(|run| !run.is_implicit) {
+            files.push((run.file, run.count));
+        }
+        let guard = op.skeleton.has_guard_operand.then_some(1);
+        let mut next = 0;
+        for width in guard.into_iter().chain(op.skeleton.holes.iter().map(|&(_, width)| width)) {
+            files.push((self.stand_in(operands, next).file, width as u8));
+            next += width;
+        }
+        files
+    }
+
+    /// The instruction of `op`, with a stand-in for each register.
     fn instruction(&self, op: &Op) -> Instruction {
-        let register = |values: &[Value], index: usize| {
-            values.get(index).map_or(RegisterFile::General.constant(), |&value| {
-                let slot = self.body.slots[value];
-                sass_isa::Register::new(slot.file, slot.index.unwrap_or(0))
-            })
-        };
         let (operands, results) = (self.body.operands(op), self.body.results(op));
         let mut instruction = Instruction::default();
         op.skeleton.fill(
             &mut instruction,
             &op.runs,
-            |it| register(results, it),
-            |it| register(operands, it),
+            |it| self.stand_in(results, it),
+            |it| self.stand_in(operands, it),
         );
         instruction
+    }
+
+    /// The first register of the file of `values[index]`.
+    fn stand_in(&self, values: &[Value], index: usize) -> Register {
+        let first = |&value: &Value| Register::new(self.body.slots[value].file, 0);
+        values.get(index).map_or(RegisterFile::General.constant(), first)
     }
 
     /// The edges of `block` must be those that its last instruction really has.

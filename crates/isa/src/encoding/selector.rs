@@ -56,6 +56,7 @@ impl Selector {
     }
 
     /// The part of the index that the classifiers give, before it is moved above the plain bits.
+    #[inline]
     pub(crate) fn classes(&self, word: Word) -> usize {
         let classifiers = self.classifiers.iter().rev();
         classifiers.fold(0, |index, it| index * (it.classes.len() + 1) + it.class(word))

@@ -166,8 +166,12 @@ impl<'a> Solver<'a> {
             Lookup::Selected(list) => &**list,
         };
         let bits = &selector.bits;
-        let decided = bits.gather(Word(word.bits));
         let open = bits.gather(Word(!word.mask));
+        // The control and the fields decide most lookups, such as those for `.reuse`.
+        if open == 0 && self.reading == Reading::Exact {
+            return next(&entries[selector.index(Word(word.bits))], word);
+        }
+        let decided = bits.gather(Word(word.bits));
         let mask = word.mask | bits.mask();
         let own = selector.classes(Word(word.bits));
         let classes = match self.reading {
