@@ -44,6 +44,7 @@ pub struct Definition<'a> {
     pub data: Data,
     pub name: String,
     pub is_constant: bool,
+    pub is_managed: bool,
     /// Whether the host can find it by its name.
     pub is_named: bool,
     pub size: u64,
@@ -221,6 +222,7 @@ impl<'a> Variables<'a> {
             data,
             name,
             is_constant,
+            is_managed: symbol.is_some_and(Symbol::is_managed),
             is_named,
             size,
             bytes: self.bytes(data),

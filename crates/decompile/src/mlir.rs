@@ -112,8 +112,10 @@ fn variable(definition: &Definition<'_>, variables: &Variables<'_>) -> String {
     let (name, size, space) =
         (&definition.name, definition.size.max(1), if definition.is_constant { 4 } else { 1 });
     let linkage = if definition.is_named { "external" } else { "internal" };
-    let attributes =
-        format!("{{addr_space = {space} : i32, alignment = 16 : i64, externally_initialized}}");
+    let managed = if definition.is_managed { ", nvvm.managed" } else { "" };
+    let attributes = format!(
+        "{{addr_space = {space} : i32, alignment = 16 : i64, externally_initialized{managed}}}"
+    );
     if definition.pointers.is_empty() && definition.numbers(1).next().is_some() {
         let bytes = definition.bytes.iter().chain(std::iter::repeat(&0)).take(size as usize);
         let value = String::from_iter(bytes.map(|it| format!("\\{it:02X}")));

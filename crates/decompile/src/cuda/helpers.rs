@@ -177,9 +177,11 @@ pub fn variable(definition: &Definition<'_>, variables: &Variables<'_>) -> Strin
         _ => format!(" = {{\n  {}\n}}", lines.join(",\n  ")),
     };
     let linkage = if definition.is_named { "" } else { "static " };
-    let (space, count) = (
-        if definition.is_constant { "__constant__" } else { "__device__" },
-        definition.size.div_ceil(bytes).max(1),
-    );
+    let space = match definition {
+        Definition { is_constant: true, .. } => "__constant__",
+        Definition { is_managed: true, .. } => "__managed__",
+        _ => "__device__",
+    };
+    let count = definition.size.div_ceil(bytes).max(1);
     format!("{linkage}{space} __align__(16) {element}{}[{count}]{value};\n", definition.name)
 }

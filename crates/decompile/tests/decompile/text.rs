@@ -109,6 +109,14 @@ fn a_variable_that_is_named_like_a_helper_is_refused() {
 }
 
 #[test]
+fn a_managed_variable_stays_managed() {
+    let kernel = "__managed__ int both; __device__ int own; __global__ void k() { both = own++; }";
+    let text = decompile(&build("managed.cu", kernel, 90), Language::Cuda).0;
+    assert!(text.contains("__managed__ __align__(16) unsigned both[1];"), "{text}");
+    assert!(text.contains("__device__ __align__(16) unsigned own[1];"), "{text}");
+}
+
+#[test]
 fn a_variable_that_is_larger_than_its_section_is_refused() {
     let mut image = build("text.cu", SOURCE, 80);
     let cubin = Cubin::parse(&image).unwrap();
