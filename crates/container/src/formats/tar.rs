@@ -7,7 +7,7 @@ use std::{io::Write, ops::Range};
 
 use tar::{EntryType, Header, PaxExtensions};
 
-use super::{Content, Parts};
+use super::{Content, Parts, carve};
 use crate::{
     Limits,
     blob::{Blob, Spool},
@@ -73,6 +73,7 @@ fn list_members(parts: &mut Parts, at: &mut u64) -> Result<()> {
         }
         *at = data.end.next_multiple_of(BLOCK);
         if is_extension {
+            carve::search(parts, data.clone())?;
             let body = file.slice(data);
             let body = body.read(0, LONGEST_EXTENSION)?;
             match kind {

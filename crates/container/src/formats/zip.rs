@@ -16,6 +16,10 @@ use crate::{
 pub(crate) const MAGIC: &[u8] = b"PK\x03\x04";
 /// Nothing hides in a gap this short, which is the size of the longest data descriptor.
 const HARMLESS_GAP: u64 = 24;
+/// A member's own header, before its name and its extra field.
+const HEADER_LEN: u64 = 30;
+/// Times, owners and wide sizes take no more than this, which is too little for any GPU code.
+const USUAL_EXTRA_FIELD: u64 = 64;
 
 impl rawzip::ReaderAt for Blob {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
@@ -111,6 +115,10 @@ pub(super) fn list(parts: &mut Parts) -> Result<()> {
         if member.header_start - done > HARMLESS_GAP {
             carve::search(parts, done..member.header_start)?;
         }
+        let extra_field = member.header_start + HEADER_LEN + member.name.len() as u64;
+        if member.data.start.saturating_sub(extra_field) > USUAL_EXTRA_FIELD {
+            carve::search(parts, extra_field..member.data.start)?;
+        }
         done = member.data.end;
         if member.data.is_empty() {
             continue;
@@ -148,17 +156,16 @@ fn members_by_offset(archive: &Blob, budget: &Budget) -> Result<Vec<Member>> {
 
 /// A member of a zip that is embedded, or whose directory is lost or leaves the member out.
 pub(super) fn lone_member(parts: &mut Parts, at: &Candidate) -> Result<Option<u64>> {
-    const FIXED_LEN: u64 = 30;
-    let head = at.bytes.read(0, FIXED_LEN as usize)?;
+    let head = at.bytes.read(0, HEADER_LEN as usize)?;
     let [version, flags, method, name_len, extra_len] =
         [4, 6, 8, 26, 28].map(|at| number(&head, at, 2));
-    let name = at.bytes.read(FIXED_LEN, name_len.min(4096) as usize)?;
+    let name = at.bytes.read(HEADER_LEN, name_len.min(4096) as usize)?;
     let is_name = !name.is_empty() && !name.iter().any(u8::is_ascii_control);
     if !(is_name && (10..=63).contains(&(version & 0xff)) && method < 100) {
         return Ok(None);
     }
     let (name, len) =
-        (Some(Step::member(&name)), at.bytes.len().min(FIXED_LEN + name_len + extra_len));
+        (Some(Step::member(&name)), at.bytes.len().min(HEADER_LEN + name_len + extra_len));
     let data = Candidate { start: at.start + len, bytes: at.bytes.tail(len) };
     match coding(method as u16, flags & 1 == 1) {
         Ok(coding @ (Coding::Deflate | Coding::ZipLzma)) => {

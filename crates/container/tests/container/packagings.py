@@ -188,6 +188,21 @@ def streams(data):
     return files
 
 
+def headers(data):
+    """Archives with the data in a member's own header."""
+    member = zipfile.ZipInfo("k")
+    member.extra = struct.pack("<HH", 0x6B6B, len(data)) + data
+    with zipfile.ZipFile(in_zip := io.BytesIO(), "w") as archive:
+        archive.writestr(member, "text")
+        # The directory would hold a second copy.
+        member.extra = b""
+    with tarfile.open(fileobj=(in_tar := io.BytesIO()), mode="w") as archive:
+        member = tarfile.TarInfo("k")
+        member.pax_headers = {"comment": base64.b64encode(data).decode()}
+        archive.addfile(member)
+    return {"zip": in_zip.getvalue(), "tar": in_tar.getvalue()}
+
+
 def strings(data):
     text = data.decode()
     lines = [json.dumps(it) for it in text.splitlines(keepends=True)]
@@ -210,7 +225,10 @@ def strings(data):
     } | {f"pickle-{name}": file for name, file in pickles(text).items()}
 
 
-KINDS = {"binary": [arrays, literals, digits, pickles, streams], "text": [strings, pickles]}
+KINDS = {
+    "binary": [arrays, literals, digits, pickles, streams, headers],
+    "text": [strings, pickles],
+}
 
 Path("out").mkdir()
 for kind in KINDS[sys.argv[1]]:
