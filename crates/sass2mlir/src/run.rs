@@ -7,9 +7,10 @@ mod tools;
 
 use std::{collections::BTreeSet, path::PathBuf};
 
-use sass_common::{counted, demangle, printable};
-use sass_cubin::{Cubin, Parameter};
+use sass_common::{Sm, counted, demangle, printable};
+use sass_cubin::{Cubin, Function, Parameter};
 use sass_emulator::{Device, Fault, Host, Launch, Module, Statistics};
+use sass_inspect::{Multiprocessor, Resources};
 use sass_link::{Records, Report};
 
 use self::{argument::Output, kernel::Candidates};
@@ -59,6 +60,8 @@ pub enum Error {
     Misfit { size: usize },
     #[error("a number in a structure needs a type, such as a 32-bit integer")]
     UnsizedField,
+    #[error("it would have {bytes} bytes of shared memory, and a block on {sm} has at most {most}")]
+    SharedMemory { bytes: u64, sm: Sm, most: u64 },
     #[error("two outputs would be saved there")]
     SameOutput,
     #[error("a buffer is gone")]
@@ -120,6 +123,8 @@ pub fn run(
     let cubin = Cubin::parse(&chosen.cubin)?;
     let function = cubin.function(chosen.index).expect("it was found in these bytes");
 
+    require_shared_memory(function, options.launch.shared_memory).at(printable(function.name()))?;
+
     let (mut device, mut launch) = (Device::default(), options.launch.clone());
     let outputs;
     (launch.arguments, outputs) =
@@ -142,6 +147,16 @@ pub fn run(
     let tools = results.finish(|address, size| Some(device.contents(address)?.get(..size)?.into()));
     let has_damaged_input = status == Status::Failed;
     Ok(Outcome { kernel, ending, tools, has_damaged_input, device, outputs })
+}
+
+/// Fails where the GPU would refuse the launch, though the emulator has room for it.
+fn require_shared_memory(kernel: Function, dynamic: u32) -> Result<(), Error> {
+    let (sm, launch) = (kernel.cubin().sm(), Default::default());
+    let demand = Resources::of(kernel, None).demand(launch);
+    let Some((demand, limits)) = demand.zip(Multiprocessor::of(sm)) else { return Ok(()) };
+    let bytes = demand.shared.saturating_add(dynamic.into());
+    let most = (limits.shared_kib << 10) - limits.shared_reserved;
+    if bytes > most { Err(Error::SharedMemory { bytes, sm, most }) } else { Ok(()) }
 }
 
 /// Each parameter, beside what was given for it and what would fit.
