@@ -126,6 +126,10 @@ fn fetch(text: &mut String, operand: OperandKind, nth: u8, words: u8) {
             let offset = address.offset + i32::from(nth) * WORD_BYTES as i32;
             return emit!(text, "MOV T0, {offset:#x}; LDC T0, c[{bank:#x}][T0]");
         }
+        OperandKind::Constant(_, Address { base, uniform, .. }) if nth == 0 => {
+            let index = if base.is_constant() { uniform } else { base };
+            return emit!(text, "MOV T0, {index}");
+        }
         OperandKind::Integer(number) => number.cast_unsigned(),
         OperandKind::Float(number) if words == 1 => (number as f32).to_bits().into(),
         OperandKind::Float(number) => number.to_bits(),
