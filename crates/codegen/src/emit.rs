@@ -182,7 +182,7 @@ fn check_registers(op: &Op, word: &Instruction) -> Result<(), Cause> {
         let (needed, given) = (list(&mut word.defs()), given(Role::Write));
         return Err(Cause::WrongResults { instruction: word.to_string(), needed, given });
     }
-    if op.registers(Role::Keep).next().is_some() && !word.defs().eq(op.registers(Role::Keep)) {
+    if op.registers(Role::Keep).next().is_some() && !op.has(Role::Keep, word.defs()) {
         return Err(Cause::WrongKept { needed: list(&mut word.defs()), given: given(Role::Keep) });
     }
     Ok(())

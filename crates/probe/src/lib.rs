@@ -13,6 +13,7 @@ mod learn;
 mod nvdisasm;
 mod oracle;
 mod random;
+mod stable;
 mod survey;
 mod usual;
 
@@ -24,7 +25,7 @@ use std::{
 
 use futures_util::future::join_all;
 use sass_common::Sm;
-use sass_isa::{CatalogError, Opcode};
+use sass_isa::{CatalogError, Opcode, RowId, Table};
 
 pub use self::{
     differential::{Comparison, Disagreement, compare, shares_encoding},
@@ -71,6 +72,8 @@ pub struct Request<'a> {
     pub journal: Option<&'a Path>,
     /// The opcodes to learn, or none for all.
     pub only: &'a [Opcode],
+    /// The table that the new one replaces. IR that was stored with it stays readable.
+    pub old: Option<&'a Table>,
 }
 
 /// How far probing has come.
@@ -85,10 +88,12 @@ pub struct Progress {
 }
 
 /// A new table.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Probed {
-    /// Its text, which is the same in every run.
-    pub text: String,
+    /// The table, whose text is the same in every run.
+    pub table: Table,
+    /// The rows that stay as the old table has them, since the new ones would misread stored IR.
+    pub kept: Vec<RowId>,
     /// The words met on the way that it still gets wrong, one line each.
     pub misses: Vec<String>,
 }
@@ -131,6 +136,16 @@ pub fn probe(
         .map(|(samples, forms)| Rows::write(samples, forms, &heading, &usual));
     let rows =
         oracle.run(join_all(writing), &answered)?.into_iter().collect::<Result<Vec<_>, _>>()?;
-    let text = emit::table_text(&heading, &rows);
-    Ok(Probed { text, misses: rows.into_iter().flat_map(|rows| rows.misses).collect() })
+    let mut table = Table::parse(&sm.to_string(), emit::table_text(&heading, &rows))?;
+    let mut kept = Vec::new();
+    if let Some(old) = request.old {
+        let text;
+        (text, kept) = stable::merge(old, &table);
+        table = Table::parse(&sm.to_string(), text)?;
+    }
+    let misses = samples.iter().flat_map(Samples::all).filter_map(|(word, sample)| {
+        differential::disagreement(&table, word, sample.as_ref().map(|it| &*it.line))
+    });
+    let misses = misses.map(|miss| miss.to_string()).collect();
+    Ok(Probed { table, kept, misses })
 }

@@ -76,6 +76,8 @@ pub enum Error {
     #[error(transparent)]
     Rewrite(#[from] sass_rewrite::Error),
     #[error(transparent)]
+    Probe(#[from] sass_probe::Error),
+    #[error(transparent)]
     Assemble(#[from] crate::assemble::Error),
     #[error(transparent)]
     Run(#[from] crate::run::Error),

@@ -87,7 +87,7 @@ impl Session {
 }
 
 /// The path and the text of each table in `folder`. `probe` may still replace them.
-pub fn table_files(folder: &Path) -> Result<Vec<(String, String)>> {
+pub(crate) fn table_files(folder: &Path) -> Result<Vec<(String, String)>> {
     let read =
         |path: &PathBuf| reading::read_replaceable(path).map(|Source { name, text }| (name, text));
     files_in(folder, "table")?.iter().map(read).collect()

@@ -12,11 +12,7 @@ use sass_isa::{RowId, Table, encoding::FORMAT_VERSION};
 use self::{ambiguity::ambiguity_line, form::form_lines, listing::NamedLists};
 use crate::{
     Error,
-    learn::{
-        form::Form,
-        owners::owners,
-        samples::{Sample, Samples},
-    },
+    learn::{form::Form, owners::owners, samples::Samples},
     usual::UsualBits,
 };
 
@@ -25,8 +21,6 @@ use crate::{
 pub(crate) struct Rows {
     lists: NamedLists,
     forms: Vec<(RowId, Vec<String>)>,
-    /// The legal words seen that the rows fail to print or to encode, with their right text.
-    pub misses: Vec<String>,
 }
 
 /// What a table says before its lists.
@@ -39,17 +33,10 @@ pub(crate) struct Heading<'a> {
 impl Rows {
     pub async fn write(
         samples: &Samples<'_>,
-        mut forms: Vec<Form>,
+        forms: Vec<Form>,
         heading: &Heading<'_>,
         usual: &UsualBits,
     ) -> Result<Self, Error> {
-        // Real code leaves most optional operands out, so those forms are tried first. Where two
-        // print alike, as for a lone carry, compilers use the lower field, and so must the encoder.
-        forms.sort_by_key(|form| {
-            let shape = &form.layout.shape;
-            let fields = form.layout.fields.iter().flatten().map(|field| field.bits.mask());
-            (shape.mnemonic, shape.terms.len(), shape.clone(), fields.collect::<Vec<_>>())
-        });
         let written = join_all(forms.iter().map(async |form| {
             let id =
                 RowId { mnemonic: form.layout.shape.mnemonic, opcode: form.model.base.opcode() };
@@ -62,7 +49,6 @@ impl Rows {
             rows.lists.extend(lists);
         }
         rows.mark_ambiguous(samples, &forms, heading)?;
-        rows.misses = rows.misses(samples, heading)?;
         Ok(rows)
     }
 
@@ -93,14 +79,6 @@ impl Rows {
             ));
         }
         Ok(())
-    }
-
-    fn misses(&self, samples: &Samples<'_>, heading: &Heading<'_>) -> Result<Vec<String>, Error> {
-        let table = self.table(heading)?;
-        let judge = |(word, sample): (_, Option<Sample>)| {
-            crate::differential::disagreement(&table, word, sample.as_ref().map(|it| &*it.line))
-        };
-        Ok(samples.all().into_iter().filter_map(judge).map(|miss| miss.to_string()).collect())
     }
 }
 

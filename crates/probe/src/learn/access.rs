@@ -75,7 +75,13 @@ impl<'a> Accesses<'a> {
     /// Each term's access, then each unprinted field's, in each of `words`.
     pub async fn of(&self, words: &[Word]) -> Vec<Option<Vec<Access>>> {
         let marks = self.marks(words).await;
-        marks.into_iter().map(|marks| marks.map(|it| attribute(&it, &self.owners))).collect()
+        let is_call = has_kind(self.form, semantics::Kind::Call);
+        let accesses = |mut marks: Marks| {
+            // What the ranges show a call to write is what its callee may overwrite.
+            marks.writes.retain(|_| !is_call);
+            attribute(&marks, &self.owners)
+        };
+        marks.into_iter().map(|marks| marks.map(accesses)).collect()
     }
 
     /// Leaves out words that the form rejects, or that have more reserved values than they must.
@@ -213,9 +219,11 @@ pub(crate) fn jumps_out(form: &Form) -> bool {
     let is_relative = fields.iter().flatten().any(|field| field.kind == FieldKind::Target);
     let is_absolute =
         shape.terms.iter().any(|&(joint, kind)| kind == Kind::Integer && joint != Joint::Space);
-    let branches =
-        Semantics::of_mnemonic(shape.mnemonic).is_some_and(|it| it.is(semantics::Kind::Branch));
-    branches && is_absolute && !is_relative
+    has_kind(form, semantics::Kind::Branch) && is_absolute && !is_relative
+}
+
+fn has_kind(form: &Form, kind: semantics::Kind) -> bool {
+    Semantics::of_mnemonic(form.layout.shape.mnemonic).is_some_and(|it| it.is(kind))
 }
 
 /// The registers in the text of `word` that no field holds.

@@ -18,7 +18,7 @@ use crate::random;
 pub(super) type Exam = fn(&Samples<'_>, &[Form], &mut Rng) -> Vec<Word>;
 
 /// The exams, in the order in which they are taken.
-pub(super) const EXAMS: [Exam; 4] = [broad, corners, schedules, islands];
+pub(super) const EXAMS: [Exam; 5] = [broad, corners, schedules, islands, omissions];
 
 pub(super) const BROAD_WORDS: usize = 160;
 const WORDS_PER_FORM: usize = 16;
@@ -83,6 +83,23 @@ fn islands(samples: &Samples<'_>, forms: &[Form], rng: &mut Rng) -> Vec<Word> {
     };
     let settings = (0..=gaps.largest()).zip(forms.iter().cycle());
     settings.map(|(setting, form)| gaps.set(form.model.random_word(rng), setting)).collect()
+}
+
+/// Each modifier with each operand that the text can leave out, such as the `RZ` of an address. The
+/// shorter text has a form of its own, which may not have met the rarer modifiers.
+fn omissions(samples: &Samples<'_>, forms: &[Form], _: &mut Rng) -> Vec<Word> {
+    let mut words = Vec::new();
+    for form in forms {
+        let crowded = crowded_words(form, &owners(samples, form));
+        let fields = form.model.factors.iter().filter(|it| it.mask() & Control::MASK == 0);
+        for field in fields.flat_map(|it| &it.variables).filter(|it| !it.is_plain()) {
+            for class in 1..field.class_count() {
+                let omitted = crowded.iter().map(|&word| field.set(word, class));
+                words.extend(omitted.filter(|&word| !forms.iter().any(|it| it.accepts(word))));
+            }
+        }
+    }
+    words
 }
 
 /// The bits that, flipped alone, make some form's base illegal.

@@ -165,8 +165,7 @@ impl Form {
         let mut words: Vec<_> = (0..RANDOM_WORDS).map(|_| model.random_word(rng)).collect();
         for factor in model.factors.iter().filter(|it| !it.pinned && it.mask() & Control::MASK == 0)
         {
-            let illegal = (0..factor.size()).filter(|&index| factor.entries[index].is_none());
-            for index in rng.choose_multiple(illegal, 3) {
+            for index in rng.choose_multiple(factor.illegal(), 3) {
                 words.push(factor.set_any(model.random_word(rng), index, rng));
             }
         }

@@ -10,6 +10,7 @@ pub(crate) mod form;
 pub(crate) mod layout;
 pub(crate) mod model;
 pub(crate) mod owners;
+mod prune;
 mod refine;
 pub(crate) mod samples;
 pub(crate) mod tokens;
@@ -36,7 +37,7 @@ const MOST_ROUNDS: usize = 16;
 const MOST_FORMS_OF_A_SHAPE: usize = 24;
 const MOST_EXAMS: usize = 5;
 
-/// The forms of the opcode that the `legal` words share.
+/// The forms of the opcode that the `legal` words share, in the order in which they are to be tried.
 pub(crate) async fn learn_forms(samples: &Samples<'_>, legal: &[Word]) -> Vec<Form> {
     let mut cover =
         Cover { samples, forms: Vec::new(), seeded: BTreeSet::new(), offered: BTreeSet::new() };
@@ -53,7 +54,14 @@ pub(crate) async fn learn_forms(samples: &Samples<'_>, legal: &[Word]) -> Vec<Fo
             }
         }
     }
-    cover.forms
+    // Real code leaves most optional operands out, so those forms are tried first. Where two print
+    // alike, as for a lone carry, compilers use the lower field, and so must the encoder.
+    cover.forms.sort_by_cached_key(|form| {
+        let shape = &form.layout.shape;
+        let fields = form.layout.fields.iter().flatten().map(|field| field.bits.mask());
+        (shape.mnemonic, shape.terms.len(), shape.clone(), Vec::from_iter(fields))
+    });
+    prune::prune(samples, cover.forms, &mut rng)
 }
 
 struct Cover<'a> {
@@ -129,7 +137,12 @@ impl Cover<'_> {
         };
         let mut by_shape: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (word, sample) in self.samples.all() {
-            if let Some(sample) = sample.filter(|_| is_open(word)) {
+            // Only a finished form knows which schedules it allows, so it may yet explain this word.
+            let must_wait = |sample: &Sample| {
+                Control::of(word) != Control::default()
+                    && started.iter().any(|form| form.layout.shape == sample.shape)
+            };
+            if let Some(sample) = sample.filter(|it| is_open(word) && !must_wait(it)) {
                 by_shape.entry(sample.shape.clone()).or_default().push((word, sample));
             }
         }
@@ -146,7 +159,8 @@ impl Cover<'_> {
     }
 }
 
-/// Ranks seeds: the fewer special values one has, the more each flip of it tells.
+/// Ranks seeds. Near a special value, such as `RZ` or zero, a flipped bit changes the shape of the
+/// text and so shows no field.
 fn oddness(word: Word, sample: &Sample) -> (bool, usize, usize) {
     let is_special = |value: Value| match value {
         Value::Register(register) if register.file.is_predicate() => {

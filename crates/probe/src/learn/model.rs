@@ -124,6 +124,11 @@ impl Factor {
         (0..self.entries.len()).filter(|&index| self.entries[index].is_some())
     }
 
+    /// The settings that leave the form.
+    pub fn illegal(&self) -> impl Iterator<Item = usize> + Clone + '_ {
+        (0..self.entries.len()).filter(|&index| self.entries[index].is_none())
+    }
+
     /// Whether no setting makes any difference.
     pub fn is_inert(&self) -> bool {
         self.entries.iter().all(|entry| *entry == Some(0))

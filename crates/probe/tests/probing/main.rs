@@ -41,9 +41,9 @@ fn probing_gives_the_built_in_row_and_resumes_from_its_journal() {
     let only = [Opcode::new(0x421).unwrap()];
     let run = || {
         let asked = Cell::new(0);
-        let request = Request { sm: Sm::new(90), journal: Some(&journal), only: &only };
+        let request = Request { sm: Sm::new(90), journal: Some(&journal), only: &only, old: None };
         let probed = probe(&nvdisasm(), request, &|progress| asked.set(progress.words)).unwrap();
-        (probed.text, asked.get())
+        (probed.table.text().to_owned(), asked.get())
     };
     let (text, asked) = run();
     let row = &text[text.find("\nrow FADD_0x421\n").unwrap()..];
@@ -54,7 +54,7 @@ fn probing_gives_the_built_in_row_and_resumes_from_its_journal() {
 
 #[test]
 fn an_unknown_target_or_program_is_an_error() {
-    let request = Request { sm: Sm::new(999), journal: None, only: &[] };
+    let request = Request { sm: Sm::new(999), journal: None, only: &[], old: None };
     let error = probe(&nvdisasm(), request, &|_| ()).unwrap_err().to_string();
     assert!(error.ends_with("it prints no life ranges for sm_999"), "{error}");
     let error = Nvdisasm::at("no-such-nvdisasm".as_ref()).unwrap_err().to_string();

@@ -1,17 +1,14 @@
 //! `sass2mlir probe`: derives opcode tables, and tests them against NVIDIA's disassembler.
 
-use std::{
-    env, fs,
-    io::Write,
-    path::{Path, PathBuf},
-};
+use std::{io::Write, path::PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
-use sass_common::{Sm, write_atomically};
-use sass_isa::Table;
-use sass_probe::{Nvdisasm, Progress, Request};
-use sass2mlir::{Session, Status, table_files};
+use sass_common::Sm;
+use sass2mlir::{
+    Session, Status,
+    probe::{self, Nvdisasm, Options, Probed, Progress, Served},
+};
 
 use crate::terminal::{Stdout, is_quiet, warn};
 
@@ -43,11 +40,12 @@ pub struct Args {
 
 pub fn run(args: Args, session: &Session) -> Result<Status> {
     let nvdisasm = Nvdisasm::at(&args.nvdisasm)?;
+    let options = Options { folder: args.out, journals: args.journal };
     let mut status = Status::Fine;
     for sm in args.sm.iter().map(|sm| Sm::new(sm.number)) {
         match args.check {
             Some(words) => status = status.max(check(&nvdisasm, sm, words, args.seed, session)?),
-            None => update_folder(&nvdisasm, sm, &args)?,
+            None => update(&nvdisasm, sm, &options)?,
         }
     }
     Ok(status)
@@ -60,7 +58,7 @@ fn check(
     seed: u64,
     session: &Session,
 ) -> Result<Status> {
-    let comparison = sass_probe::compare(nvdisasm, sm, session.catalog.table(sm)?, words, seed)?;
+    let comparison = probe::compare(nvdisasm, sm, session.catalog.table(sm)?, words, seed)?;
     for disagreement in comparison.disagreements.iter().take(EXAMPLES) {
         writeln!(Stdout, "{disagreement}")?;
     }
@@ -75,47 +73,7 @@ fn check(
     Ok(if comparison.disagreements.is_empty() { Status::Fine } else { Status::Found })
 }
 
-/// Gives `sm` a table in the folder: one that is there and fits, or else a new one of its own.
-fn update_folder(nvdisasm: &Nvdisasm, sm: Sm, args: &Args) -> Result<()> {
-    fs::create_dir_all(&args.out).with_context(|| args.out.display().to_string())?;
-    let mut tables = Vec::new();
-    for (name, text) in table_files(&args.out)? {
-        tables.push((Table::parse(&name, text)?, PathBuf::from(name)));
-    }
-    let own = tables.extract_if(.., |(table, _)| table.targets()[0] == sm).next();
-    if own.is_none() {
-        tables.sort_by_key(|(table, _)| table.targets()[0].number.abs_diff(sm.number));
-        for (table, path) in &tables {
-            if sass_probe::shares_encoding(nvdisasm, sm, table)? {
-                write_table(path, table, table.targets().iter().copied().chain([sm]))?;
-                return Ok(writeln!(Stdout, "probe: {sm} shares {}", path.display())?);
-            }
-        }
-    }
-
-    let table = learn(nvdisasm, sm, args)?;
-    let (sharers, path) = own.map_or_else(
-        || (vec![sm], args.out.join(format!("{sm}.table"))),
-        |(old, path)| (old.targets().to_vec(), path),
-    );
-    write_table(&path, &table, sharers)?;
-    for (other, path) in tables.iter().filter(|(table, _)| table.targets().contains(&sm)) {
-        write_table(path, other, other.targets().iter().copied().filter(|&target| target != sm))?;
-    }
-    if args.journal.is_none() {
-        // A journal that stays only costs space.
-        let _ = fs::remove_file(journal_path(nvdisasm, sm, args));
-    }
-    let forms: usize = table.rows().iter().map(|row| table.vectors(row).count()).sum();
-    Ok(writeln!(
-        Stdout,
-        "probe: {sm}: {} rows with {forms} forms in {}",
-        table.rows().len(),
-        path.display()
-    )?)
-}
-
-fn learn(nvdisasm: &Nvdisasm, sm: Sm, args: &Args) -> Result<Table> {
+fn update(nvdisasm: &Nvdisasm, sm: Sm, options: &Options) -> Result<()> {
     let style =
         ProgressStyle::with_template("{prefix} {bar:30} {pos}/{len} opcodes, {msg} [{elapsed}]")?;
     let bar = if is_quiet() { ProgressBar::hidden() } else { ProgressBar::new(0) };
@@ -125,40 +83,26 @@ fn learn(nvdisasm: &Nvdisasm, sm: Sm, args: &Args) -> Result<Table> {
         bar.set_position(learnt as u64);
         bar.set_message(format!("{words} words asked"));
     };
-    let journal = journal_path(nvdisasm, sm, args);
-    let probed =
-        sass_probe::probe(nvdisasm, Request { sm, journal: Some(&journal), only: &[] }, &report);
+    let served = probe::probe(nvdisasm, sm, options, &report);
     bar.finish_and_clear();
-    let probed = probed?;
-    if let Some(first) = probed.misses.first() {
-        warn(format!(
-            "{sm}: the table is wrong on {} of the words tried, such as {first}",
-            probed.misses.len()
-        ));
+    let Served { path, probed } = served?;
+    let Some(Probed { table, kept, misses }) = probed else {
+        return Ok(writeln!(Stdout, "probe: {sm} shares {}", path.display())?);
+    };
+    if let Some(first) = misses.first() {
+        let count = misses.len();
+        warn(format!("{sm}: the table is wrong on {count} of the words tried, such as {first}"));
     }
-    Ok(Table::parse(&sm.to_string(), probed.text)?)
-}
-
-fn journal_path(nvdisasm: &Nvdisasm, sm: Sm, args: &Args) -> PathBuf {
-    let in_cache = || {
-        let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
-        let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")));
-        cache.map_or_else(|| args.out.clone(), |cache| cache.join("sass2mlir/probe"))
-    };
-    args.journal
-        .clone()
-        .unwrap_or_else(in_cache)
-        .join(format!("{sm}-{}.journal", nvdisasm.version()))
-}
-
-/// Writes `table` for `targets`, of which the first is the one that was probed.
-fn write_table(path: &Path, table: &Table, targets: impl IntoIterator<Item = Sm>) -> Result<()> {
-    let line = |targets: &[Sm]| {
-        targets.iter().fold("\ntargets".to_owned(), |line, sm| format!("{line} {sm}"))
-    };
-    let mut targets: Vec<_> = targets.into_iter().collect();
-    targets[1..].sort();
-    targets.dedup();
-    let text = table.text().replacen(&line(table.targets()), &line(&targets), 1);
-    write_atomically(path, text.as_bytes()).with_context(|| path.display().to_string())
+    if !kept.is_empty() {
+        let names: Vec<_> = kept.iter().map(ToString::to_string).collect();
+        writeln!(
+            Stdout,
+            "probe: {sm}: kept {}, since new rows would misread stored .mlir files; \
+             delete a row from the table to have it replaced",
+            names.join(", ")
+        )?;
+    }
+    let (rows, path) = (table.rows(), path.display());
+    let forms: usize = rows.iter().map(|row| table.vectors(row).count()).sum();
+    Ok(writeln!(Stdout, "probe: {sm}: {} rows with {forms} forms in {path}", rows.len())?)
 }
