@@ -242,7 +242,7 @@ private:
 
 StringRef rowOf(StringRef name) { return name.take_front(name.find('.', strlen("sass."))); }
 
-/// `sass.ISETP_0x20c.LT.AND` lexes as one name. This parts it into the row's op and its `mods`.
+/// `sass.ISETP_0x20c.LT.AND` lexes as one name. This splits it into the row's op and its `mods`.
 ParseResult parseDotted(OpAsmParser &parser, OperationState &state) {
   StringRef dotted = state.name.getStringRef(), row = rowOf(dotted);
   auto mods = llvm::to_vector_of<StringRef>(llvm::split(dotted.substr(row.size() + 1), '.'));
@@ -301,7 +301,8 @@ ParseResult parseSymbolName(OpAsmParser &parser, StringAttr &name) {
   return parser.parseSymbolName(name);
 }
 
-/// Comes before the body, so that a newer file is named as such and not by its first novelty.
+/// Comes before the body, so that a newer file is refused for its version, and not for syntax that
+/// this build lacks.
 ParseResult parseVersion(OpAsmParser &parser, int32_t &version) {
   SMLoc at = parser.getCurrentLocation();
   version = 1;

@@ -20,7 +20,7 @@ pub struct Operands {
 /// A [`sass_isa::Term`] that may stand for SSA values or for a label.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Term {
-    /// What parts it from the term before.
+    /// What separates it from the term before.
     pub joint: Joint,
     /// The marks and opening brackets before the atom.
     pub prefix: Symbol,

@@ -83,7 +83,8 @@ impl<'s> Assembly<'s> {
 
         let explain = |error| self.explain(header, &code, &function, &error);
         let patch = function.lower(target).map_err(explain)?;
-        // Zeroed code cannot show how far the original reached, and its digest shows that this is it.
+        // A target whose code is zeroed cannot show how much memory the original used. So the check
+        // is skipped if the digest shows that the new code is the original.
         let is_zeroed = target.code().iter().all(|&byte| byte == 0);
         if !is_zeroed || header.original != Some(Digest::of(patch.code())) {
             function.ensure_fits(&patch, target).map_err(explain)?;
@@ -101,7 +102,8 @@ impl<'s> Assembly<'s> {
         let at_offset =
             || code.lines.iter().find(|it| error.offset.is_some() && it.origin == error.offset);
         match (at_op.or_else(at_offset), error.cause().clone()) {
-            // The blocks are made from the text, so only a branch that leads to no line has too few.
+            // The blocks are made from the text, so a successor is missing only where a branch
+            // leads to no line.
             (Some(line), Cause::WrongSuccessors { .. } | Cause::NoTarget) => {
                 self.source.error(span_in(&self.plain, line.text), Mistake::LostBranch)
             }

@@ -56,7 +56,8 @@ struct Caches {
     defs: FxHashMap<Runs, MlirAttribute>,
     offsets: Vec<MlirAttribute>,
     registers: FxHashMap<Register, MlirAttribute>,
-    // These two are filled from the attributes alone, so that nothing passes by the IR.
+    // These two are filled only by reading attributes, so the lowering sees nothing that the IR
+    // does not hold.
     skeletons: FxHashMap<(OpName, OperandAttributes, [usize; 2]), Rc<Skeleton>>,
     runs: FxHashMap<usize, Rc<[Run]>>,
 }
@@ -86,7 +87,7 @@ impl Context {
         Self { mlir, complaint, instructions: Cell::new(0), caches: RefCell::default() }
     }
 
-    /// Counts work towards the end of this context's service.
+    /// Counts `instructions` towards [`INSTRUCTIONS_PER_CONTEXT`].
     pub(crate) fn charge(&self, instructions: usize) {
         self.instructions.set(self.instructions.get() + instructions + 1);
     }

@@ -3,7 +3,7 @@
 use sass_codegen::Claim;
 use sass_isa::{Control, Word};
 
-/// What an edit has made of an op's control. It takes the place of the property.
+/// The control that an edit asks for. It overrides the op's `control` property.
 #[derive(Clone, Copy)]
 pub struct Request {
     pub control: Option<Control>,
@@ -11,7 +11,7 @@ pub struct Request {
 }
 
 impl Request {
-    /// That of an op which no edit has touched.
+    /// The request of an op that no edit has touched: what its `control` property says.
     pub fn written(property: i32) -> Self {
         Self { control: control_of_property(property), claim: Claim::Written }
     }

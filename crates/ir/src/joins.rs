@@ -1,4 +1,5 @@
-//! Where the values of registers meet: what both building and checking SSA form rest on.
+//! Dominators, and the registers that need a block argument (a phi) at each join. Both building and
+//! checking SSA form use them.
 
 use sass_analysis::{Dominators, Graph, RegisterSet};
 use sass_isa::Register;

@@ -171,8 +171,9 @@ impl Finder<'_> {
         }
     }
 
-    /// Before sm_90, `LEPC` gives its own address. To that is added the difference of two offsets:
-    /// the return address and its own. This returns its index and the registers of that sum.
+    /// The index of the `LEPC` in `block`, and the registers that the first instruction to use its
+    /// result reads. Before sm_90, `LEPC` gives its own address, and the code makes a return
+    /// address by adding the difference of two offsets: that of the return, and that of the `LEPC`.
     fn program_counter(&self, block: &Block) -> Option<(usize, RegisterSet)> {
         let is_read =
             |index: &usize| self.function.code.mnemonic(*index).is_some_and(|it| it == "LEPC");

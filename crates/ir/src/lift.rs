@@ -166,7 +166,8 @@ impl<'a, 'c> Lifter<'a, 'c> {
         Ok(())
     }
 
-    /// The ops, and the values that edges and calls pass on, of which each may have hundreds.
+    /// An estimate of the IR's size, in values. It counts the ops, and the values that edges and
+    /// calls pass on, of which each may have hundreds.
     fn weight(&self) -> usize {
         let at_edges = (0..self.blocks.len()).map(|node| {
             self.arguments(node).len() * (1 + self.flow.graph.predecessors(node).len())

@@ -67,8 +67,8 @@ impl Function<'_> {
         }
         let given = target.shared_memory_size();
         let usable = given.saturating_sub(old.base_in_registers(target));
-        // Only the launch sizes dynamic shared memory. The old code may use some if it goes beyond
-        // the static size, and anything may be so if it cannot be read.
+        // Dynamic shared memory is sized at launch, so its limit is unknown. The check is skipped
+        // if the old code may use some: if it goes beyond the static size, or cannot be read.
         if new.shared > usable && old.shared <= usable && old.is_readable {
             return Err(Cause::ReachesPastShared { needed: new.shared, given: usable }.into());
         }
@@ -117,8 +117,8 @@ impl Extent {
         }
     }
 
-    /// The reserved start of shared memory, where the code adds it in a register. An offset that
-    /// lies within the reserved bytes shows that it does.
+    /// The size of the reserved start of shared memory if the code adds it in a register, and else
+    /// zero. An offset that lies within the reserved bytes shows that the code does so.
     fn base_in_registers(&self, function: sass_cubin::Function) -> u64 {
         let reserved = function.cubin().reserved_shared_memory();
         if self.shared <= reserved && !function.cubin().header().relocatable { reserved } else { 0 }

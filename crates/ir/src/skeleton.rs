@@ -66,11 +66,11 @@ pub struct Skeleton {
     pub label: Option<Symbol>,
     /// The bits of a `sass.unknown`.
     pub word: Word,
-    /// Its templates so far. They serve every function of the context.
+    /// A cache of the back end's templates for it, which all functions of the context share.
     pub lowered: RefCell<SmallVec<[Lowered; 1]>>,
 }
 
-/// The back end's template for the ops of one skeleton that have these files.
+/// A back end's template, with the [`Files`] of the ops that it serves.
 pub type Lowered = (Files, Rc<sass_codegen::Template>);
 
 /// What an op has besides its skeleton and the numbers of its registers: the file and the width of

@@ -38,7 +38,7 @@ struct LazyTable {
     table: OnceLock<Table>,
 }
 
-/// The built-in tables, and a user's own before them.
+/// The opcode tables: a user's own, which take precedence, and the built-in ones.
 #[derive(Debug)]
 pub struct Catalog {
     own: Vec<Table>,

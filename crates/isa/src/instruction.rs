@@ -106,7 +106,7 @@ impl Default for Guard {
 /// is three: `desc[` `UR4` `]`, then `[` `R2` `.64`, then `0x8` `]` after a [`Joint::Plus`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Term {
-    /// What parts it from the term before.
+    /// What separates it from the term before.
     pub joint: Joint,
     /// The marks and opening brackets before the value.
     pub prefix: Symbol,

@@ -94,7 +94,8 @@ impl Buffer<'_> {
     }
 }
 
-/// Finding twenty digits can take as long as ten lines do, and code repeats its constants.
+/// Caches the text, since printing twenty digits can take as long as ten lines do, and code repeats
+/// its constants.
 fn push_float(float: Float, text: &mut String) {
     const SLOTS: usize = 256;
     thread_local! {

@@ -1,4 +1,4 @@
-//! Keeps a table that is probed again fit for the IR that was stored with it.
+//! Keeps stored IR readable when a table is probed again.
 //!
 //! An op in a `.mlir` file holds the text of its word, its registers, and the bits that differ from
 //! their defaults. Rows that print the same may still split the unprinted bits otherwise, or prefer
@@ -15,11 +15,11 @@ use crate::random;
 
 /// How many words are tried for each old form.
 const WORDS_PER_FORM: usize = 20_000;
-/// How many of them in a row each come from the one before.
+/// The length of each random walk from a form's test vector.
 const WALK: usize = 16;
 
-/// The text of `new`, with the rows of `old` for each opcode whose stored ops it would misread, and
-/// the names of those rows.
+/// The text of `new`, but with the rows of `old` for each opcode whose stored ops `new` would
+/// misread. Also returns the names of the rows kept.
 pub(crate) fn merge(old: &Table, new: &Table) -> (String, Vec<RowId>) {
     let (old_text, new_text) = (Parts::of(old), Parts::of(new));
     let is_kept = |(opcode, rows): &(&Opcode, &Vec<(&Row, &str)>)| {
@@ -43,7 +43,8 @@ pub(crate) fn merge(old: &Table, new: &Table) -> (String, Vec<RowId>) {
     (format!("{}\n\n{lists}{rows}", new_text.header), names)
 }
 
-/// Whether `new` takes what `old` makes of random words of `row` for those same words.
+/// Whether random words of `row`, decoded with `old`, encode to the same words with `new` and use
+/// the same registers.
 fn reads_alike(old: &Table, new: &Table, row: &Row) -> bool {
     let mut rng = Rng::with_seed(row.id.opcode.index() as u64);
     old.vectors(row).all(|vector| {

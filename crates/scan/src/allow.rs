@@ -44,7 +44,7 @@ enum Subject {
     Unanalysed(Filter),
 }
 
-/// Unanalysed code must pass each part that is stated.
+/// Which unanalysed code an entry accepts. The code must match every field that is stated.
 #[derive(Clone, Debug)]
 struct Filter {
     kind: Option<&'static str>,

@@ -1,4 +1,5 @@
-//! What makes a report a record: what was scanned, with what, and the counts.
+//! What a report says beside its findings: what was scanned, with which rules and options, and the
+//! counts.
 
 use std::{
     collections::BTreeSet,
@@ -208,7 +209,8 @@ impl Options {
 }
 
 impl Setup {
-    /// That of `scanner`, which knows the rules, the allow-lists and the tables of `options` itself.
+    /// The setup of `scanner`. The rules, allow-lists and tables are taken from it, and not from
+    /// `options`.
     pub fn new(scanner: &Scanner, options: Options) -> Self {
         let (rules, builtin) = (scanner.rules().rules(), Rules::builtin_sources());
         let files = rules.iter().map(|rule| &rule.source);

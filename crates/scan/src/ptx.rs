@@ -69,8 +69,9 @@ impl Scanner<'_> {
         reports.reduce(ImageReport::merged).expect("each doubt has a target")
     }
 
-    /// What drivers may compile a module for, oldest first, but for those that a recent ptxas refuses.
-    /// A module for one GPU or family compiles only under its letter.
+    /// The targets that drivers may compile a module for, oldest first. Those before Turing come
+    /// last, since a recent ptxas refuses them. Each keeps the `a` or `f` of `target`, without
+    /// which the module would not compile.
     fn compilation_targets(&self, target: Sm, named: &[Sm]) -> Vec<Sm> {
         let mut gpus = if named.is_empty() { self.catalog().targets() } else { named.into() };
         gpus.retain(|&gpu| Selection::Gpu(gpu).admits_target(ImageKind::Ptx, target));

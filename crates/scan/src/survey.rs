@@ -21,8 +21,8 @@ pub struct Survey<'a> {
     reports: Option<Mutex<HashMap<Identity, Arc<ImageReport>>>>,
 }
 
-/// An image as it is stored, and what it is taken for. Hashing it unpacked would take a third as long
-/// as unpacking it.
+/// What copies of an image have in common: the hash of its stored bytes, its kind and its target.
+/// Hashing the unpacked bytes would take a third as long as unpacking them.
 pub(crate) type Identity = (blake3::Hash, ImageKind, Option<Sm>);
 
 /// What a [`Survey`] made of one thing, for a [`Recorder`](crate::Recorder).
@@ -112,7 +112,8 @@ impl<'a> Survey<'a> {
                 self.once(image, trace, |ptx| scanner.judge_ptx(ptx, sm, gpus, compiler))
             }
             (ImageKind::Unknown(_), _) => Err(image.why_unread()),
-            // Compilers obfuscate IR as a matter of course, but they do not damage it.
+            // Compilers routinely obfuscate IR, so `Unsupported` is expected here. Any other
+            // problem is reported.
             _ => match image.problem() {
                 None | Some(Problem::Unsupported(_)) => {
                     Ok((Outcome::NotCompiled, stored_digest(trace)))

@@ -139,7 +139,7 @@ struct Entry {
     condition: Condition,
     /// The only mnemonics that it can hold for, unless it can hold for any.
     mnemonics: Option<Mnemonics>,
-    /// Those, and the calls behind which such an instruction may be.
+    /// `mnemonics`, and also those of calls, since a callee may hold such an instruction.
     candidates: Mnemonics,
     needs: Vec<Need>,
     /// Whether it holds only for an instruction that a loop repeats.
@@ -148,7 +148,7 @@ struct Entry {
     is_about_loop: bool,
 }
 
-/// A thread must be able to run so many instructions that have one of these kinds.
+/// A necessary condition: a thread can run instructions of these `kinds` at least `runs` times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Need {
     kinds: Set<Kind>,
@@ -249,7 +249,8 @@ impl Conditions {
         }
     }
 
-    /// Each need is for the instruction itself, or for the clock reads in its loop.
+    /// What code must be able to run for `condition` to hold. Each need is about the instruction
+    /// itself, or about the clock reads in its loop.
     fn needs(&self, condition: &Condition) -> Vec<Need> {
         let of = |&id: &ConditionId| &self.entries[id].needs;
         let once = |kinds| vec![Need { kinds, runs: 1 }];

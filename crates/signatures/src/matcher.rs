@@ -95,7 +95,8 @@ impl<'a> Matcher<'a> {
         self.budget.replace(Budget::new(self.body.nodes().len()));
         let mut best = None;
         for node in self.body.nodes_among(*self.conditions.candidates(condition)) {
-            // A callee is also judged on its own, so only what this body's loop adds is left for here.
+            // A callee is also judged on its own. So its instruction counts here only if the rule
+            // asks about loops, and this body's loop is the one that repeats it.
             let repeats = |it: Summary| {
                 it.is_outside_loops
                     && self.conditions.is_about_loop(condition)
@@ -245,7 +246,8 @@ impl<'a> Matcher<'a> {
         }
     }
 
-    /// What is left of those conditions for an instruction behind a call.
+    /// As `holds_here`, for an instruction in a callee that is not part of the body. Most answers
+    /// are unknown.
     fn holds_remotely(&self, condition: &Condition, subject: Subject) -> Truth {
         match *condition {
             // The clocks are in this body even where the instruction is not.

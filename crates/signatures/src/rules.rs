@@ -17,7 +17,7 @@ use crate::{
     message::Template,
 };
 
-/// The first holds just the rules of the default set.
+/// The built-in rule files. The first holds just the default set, so a plain scan reads no other.
 const BUILTIN: [(&str, &str); 2] = [
     ("signatures/channels.toml", include_str!("../../../signatures/channels.toml")),
     ("signatures/memory-model.toml", include_str!("../../../signatures/memory-model.toml")),

@@ -152,8 +152,8 @@ impl<'a> Scan<'a> {
         (found, Graph::new(count, &edges))
     }
 
-    /// Judges `routines` side by side. Few bodies leave out a callee, so only such a body has
-    /// `summaries` made, which then serve all later rounds too.
+    /// Judges `routines` in parallel. Summaries are needed only by a body that leaves out a callee,
+    /// which is rare. So they are made on first need, and then serve all later rounds too.
     fn judge_all(&self, routines: &[usize], summaries: &mut Summaries) -> Vec<Judged> {
         let each = || routines.par_iter().with_max_len(1);
         let early: Vec<_> = each().map(|&it| self.judge(it, summaries)).collect();

@@ -36,7 +36,7 @@ impl<'t> Code<'t> {
     /// Reads the lines of a function, from its `.function` on.
     pub fn read(text: &'t str, table: &Table, target: sass_cubin::Function) -> Result<'t, Self> {
         let (mut lines, labels) = split(text)?;
-        // An offset that the target does not have tells nothing of it.
+        // An offset beyond the target's code names none of its instructions, so it is ignored.
         let is_inside = |it: &ByteOffset| (it.0 as usize) < target.code().len();
         lines.iter_mut().for_each(|line| line.origin = line.origin.filter(is_inside));
         if lines.iter().all(|line| line.origin.is_none()) {
@@ -103,7 +103,7 @@ enum Place<'t> {
 struct Descriptors {
     first: Option<Register>,
     latest: Option<Register>,
-    /// The new lines that have one, each with the latest before it.
+    /// The new lines that need a descriptor, each with that of the last old access before it.
     wanted: Vec<(ByteOffset, Option<Register>)>,
 }
 
@@ -113,7 +113,7 @@ struct Encoder<'a, 't> {
     old: &'a [u8],
     lines: &'a [Line<'t>],
     filled: FxHashMap<ByteOffset, Filled>,
-    /// Those of `filled` that a line has stood for.
+    /// The relocations in `filled` that a line has claimed so far.
     seen: FxHashSet<ByteOffset>,
     /// The latest word, decoded.
     decoded: Instruction,
@@ -259,7 +259,8 @@ impl<'t> Encoder<'_, 't> {
             }
             _ => line::try_encode(self.table, instruction, offset),
         };
-        // Whoever deletes a line's braces to have it scheduled means no change to its other bits.
+        // A user deletes a line's braces to have it scheduled anew. So try first with the row and
+        // the unprinted bits that it had.
         let old =
             self.old_instruction(line).filter(|it| it.row.mnemonic == instruction.row.mnemonic);
         let as_before = old.and_then(|Instruction { row, unprinted, .. }| {

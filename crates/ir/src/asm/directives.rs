@@ -1,4 +1,4 @@
-//! The lines that say whose code follows.
+//! The directives that say which function and architecture the lines after them belong to.
 
 use std::{
     fmt::{self, Write},
@@ -20,7 +20,7 @@ const DIRECTIVES: [&str; 7] =
 /// It looks like a directive, and stands for an instruction.
 pub const WORD: &str = ".word";
 
-/// Tells a function's code from that of others with its name. It is too short to give any back.
+/// A hash that tells apart functions with the same name. It is too short to recover any code from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Digest(u64);
 

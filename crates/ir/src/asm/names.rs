@@ -106,7 +106,8 @@ impl Names {
         if self.names.len() > RegisterSet::all().len() {
             return Err(Mistake::TooManyNames);
         }
-        // The last choice is the first again, so that a line that fits none is explained with that.
+        // If no choice of files fits, end on the first again, so that the error is explained with
+        // that one.
         let choices = RegisterFile::ALL.len().pow(open.len().min(MOST_NEW_NAMES) as u32);
         for mut choice in (0..choices).chain([0]) {
             for &name in open.iter().rev() {

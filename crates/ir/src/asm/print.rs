@@ -24,7 +24,7 @@ use crate::{
     skeleton::Kind,
 };
 
-/// Stands for a name while an instruction is printed. It holds no other instruction's text.
+/// Stands for a name while an instruction is printed. No instruction's text contains it.
 const MARK: &str = "\0";
 
 /// What the lines of one function share. They may be printed in any order, on any thread.

@@ -88,8 +88,8 @@ impl<'c> Editor<'c> {
         }
     }
 
-    /// The value that was last put in `register` on the way to `next`. Where that is not the same
-    /// on all ways, the lowering finds the value overwritten.
+    /// The value that was last put in `register` before `next`, in its block or a dominator. If
+    /// some path to `next` puts another there, the lowering reports this one as overwritten.
     fn held_before(&self, next: Op<'c>, register: Register) -> Option<Value<'c>> {
         let is_held = |value: &Value<'c>| {
             let slot = self.slot(*value);

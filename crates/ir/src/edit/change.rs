@@ -106,7 +106,7 @@ impl<'c> Editor<'c> {
         Self { is_changed: true, ..Self::new(Function::exit(context, table, name, sm)) }
     }
 
-    /// An op that may be taken from its place.
+    /// The op, if it may be moved or erased: it must be understood, and must not transfer control.
     pub(super) fn plain_op(&self, id: OpId) -> Result<Op<'c>> {
         let op = self.op(id)?;
         let skeleton = self.skeleton(op)?;

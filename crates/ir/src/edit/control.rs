@@ -50,14 +50,16 @@ impl<'c> Editor<'c> {
         Ok(self.function.requests.get(&op.key()).copied().unwrap_or(lifted))
     }
 
-    /// Why no word can hold the control of `instruction`, which is to follow `old`.
+    /// Why the control of `instruction` cannot be encoded, if it cannot. `old` is the control that
+    /// it replaces.
     fn objection(&self, instruction: Instruction, old: Option<Control>) -> Option<&'static str> {
         let (control, table) = (instruction.control, self.function.table);
         let encodes = |control| {
             table.encode(&Instruction { control, ..instruction.clone() }, ByteOffset(0)).is_ok()
         };
         let highest = control.write_barrier.max(control.read_barrier);
-        // The compiler also uses the bits of reuse for other ends, and those may stay as they are.
+        // The compiler also uses the reuse bits for other purposes, so flags that are unchanged are
+        // not checked.
         let has_new_flags = control.reuse != 0
             && old.is_none_or(|old| (old.reuse, old.yields) != (control.reuse, control.yields));
         let has_no_slot =

@@ -16,9 +16,10 @@ pub struct Flow {
 }
 
 pub struct Node {
-    /// It is empty before an entry that a loop returns to, since an entry takes no arguments.
+    /// It is empty for a node that is added before an entry which is also a loop's header, since an
+    /// entry block can take no arguments.
     pub instructions: Range<usize>,
-    /// As the graph has it, with the numbers of nodes.
+    /// How the block ends in the control-flow graph, with node numbers in place of block numbers.
     pub ending: Ending,
     /// Whether its last instruction is a terminator.
     pub is_terminated: bool,

@@ -74,7 +74,7 @@ impl OpenRegisters {
         !instruction.guard.is_always() && !self.first_writes.contains(&index)
     }
 
-    /// `run` as its op defines it.
+    /// `run` as its op defines it: with no register number, if its registers are stand-ins.
     pub fn opened(&self, run: Run) -> Run {
         match run.registers().next().and_then(|first| self.files.get(&first)) {
             Some(&file) => Run { file, first: None, ..run },

@@ -116,7 +116,8 @@ impl Translator<'_> {
 
     fn template(&self, op: &Op) -> Result<Rc<Template>> {
         if op.skeleton.kind == Kind::Exit {
-            // Its row is the table's, so it cannot serve the functions of other architectures.
+            // The row of `EXIT` comes from this function's table. A skeleton is shared between
+            // architectures, so this template is not cached in it.
             let exit = || sass_codegen::assemble(self.source.table, self.source.sm(), "EXIT");
             let row = self.exit.get_or_init(|| exit().map(|it| it.row));
             let row = row.clone().map_err(Cause::Encode)?;

@@ -1,4 +1,4 @@
-//! Parts an instruction into its skeleton, its operands and its results.
+//! Splits an instruction into its skeleton, its operands and its results.
 
 use sass_common::ByteOffset;
 use sass_dialect::{Atom, Operands};

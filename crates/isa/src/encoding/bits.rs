@@ -20,7 +20,7 @@ struct Run {
     /// Its bits in the number.
     mask: u64,
     is_in_upper_half: bool,
-    /// How far its half turns right to bring it to those bits.
+    /// How far its half of the word is rotated right to bring the run to `mask`.
     turn: u8,
 }
 

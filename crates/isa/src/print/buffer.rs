@@ -105,7 +105,7 @@ fn hex_digits(number: u32) -> [u8; 8] {
     (nibbles + u64::from(b'0') * ONES + letters * u64::from(b'a' - b'9' - 1)).to_be_bytes()
 }
 
-/// By file and index, each with its length in the last byte.
+/// The name of each register, by file and index, with its length in the last byte.
 static REGISTER_NAMES: [[[u8; 8]; 256]; RegisterFile::ALL.len()] = {
     let (mut names, mut nth) = ([[[0; _]; _]; _], 0);
     while nth < 256 * RegisterFile::ALL.len() {

@@ -79,7 +79,7 @@ impl Mnemonics {
     pub fn find_in(&self, code: &[Option<MnemonicId>]) -> (Self, Vec<usize>) {
         const WANTED: u8 = 1;
         const SEEN: u8 = 2;
-        // Each mnemonic has the flags after its index, and the first flags are for `None`.
+        // `flags[0]` is for `None`, and `flags[index + 1]` for the mnemonic with that index.
         let mut flags = [0; 2 * Self::CAPACITY];
         self.iter().for_each(|member| flags[member.index() + 1] = WANTED);
         flags[0] = WANTED;

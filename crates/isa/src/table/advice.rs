@@ -181,7 +181,7 @@ impl<'a> Advisor<'a> {
         form.terms.iter().map(Kind::of_slot).eq(self.instruction.terms.iter().map(Kind::of_term))
     }
 
-    /// What each form with as many terms as the instruction has in this place.
+    /// The term at `index` of each form that has as many terms as the instruction.
     fn slots(&self, index: usize) -> impl Iterator<Item = &'a TermForm> + use<'a> {
         let count = self.instruction.terms.len();
         self.forms().filter(move |it| it.terms.len() == count).map(move |it| &it.terms[index])

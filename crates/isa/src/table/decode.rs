@@ -47,15 +47,16 @@ impl Table {
         }
     }
 
-    /// Those of the first row with the opcode of `word`. If there is none, they are another row's,
-    /// which do not pass it.
+    /// The sieves of the first row with the opcode of `word`. An opcode with no row gets those of
+    /// row 0, which reject `word` by its opcode.
     #[inline(always)]
     fn sieves(&self, word: Word) -> Option<&[OnceLock<Sieve>; 2]> {
         let [first, _] = self.by_opcode[word.opcode().index()];
         self.rows.get(usize::from(first)).map(|row| &row.sieves)
     }
 
-    /// Also makes a sieve around `word`, while its opcode has room for one.
+    /// The slow path, for a word that fails the first sieve. It also makes a sieve around `word`,
+    /// while its row has room for one.
     #[cold]
     #[inline(never)]
     fn rare_mnemonic(&self, word: Word) -> Option<MnemonicId> {
@@ -68,7 +69,7 @@ impl Table {
         if recognizer.reserved[form].is_in(word) {
             return None;
         }
-        // Only the first row of an opcode keeps every word that it admits.
+        // A later row gets no sieve, since an earlier row may also admit its words, and would win.
         if row.index == self.by_opcode[word.opcode().index()][0] {
             let sieve = || recognizer.sieve(word, row.mnemonic);
             sieves[usize::from(sieves[0].get().is_some())].get_or_init(sieve);
@@ -107,8 +108,8 @@ impl Table {
         self.find(word).map(|(row, form)| Word(self.forms(row)[form].spare_mask))
     }
 
-    /// The field in which all words with `opcode` name a place, if nothing else about them depends
-    /// on it.
+    /// The field that holds the target in all words with `opcode`, if its bits decide neither the
+    /// form nor any other text.
     #[inline]
     pub fn target_field(&self, opcode: Opcode) -> Option<&Field> {
         let [row] = self.rows_of(opcode) else { return None };
@@ -137,7 +138,8 @@ impl Table {
         None
     }
 
-    /// Where several words print alike, names single bits until the encoder picks `word`.
+    /// Where several words print alike, adds bits of `word` to `instruction.unprinted` until the
+    /// encoder gives `word` back.
     fn disambiguate(
         &self,
         row: &Row,

@@ -38,7 +38,8 @@ impl Table {
             let rows = rows.filter(|row| row.id == instruction.row);
             return self.encode_in(rows, |_| true, instruction, offset);
         }
-        // Whoever writes one predicate as a result means the first, unless a bit says otherwise.
+        // Text with one predicate result means the first of two, unless unprinted bits select the
+        // second.
         let admits = |form: &Form| !form.skips_result || !instruction.unprinted.is_empty();
         let rows = self.rows_named(instruction.row.mnemonic);
         let word = self.encode_in(rows, admits, instruction, offset)?;

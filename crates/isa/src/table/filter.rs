@@ -36,7 +36,8 @@ impl Pattern {
         self.mask & other.mask & (self.bits ^ other.bits)
     }
 
-    /// Those of its words that agree with `word` in one bit that keeps them out of `gap`.
+    /// This pattern, made disjoint from `gap` by fixing one bit in which `word` differs from `gap`.
+    /// It is `None` if `word` is in `gap`.
     pub fn avoiding(self, gap: Self, word: Word) -> Option<Self> {
         let mask = 1 << ((word.0 ^ gap.bits) & gap.mask).checked_ilog2()?;
         Some(self.and(Self { mask, bits: word.0 & mask }))

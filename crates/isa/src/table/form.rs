@@ -41,7 +41,7 @@ pub(super) struct Form {
 }
 
 impl Form {
-    /// The field that names a place.
+    /// The field that holds the target of a branch or a call, or another address in the code.
     pub fn target(&self) -> Option<&Field> {
         self.terms.iter().find_map(|term| match &term.value {
             Source::Field(field) if field.kind == FieldKind::Target => Some(field),

@@ -73,8 +73,9 @@ pub struct Row {
     /// Where its forms stand in the table's text.
     span: Range<usize>,
     mnemonic: Option<MnemonicId>,
-    /// Made from the first words met, if it is its opcode's first row. There are two, since one that
-    /// avoids a reserved value, such as a width, also leaves out common neighbours of that value.
+    /// Quick tests for this row, made from the first words met. Only an opcode's first row has any.
+    /// There are two, since a sieve that avoids a reserved value, such as a width, also leaves out
+    /// common neighbours of that value.
     sieves: [OnceLock<Sieve>; 2],
     recognizer: OnceLock<Recognizer>,
     forms: OnceLock<Vec<Form>>,
@@ -156,7 +157,7 @@ impl Table {
         Ok(table)
     }
 
-    /// Names the rows, whose lines are at `starts`, and parses none.
+    /// Lists the rows, whose `row` lines are at the offsets `starts`, without parsing their forms.
     pub(crate) fn index(
         name: &str,
         text: Cow<'static, str>,

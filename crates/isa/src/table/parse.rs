@@ -72,7 +72,7 @@ pub(super) fn parse_forms<'a>(
     Ok(forms)
 }
 
-/// As [`str::lines`], which would take a tenth of a short scan.
+/// As [`str::lines`], but faster: that one would take a tenth of a short scan.
 pub(super) fn lines(text: &str) -> impl Iterator<Item = &str> {
     let mut start = 0;
     memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]).map(move |end| {
@@ -112,7 +112,7 @@ fn derive(form: &mut Form) {
     form.choice_mask = choices & !(Opcode::MASK | Control::MASK | guard);
 }
 
-/// The rest of a line, as words that spaces part except within quotes.
+/// The rest of a line, split at the spaces that are outside quotes.
 #[derive(Clone)]
 pub(super) struct Words<'a, 'l> {
     pub rest: &'a str,

@@ -23,7 +23,7 @@ pub(super) struct Recognizer {
     joined: OnceLock<Vec<Filter>>,
 }
 
-/// What has been made of some text before. A table repeats the same few hundred lines throughout.
+/// A cache of parsed lines, by their text. A table repeats the same few hundred throughout.
 #[derive(Debug, Default)]
 pub(super) struct ParsedLines {
     tests: FxHashMap<Box<str>, Test>,

@@ -31,7 +31,7 @@ impl Fields {
     }
 }
 
-/// Those of one form. Forms share their lines.
+/// The fields of one form that can hold a reserved value. Forms with the same line share its entry.
 #[derive(Debug, Default)]
 pub(super) struct Reserved(pub Vec<Arc<Fields>>);
 

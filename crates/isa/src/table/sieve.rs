@@ -1,4 +1,4 @@
-//! One test that tells most words of a row, whatever their form.
+//! One quick test that recognizes most words of a row, whatever their form.
 //!
 //! The forms of a row split its words by how they print: with or without `.X`, an offset or a
 //! predicate. Asking for the form would take a branch that no processor can predict, and a scan
@@ -16,7 +16,7 @@ const MOST_FILTERS: usize = 48;
 const MOST_GAPS: usize = 8;
 const MOST_JOINS: usize = 128;
 
-/// Some of the words of a row, told with no loop.
+/// A test with no loop that passes some of the words of a row, and no others.
 #[derive(Debug, Default)]
 pub(super) struct Sieve {
     words: Pattern,
@@ -85,7 +85,7 @@ fn next_join(filters: &[Filter]) -> Option<Filter> {
 }
 
 impl Filter {
-    /// This filter less one condition, where `other` admits all that fails only that condition.
+    /// This filter with one condition dropped, if `other` admits every word that this lets in.
     fn widened_into(&self, other: &Self) -> Option<Self> {
         let (fixed, excluded) = (self.fixed, &self.excluded[..]);
         let mut wider;

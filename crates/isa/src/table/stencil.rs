@@ -13,10 +13,10 @@ use crate::{
     print::Buffer,
 };
 
-/// How many spellings of one form are kept, and how many places each may take among them.
+/// The size of a form's hash table of stencils, and how many slots a lookup tries.
 const SLOTS: usize = 256;
 const PLACES: usize = 4;
-/// Stands for a field while a stencil is cut. No table can hold it, as it ends a line there.
+/// Stands for a field while a stencil is made. No text from a table can contain a line feed.
 const GAP: &str = "\n";
 
 /// The stencils of one form.

@@ -26,7 +26,8 @@ pub(super) fn ambiguity_line(
     let lost: Vec<_> = words.iter().copied().filter(|&word| encoded(word) != Some(word)).collect();
     let mut listings: Vec<_> = owners.iter().map(|owner| borrowable(owner, owners)).collect();
 
-    // Mostly it is a few settings of one factor, which show against a word that is not lost itself.
+    // Usually only a few settings of one factor are ambiguous. To find them, try each setting on a
+    // word that itself survives decoding and encoding.
     if let Some(base) = encoded(form.model.base).filter(|&base| form.accepts(base)) {
         for factor in &form.model.factors {
             listings.push(Listing::new(&factor.variables, |index| {

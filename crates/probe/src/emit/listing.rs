@@ -65,7 +65,7 @@ impl<T: Clone + PartialEq> Listing<T> {
         self.entries[self.space.index(word)].as_ref()
     }
 
-    /// Lets class 0 of a variable take in `class`, unless they differ in some setting.
+    /// Merges `class` of a variable into class 0, unless their entries differ in some setting.
     fn drop_class(&mut self, variable: usize, class: usize) {
         let stride: usize =
             self.space.variables[..variable].iter().map(Variable::class_count).product();

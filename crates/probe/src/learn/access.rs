@@ -23,10 +23,11 @@ use super::{
 };
 use crate::{nvdisasm::Marks, oracle::Question};
 
-/// The guard of every word, so that the words after a branch or an exit are reached too.
+/// The predicate that guards every word, so that the analysis also reaches the words after a branch
+/// or an exit.
 const GUARD: u8 = 6;
-/// Only a matrix spans more registers than lie between two terms. Its width is even, so it never
-/// ends just where the next term starts.
+/// The distance between the registers given to two terms. Only a matrix is wider. The distance is
+/// odd and a matrix's width is even, so a matrix never ends just where the next term starts.
 const SPACING: u8 = 11;
 /// An integer this narrow may be a mask of components, which changes a width.
 const WIDEST_MASK: u32 = 4;
@@ -77,7 +78,8 @@ impl<'a> Accesses<'a> {
         let marks = self.marks(words).await;
         let is_call = has_kind(self.form, semantics::Kind::Call);
         let accesses = |mut marks: Marks| {
-            // What the ranges show a call to write is what its callee may overwrite.
+            // The life ranges of a call show as written all that its callee may overwrite. Those
+            // are not results of its operands.
             marks.writes.retain(|_| !is_call);
             attribute(&marks, &self.owners)
         };
@@ -123,7 +125,8 @@ impl<'a> Accesses<'a> {
         let flips: Vec<_> =
             Bits::positions_in(spare).map(|bit| Word(self.base.0 ^ 1 << bit)).collect();
         let mut flipped = Bits::positions_in(spare).zip(self.marks(&flips).await);
-        // The lowest numbers are not marked, so the field starts below the first bit that shows.
+        // The lowest register numbers get no mark, so the field may start below the first bit that
+        // shows. The number that this bit gives tells by how much.
         let lowest_bit = |(bit, marks): (u8, Option<Marks>)| {
             let number = marks?.reads.difference(&plain.reads).next()?.index;
             bit.checked_sub(number.checked_ilog2()? as u8)
@@ -170,7 +173,8 @@ impl<'a> Accesses<'a> {
     /// The bits that choose among modifiers, grouped as for the text, and each narrow integer.
     fn factors(&self) -> Vec<Factor> {
         let mut factors = Vec::new();
-        // Nobody knows what such a form does, and there are very many.
+        // Skip a form that always prints a reserved value: nobody knows what it does, and there are
+        // very many.
         if self.samples.get(self.base).is_none_or(|sample| reserved_count(&sample.line.text) > 0) {
             return factors;
         }
@@ -316,7 +320,7 @@ fn spread_registers(form: &Form, mut word: Word) -> Word {
     word
 }
 
-/// Shares the marked registers out among `owners`, each of which names the first of its own.
+/// Attributes the marked registers to `owners`, which are the first register of each term.
 fn attribute(marks: &Marks, owners: &[Option<Register>]) -> Vec<Access> {
     let count = |marked: &BTreeSet<Register>, first: Register, buried: u8| {
         let is_marked = |index: &u8| marked.contains(&Register { index: *index, ..first });
@@ -336,7 +340,7 @@ fn attribute(marks: &Marks, owners: &[Option<Register>]) -> Vec<Access> {
             _ => buried,
         }
     };
-    // A register within a matrix that is read was given to a term after it, which is a source.
+    // A term whose register lies inside a matrix is taken for a source of one register.
     let access = |first| Access {
         reads: count(&marks.reads, first, 1),
         writes: count(&marks.writes, first, 0),

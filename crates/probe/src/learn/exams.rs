@@ -74,8 +74,9 @@ fn schedules(_: &Samples<'_>, forms: &[Form], rng: &mut Rng) -> Vec<Word> {
     words
 }
 
-/// Every setting of the bits that can make a word illegal, where leaps are too few to find all the
-/// legal ones. Where there are more such bits still, they are operands that must be left empty.
+/// Tries every setting of the bits that can make a word illegal, if they are too many for random
+/// words to find all legal settings. With more than [`ISLAND_BITS`] allows, they are taken for
+/// operands that must be left empty, and none is tried.
 fn islands(samples: &Samples<'_>, forms: &[Form], rng: &mut Rng) -> Vec<Word> {
     let gaps = Bits::new(Bits::positions_in(gaps(samples, forms)));
     let Some(gaps) = gaps.filter(|gaps| ISLAND_BITS.contains(&gaps.width())) else {

@@ -17,7 +17,8 @@ use super::{
     tokens::{Cell, tokens},
 };
 
-/// The stall count. Legality turns on whether it is none, short or long.
+/// The bits of the stall count. Whether a word is legal depends on whether its stall is zero, short
+/// or long.
 const STALL: std::ops::Range<u8> = 105..109;
 const YIELD_AND_REUSE: u128 = 1 << 109 | 0b111 << 122;
 /// Bits of one modifier are neighbours, so pairs this close are tried before random words are.

@@ -147,7 +147,8 @@ impl Flips {
             let field = self.field(term)?;
             let (mask, own) = (field.bits.mask(), changing[term]);
             let shared = changing.iter().filter(|&&other| other & mask != 0).count() > 1;
-            // One stray bit beside a wide field is a mode that prints nothing.
+            // A lone bit outside a wide field that changes its value is taken for a mode with no
+            // modifier.
             let irregular = (own & !mask).count_ones() > u32::from(field.bits.width() > 3);
             let listed = (shared || irregular) && own.count_ones() <= WIDEST_LIST;
             let usable = !listed && mask & taken == 0 && self.shows(&field, term, &self.base);

@@ -10,11 +10,11 @@ use sass_isa::{Control, Word};
 
 use super::{form::Form, samples::Samples};
 
-/// How many random words a search for one that only this form has starts from.
+/// How many times [`finds_own_word`] is tried before a form is dropped.
 const STARTS: usize = 48;
 
-/// Leaves only forms that have a word of their own, in their order. A word belongs to the first form
-/// that accepts it. The narrowest forms go first, and then the last.
+/// Keeps only the forms that accept some word which no other does, in their order. Forms with the
+/// fewest bits in fields are considered for removal first, and among equals the later one.
 pub(super) fn prune(samples: &Samples<'_>, forms: Vec<Form>, rng: &mut Rng) -> Vec<Form> {
     let field_bits = |form: &Form| -> u32 {
         form.layout.fields.iter().flatten().map(|field| field.bits.width()).sum()
@@ -26,7 +26,8 @@ pub(super) fn prune(samples: &Samples<'_>, forms: Vec<Form>, rng: &mut Rng) -> V
     let mut forms: Vec<_> = forms.into_iter().map(Some).collect();
     for at in order {
         let form = forms[at].take().expect("each form is judged once");
-        // A later form with other spare fields would name the same bits otherwise, in stored IR too.
+        // A later form can take over these words only if it has the same spare bits. Otherwise
+        // their unprinted fields would change, and stored IR would be misread.
         let later = forms[at..].iter().flatten().filter(|it| spare_bits(it) == spare_bits(&form));
         let others = forms[..at].iter().flatten().chain(later);
         let others: Vec<_> = others.filter(|it| it.layout.shape == form.layout.shape).collect();
@@ -44,7 +45,8 @@ fn spare_bits(form: &Form) -> u128 {
     bits.fold(0, |mask, bit| mask | bit.bits().mask()) & !Control::MASK
 }
 
-/// Walks from a random word of `form` out of each of `others` in turn, without leaving `form`.
+/// Searches for a word that `form` accepts and none of `others` does. It starts from a random word
+/// of `form`, and changes one factor at a time to leave whichever other form accepts it.
 fn finds_own_word(form: &Form, others: &[&Form], rng: &mut Rng) -> bool {
     let mut word = form.model.random_word(rng);
     for _ in 0..=others.len() {

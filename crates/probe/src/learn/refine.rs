@@ -107,7 +107,8 @@ impl Model {
 
         let context = with(needed);
         let accepted = self.predict(context).is_some();
-        // A word of another form looks like one of this where two fields happen to hold one number.
+        // Do not widen the form to take this word: it may be of another form, and fit this layout
+        // only because two fields happen to hold the same number.
         let has_field = |factor: &Factor| factor.variables.iter().any(|it| !it.is_plain());
         let spare = self.touching(needed).filter(|factor| factor.is_inert()).count();
         if !accepted && (spare > 1 || self.touching(needed).any(has_field)) {

@@ -103,9 +103,10 @@ impl Nvdisasm {
         Ok(lines)
     }
 
-    /// Takes out of `left` the words at which the disassembler gives up, as it does where two of
-    /// its patterns match. It names no right address then, so an illegal word goes before each
-    /// word: the last one that it complains of shows how far it came. Returns whether any went.
+    /// Removes from `left` the words at which the disassembler gives up, as it does where two of
+    /// its patterns match, and returns whether there were any. That error names no usable address.
+    /// So an illegal word is put before each word, and the last one reported shows how far the run
+    /// came.
     fn drop_fatal(
         &self,
         target: &str,
@@ -138,7 +139,8 @@ impl Nvdisasm {
     fn spawn(&self, command: &mut Command) -> Result<Output, Error> {
         use std::os::unix::process::ExitStatusExt;
         let output = command.output().map_err(|error| self.failure(&error.to_string()))?;
-        // A crash may be a word's doing. Being told to stop is not, and must not be remembered.
+        // A word may crash the disassembler, which is an answer. A signal from outside is not, and
+        // must stay out of the journal.
         match output.status.signal() {
             Some(signal @ (1 | 2 | 9 | 15)) => {
                 Err(self.failure(&format!("signal {signal} ended it")))

@@ -34,7 +34,8 @@ impl Loan {
     }
 }
 
-/// For the words at the `accepted` indices that `sm` borrows, puts the lender's answers in `lines`.
+/// Where `sm` accepts a word but only another target prints it, puts that target's line in `lines`.
+/// `accepted` has the indices of the accepted words.
 pub(super) fn borrow(
     sm: Sm,
     words: &[Word],

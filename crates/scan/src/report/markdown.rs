@@ -50,7 +50,7 @@ pub(super) fn write(
     setup(out, overview)
 }
 
-/// Every input is listed, since that is what makes the report a record.
+/// Every input is listed, so that the report shows what was scanned.
 fn inputs(out: &mut impl Write, overview: &Overview) -> io::Result<()> {
     let (inputs, others) = wording::notable_inputs(overview);
     if !inputs.is_empty() {

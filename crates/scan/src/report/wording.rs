@@ -94,7 +94,7 @@ pub(super) fn advice(overview: &Overview) -> Option<&'static str> {
 }
 
 /// The inputs that people want to see: those that they named, and those with GPU code. A folder may
-/// hold any number of others, of which the phrase tells.
+/// hold any number of others, so the second result only counts those, in a phrase.
 pub(super) fn notable_inputs(overview: &Overview) -> (Vec<&Input>, Option<String>) {
     let is_notable = |input: &&Input| input.is_named || input.summary != Summary::default();
     let notable: Vec<_> = overview.inputs.iter().filter(is_notable).collect();

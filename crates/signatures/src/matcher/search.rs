@@ -53,7 +53,8 @@ impl Matcher<'_> {
         best
     }
 
-    /// Whether, on every path from `node`, the first instruction that is `among` some also `is` this.
+    /// Whether, on every path from `node`, the first instruction that meets `among` also meets
+    /// `is`.
     pub(super) fn is_followed_by(
         &self,
         node: Node,
@@ -65,7 +66,7 @@ impl Matcher<'_> {
         Some(if ends_without { Truth::No } else { !truth })
     }
 
-    /// Whether, on some path to `node`, the last instruction that is `among` some also `is` this.
+    /// Whether, on some path to `node`, the last instruction that meets `among` also meets `is`.
     pub(super) fn may_follow(
         &self,
         node: Node,
@@ -75,8 +76,8 @@ impl Matcher<'_> {
         Some(self.meet(node, Direction::Backward, among, |before| self.holds_at(is, before))?.0)
     }
 
-    /// Whether `test` holds for the nearest instruction `among` some on any path from `start`, and
-    /// whether a path has none.
+    /// Whether, on some path from `start`, `test` holds for the nearest instruction that meets
+    /// `among`, and whether some path has no such instruction.
     fn meet(
         &self,
         start: Node,

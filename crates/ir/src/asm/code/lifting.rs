@@ -124,7 +124,8 @@ impl<'t> Text<'_, 't, '_> {
         Ok(())
     }
 
-    /// Where the text has the label of the place `old`, which is then one that needs its label.
+    /// The new offset of the label that was printed for the offset `old`. It is recorded in
+    /// `labelled`.
     fn place(&mut self, old: ByteOffset) -> Option<ByteOffset> {
         let index =
             self.code.labels.get(&*places::label(old)).filter(|&&it| it < self.code.lines.len());

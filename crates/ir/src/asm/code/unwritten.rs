@@ -1,4 +1,4 @@
-//! Finds the registers that an edit reads and nothing writes, as after a slip of the finger.
+//! Finds the registers that edited code reads and nothing writes, which are mostly typing mistakes.
 
 use sass_analysis::{Code as _, Encoded, RegisterSet};
 use sass_cubin::FunctionKind;
@@ -8,8 +8,9 @@ use super::Code;
 use crate::asm::line::Line;
 
 impl<'t> Code<'t> {
-    /// Each such register, with the first line that reads it. Any that `target` leaves unwritten too may come
-    /// from a callee, and a device function gets its own from its caller.
+    /// Each register that is read and never written, with the first line that reads it. Those that
+    /// `target` also leaves unwritten are left out, since a callee may write them. A device
+    /// function has none, since its caller may write any.
     pub fn unwritten(
         &self,
         table: &Table,
