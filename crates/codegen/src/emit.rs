@@ -123,7 +123,9 @@ impl Emitter<'_> {
         if !self.table.decode_into(word, offset, &mut self.decoded) {
             return Err(Cause::IllegalWord(self.instruction.to_string()));
         }
-        check_registers(op, &self.decoded)?;
+        // The widths of a word with a reserved value are a guess, which differs between tables.
+        check_registers(op, &self.decoded)
+            .or_else(|wrong| self.decoded.has_reserved_value().then_some(()).ok_or(wrong))?;
         if op.is(semantics::Kind::Constant) {
             self.note_table_read();
         }

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 use rayon::prelude::*;
 use sass_common::ByteOffset;
-use sass_isa::{Opcode, Row, RowId, Table, Word};
+use sass_isa::{Instruction, Opcode, Row, RowId, Table, Word};
 
 use crate::random;
 
@@ -51,8 +51,7 @@ fn reads_alike(old: &Table, new: &Table, row: &Row) -> bool {
         let mut latest = vector.word;
         (0..WORDS_PER_FORM).all(|nth| {
             let word = if nth % WALK == 0 { vector.word } else { random::near(latest, &mut rng) };
-            // An opaque word is stored as its bits, which any table can write back.
-            if old.is_opaque(word) {
+            if old.recognize(word).is_none() {
                 return true;
             }
             latest = word;
@@ -64,7 +63,13 @@ fn reads_alike(old: &Table, new: &Table, row: &Row) -> bool {
 fn reads_word_alike(old: &Table, new: &Table, word: Word) -> bool {
     let at = ByteOffset(0);
     old.decode(word, at).zip(new.decode(word, at)).is_some_and(|(stored, decoded)| {
-        stored.effects().eq(decoded.effects()) && new.try_encode(&stored, at) == Some(word)
+        // Plain text, as a pass or a `.sass` file has it, names no opcode.
+        let row = RowId { opcode: Opcode::ANY, ..stored.row };
+        let plain = Instruction { row, ..stored.clone() };
+        // The widths of a word with a reserved value are a guess, to which no op is held.
+        (stored.has_reserved_value() || stored.effects().eq(decoded.effects()))
+            && new.try_encode(&stored, at) == Some(word)
+            && new.try_encode(&plain, at) == old.try_encode(&plain, at)
     })
 }
 

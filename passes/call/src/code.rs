@@ -116,18 +116,20 @@ fn fetch(text: &mut String, operand: OperandKind, nth: u8, words: u8) {
         OperandKind::Register(register) if register.file.is_predicate() && nth == 0 => {
             return truth(text, Predicate { register, is_negated: false });
         }
-        OperandKind::Register(register) | OperandKind::Address(Address { base: register, .. })
-            if !register.file.is_predicate() =>
-        {
+        OperandKind::Register(register) if !register.file.is_predicate() => {
             let register = register + nth;
+            return emit!(text, "MOV T0, {register}");
+        }
+        OperandKind::Address(address) => {
+            let register = register_of(address) + nth;
             return emit!(text, "MOV T0, {register}");
         }
         OperandKind::Constant(bank, address) if address.is_fixed() => {
             let offset = address.offset + i32::from(nth) * WORD_BYTES as i32;
             return emit!(text, "MOV T0, {offset:#x}; LDC T0, c[{bank:#x}][T0]");
         }
-        OperandKind::Constant(_, Address { base, uniform, .. }) if nth == 0 => {
-            let index = if base.is_constant() { uniform } else { base };
+        OperandKind::Constant(_, address) if nth == 0 => {
+            let index = register_of(address);
             return emit!(text, "MOV T0, {index}");
         }
         OperandKind::Integer(number) => number.cast_unsigned(),
@@ -137,6 +139,11 @@ fn fetch(text: &mut String, operand: OperandKind, nth: u8, words: u8) {
     };
     let word = (bits >> (u32::from(nth) * u32::BITS)) as u32;
     emit!(text, "MOV T0, {word:#x}");
+}
+
+/// The general register of `address`, or else its uniform one.
+fn register_of(Address { base, uniform, .. }: Address) -> Register {
+    if base.is_constant() && !uniform.is_constant() { uniform } else { base }
 }
 
 /// Puts the address in `T0` and `T1`, and the number of bytes that the thread touches in `T2`.

@@ -18,8 +18,8 @@ pub(crate) const MAGIC: &[u8] = b"PK\x03\x04";
 const HARMLESS_GAP: u64 = 24;
 /// A member's own header, before its name and its extra field.
 const HEADER_LEN: u64 = 30;
-/// Times, owners and wide sizes take no more than this, which is too little for any GPU code.
-const USUAL_EXTRA_FIELD: u64 = 64;
+/// No GPU code fits in fewer bytes than a cubin's first header has.
+const SHORTEST_CODE: u64 = 64;
 
 impl rawzip::ReaderAt for Blob {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
@@ -115,9 +115,10 @@ pub(super) fn list(parts: &mut Parts) -> Result<()> {
         if member.header_start - done > HARMLESS_GAP {
             carve::search(parts, done..member.header_start)?;
         }
-        let extra_field = member.header_start + HEADER_LEN + member.name.len() as u64;
-        if member.data.start.saturating_sub(extra_field) > USUAL_EXTRA_FIELD {
-            carve::search(parts, extra_field..member.data.start)?;
+        // The name here need not be the directory's, so where the extra field starts is unknown.
+        let name_and_extra = member.header_start + HEADER_LEN..member.data.start;
+        if name_and_extra.end.saturating_sub(name_and_extra.start) > SHORTEST_CODE {
+            carve::search(parts, name_and_extra)?;
         }
         done = member.data.end;
         if member.data.is_empty() {

@@ -190,7 +190,7 @@ def streams(data):
 
 def headers(data):
     """Archives with the data in a member's own header."""
-    member = zipfile.ZipInfo("k")
+    member = zipfile.ZipInfo("~k~k")
     member.extra = struct.pack("<HH", 0x6B6B, len(data)) + data
     with zipfile.ZipFile(in_zip := io.BytesIO(), "w") as archive:
         archive.writestr(member, "text")
@@ -200,7 +200,8 @@ def headers(data):
         member = tarfile.TarInfo("k")
         member.pax_headers = {"comment": base64.b64encode(data).decode()}
         archive.addfile(member)
-    return {"zip": in_zip.getvalue(), "tar": in_tar.getvalue()}
+    no_utf8 = in_zip.getvalue().replace(b"~k~k", b"\xff" * 4)
+    return {"zip": in_zip.getvalue(), "zip-no-utf8": no_utf8, "tar": in_tar.getvalue()}
 
 
 def strings(data):
