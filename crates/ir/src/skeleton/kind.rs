@@ -36,7 +36,8 @@ impl Kind {
         let fixed = FIXED.iter().find(|(_, fixed)| *fixed == name).map(|&(kind, _)| kind);
         fixed.or_else(|| {
             let by_operands = || RowId { mnemonic: name.into(), opcode: Opcode::ANY };
-            name.starts_with(char::is_uppercase)
+            // nvdisasm prints a few opcodes by names such as `__HIR0X1E0`.
+            name.starts_with(|first: char| first.is_uppercase() || first == '_')
                 .then(|| Self::Row(name.parse().unwrap_or_else(|()| by_operands())))
         })
     }

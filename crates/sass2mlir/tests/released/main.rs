@@ -94,6 +94,15 @@ fn harvested_text_and_its_generic_form_encode_as_they_did() {
     );
 }
 
+/// They have an odd mnemonic, guessed widths, a reserved value, a second carry, other defaults than
+/// probing now gives, and a call that was taken to write its operands.
+#[test]
+fn words_that_no_compiler_emits_encode_as_they_did() {
+    // The reserved value makes the result incomplete.
+    Desk::new()
+        .expect("sass2mlir crosscheck rare || echo exit $?", &["56/56 instructions", "exit 3"]);
+}
+
 #[test]
 fn harvest_replaces_old_files_unless_they_are_edited() {
     let desk = Desk::new();

@@ -1,0 +1,22 @@
+sass.func @rare_sm_80 version 1 for "sm_80" {
+  %0:9 = sass.live_in : () -> (!sass.reg, !sass.reg, !sass.reg, !sass.reg, !sass.reg, !sass.pred, !sass.pred, !sass.ureg, !sass.ureg) {R8:2, R19:2, R30, P1, P6, UR56:2} loc("0x0000")
+  %1:3 = sass.LDG_0x381 guard(%0#6) %0#6, R8, [0x4f9e28], not %0#5 else(%0#6, %0#0, %0#5) : (!sass.pred, !sass.pred, !sass.pred, !sass.pred, !sass.reg, !sass.pred) -> (!sass.pred, !sass.reg, !sass.pred) {with P6, R8, P1 stall=12 yield wr=4 rd=0 wait=3 reuse=0x4} loc("0x0000")
+  sass.LDGSTS_0x1fae.E guard(%1#0) [%1#1], [(%0#2, %0#3)<64>] with(%0#7, %0#8) : (!sass.pred, !sass.reg, !sass.reg, !sass.reg, !sass.ureg, !sass.ureg) -> () {stall=1 b64=0x0 b67=0x1 b68=0x1 b69=0x1} loc("0x0010")
+  %2:4 = sass.TEX_0x361.B guard(%1#0) %0#4, "?""?""?"255, 1D else(%1#1, %0#1, %0#2, %0#3) : (!sass.pred, !sass.reg, !sass.reg, !sass.reg, !sass.reg, !sass.reg) -> (!sass.reg, !sass.reg, !sass.reg, !sass.reg) {R8:2, R19:2 stall=1} loc("0x0020")
+  %3 = sass.MOV_0xa02 c[0x0][0x28] : () -> (!sass.reg) {R1 stall=2} loc("0x0030")
+  sass.exit {stall=5} loc("0x0040")
+^bb1:  // pred: ^bb1
+  sass.BRA_0x947 ^bb1 {stall=0 yield} loc("0x0050")
+^bb2:  // no predecessors
+  sass.NOP_0x918 {stall=0 yield} loc("0x0060")
+  sass.NOP_0x918 {stall=0 yield} loc("0x0070")
+  sass.NOP_0x918 {stall=0 yield} loc("0x0080")
+  sass.NOP_0x918 {stall=0 yield} loc("0x0090")
+  sass.NOP_0x918 {stall=0 yield} loc("0x00a0")
+  sass.NOP_0x918 {stall=0 yield} loc("0x00b0")
+  sass.NOP_0x918 {stall=0 yield} loc("0x00c0")
+  sass.NOP_0x918 {stall=0 yield} loc("0x00d0")
+  sass.NOP_0x918 {stall=0 yield} loc("0x00e0")
+  sass.NOP_0x918 {stall=0 yield} loc("0x00f0")
+  sass.unreachable loc("0x00f0")
+} {reference = "816308ff00289e4f0e081c0000188110ae6f0813000000007818920b00e20f006163131eff000008080f1e0000e20f00027a0100000a0000000f000000e40f004d790000000000000000800300ea0f0047790000f0ffffffffff830300c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f00"} loc(unknown)

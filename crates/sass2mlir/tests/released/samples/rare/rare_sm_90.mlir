@@ -1,0 +1,22 @@
+sass.func @rare_sm_90 version 1 for "sm_90" {
+  %0:8 = sass.live_in : () -> (!sass.reg, !sass.reg, !sass.reg, !sass.reg, !sass.pred, !sass.pred, !sass.pred, !sass.pred) {R8, R19, R30, R41, P1:3, P6} loc("0x0000")
+  %1:2 = sass.IADD3_0x810.X guard(%0#7) %0#1, -0x62732aa4, %0#2, %0#5, %0#6 else(%0#0, %0#4) : (!sass.pred, !sass.reg, !sass.reg, !sass.pred, !sass.pred, !sass.reg, !sass.pred) -> (!sass.reg, !sass.pred) {R8, P1 stall=1} loc("0x0000")
+  %2:2 = sass.IADD3_0x810.X guard(%0#7) %0#1, -0x475e2489, %0#2, %0#5, %0#6 else(%1#0, %1#1) : (!sass.pred, !sass.reg, !sass.reg, !sass.pred, !sass.pred, !sass.reg, !sass.pred) -> (!sass.reg, !sass.pred) {R8, P1 stall=1 b85=0x1} loc("0x0010")
+  %3 = sass.LEA_0x411.HI guard(%0#7) %0#1, %0#2, 0xcfb02fd0, 0x1d else(%2#0) : (!sass.pred, !sass.reg, !sass.reg, !sass.reg) -> (!sass.reg) {R8 stall=1} loc("0x0020")
+  %4 = sass.HFMA2_0x231 guard(%0#7) %0#1, %0#2, %0#3 else(%3) : (!sass.pred, !sass.reg, !sass.reg, !sass.reg, !sass.reg) -> (!sass.reg) {R8 stall=1} loc("0x0030")
+  %5 = sass.LDC_0xb82 c[0x0][0x28] : () -> (!sass.reg) {R1 stall=1} loc("0x0040")
+  sass.exit {stall=5} loc("0x0050")
+^bb1:  // pred: ^bb1
+  sass.BRA_0x947 ^bb1 {stall=0 yield} loc("0x0060")
+^bb2:  // no predecessors
+  sass.NOP_0x918 {stall=0 yield} loc("0x0070")
+  sass.NOP_0x918 {stall=0 yield} loc("0x0080")
+  sass.NOP_0x918 {stall=0 yield} loc("0x0090")
+  sass.NOP_0x918 {stall=0 yield} loc("0x00a0")
+  sass.NOP_0x918 {stall=0 yield} loc("0x00b0")
+  sass.NOP_0x918 {stall=0 yield} loc("0x00c0")
+  sass.NOP_0x918 {stall=0 yield} loc("0x00d0")
+  sass.NOP_0x918 {stall=0 yield} loc("0x00e0")
+  sass.NOP_0x918 {stall=0 yield} loc("0x00f0")
+  sass.unreachable loc("0x00f0")
+} {reference = "106808135cd58c9d1e641e0100e20f001068081377dba1b81e64720100e20f0011640813d02fb0cf1ee80f0000e20f00316208131e0000002900000000e20f00827b01ff000a00000008000000e20f004d790000000000000000800300ea0f004779fc00fcffffffffff830300c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f0018790000000000000000000000c00f00"} loc(unknown)
