@@ -189,8 +189,8 @@ impl Packed {
         let (contents, problem) = match &self.source {
             Source::Stored if self.coding == Coding::Plain => (self.stored.clone(), None),
             Source::Stored => {
-                let Unpacked { contents, problem, .. } = self.unpack_streams(budget)?;
-                (contents, problem)
+                let Unpacked { contents, len, problem } = self.unpack_streams(budget)?;
+                (contents, problem.or_else(|| self.check_end(len).err()))
             }
             Source::Search(found) => (**found).clone(),
             Source::Squashfs(file) => file.unpack(budget)?,
@@ -198,6 +198,18 @@ impl Packed {
         match problem {
             Some(problem) if !problem.is_damage() => Err(problem),
             damage => Ok((contents, damage)),
+        }
+    }
+
+    /// Fails if code could hide after the first `len` stored bytes. No search would see it there,
+    /// since its container counts it as part of the stream.
+    fn check_end(&self, len: u64) -> Result<()> {
+        match self.stored.len().saturating_sub(self.stored.skip_zeros(len)?) {
+            ..Limits::SHORTEST_CODE => Ok(()),
+            rest => Err(Problem::damaged(
+                self.coding.name(),
+                format_args!("{rest} bytes follow its end"),
+            )),
         }
     }
 

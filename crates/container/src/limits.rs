@@ -17,6 +17,8 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// No GPU code fits in fewer bytes than a cubin's first header has.
+    pub(crate) const SHORTEST_CODE: u64 = 64;
     /// How many bytes one image may have. An image is the only thing that is held in memory whole.
     pub const IMAGE: u64 = 512 << 20;
 

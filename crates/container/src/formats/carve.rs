@@ -106,6 +106,11 @@ fn find_magic(bytes: &[u8], len: usize) -> Option<(usize, Recognizer)> {
         let long = RECOGNIZERS.iter().map(|(magic, _)| *magic).chain(closed::magics());
         [Searcher::new(&Vec::from_iter(long)), Searcher::new(&SHORT)]
     });
+    // A lone image needs no searchers, and building them takes a hundredth of its scan.
+    if let Some(&(_, recognize)) = RECOGNIZERS.iter().find(|it| len > 0 && bytes.starts_with(it.0))
+    {
+        return Some((0, recognize));
+    }
     let [long, short] = &*SEARCHERS;
     let long = long.find(bytes).filter(|(at, _)| *at < len);
     let (mut from, end) = (0, long.map_or(len, |(at, _)| at));

@@ -6,6 +6,7 @@ use rawzip::{ZipFileHeaderRecord, ZipLocator};
 
 use super::{Content, Parts, carve, carve::Candidate, stream};
 use crate::{
+    Limits,
     blob::{Blob, number},
     coding::{Coding, Packed},
     limits::Budget,
@@ -18,8 +19,6 @@ pub(crate) const MAGIC: &[u8] = b"PK\x03\x04";
 const HARMLESS_GAP: u64 = 24;
 /// A member's own header, before its name and its extra field.
 const HEADER_LEN: u64 = 30;
-/// No GPU code fits in fewer bytes than a cubin's first header has.
-const SHORTEST_CODE: u64 = 64;
 
 impl rawzip::ReaderAt for Blob {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
@@ -117,7 +116,7 @@ pub(super) fn list(parts: &mut Parts) -> Result<()> {
         }
         // The name here need not be the directory's, so where the extra field starts is unknown.
         let name_and_extra = member.header_start + HEADER_LEN..member.data.start;
-        if name_and_extra.end.saturating_sub(name_and_extra.start) > SHORTEST_CODE {
+        if name_and_extra.end.saturating_sub(name_and_extra.start) > Limits::SHORTEST_CODE {
             carve::search(parts, name_and_extra)?;
         }
         done = member.data.end;

@@ -70,6 +70,8 @@ fn a_zip_cannot_lie_about_its_members() {
     assert!(lie("m[0].file_size = 1 << 50").starts_with("f!in: over the limit of"));
     assert!(lie("m[0].file_size = 10").ends_with("it does not unpack to the 10 bytes declared"));
     assert!(lie("m[0].CRC = 1").ends_with("its checksum is wrong"));
+    let hide = "f.fp.write(b'x' * 64); f.start_dir += 64; m[0].compress_size += 64";
+    assert!(lie(hide).ends_with("damaged deflate stream: 64 bytes follow its end"));
     assert_eq!(lie("m[0].flag_bits = 1"), "f!in: the member is encrypted");
     assert_eq!(lie("m.append(copy.copy(m[0]))"), "f: damaged zip: its members overlap");
 }
