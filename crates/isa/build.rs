@@ -14,9 +14,12 @@ fn main() -> io::Result<()> {
     for path in paths {
         let (name, text) = (path.file_name().unwrap_or_default(), fs::read_to_string(&path)?);
         headers.extend(text.split_inclusive("\n\n").next());
-        let rows: Vec<_> = text.match_indices("\nrow ").map(|(at, _)| at + 1).collect();
-        files +=
-            &format!("File {{ name: {name:?}, text: include_str!({path:?}), rows: &{rows:?} }},");
+        let starts: Vec<_> = text.match_indices("\nrow ").map(|(at, _)| at + 1).collect();
+        let rows =
+            String::from_iter(text.split_inclusive('\n').filter(|it| it.starts_with("row ")));
+        files += &format!(
+            "File {{ name: {name:?}, text: include_str!({path:?}), starts: &{starts:?}, rows: {rows:?} }},"
+        );
     }
     let out = env::var_os("OUT_DIR").ok_or(io::ErrorKind::NotFound)?;
     let source = format!("BuiltIn {{ headers: {headers:?}, files: &[{files}] }}");

@@ -3,9 +3,7 @@
 use std::fmt;
 
 use sass_common::{ByteOffset, Sm};
-use sass_isa::{
-    Instruction, Opcode, Symbol, Table, Value, Word, encoding::Field, semantics::MnemonicId,
-};
+use sass_isa::{Instruction, Symbol, Table, Value, Word, semantics::MnemonicId};
 
 /// The instructions of one section, by index.
 ///
@@ -42,10 +40,9 @@ pub trait Code: Send + Sync {
         None
     }
 
-    /// As [`Table::target_field`], where the code is held as words.
-    fn target_field(&self, _opcode: Opcode) -> Option<&Field> {
-        None
-    }
+    /// Adds what [`Table::split_target`] makes of the word at each of `indices`, where the code is
+    /// held as words.
+    fn split_targets(&self, _indices: &[usize], _splits: &mut Vec<(Word, i64)>) {}
 
     /// Whether these bits of the word at `index` are known to hold nothing but a number.
     fn holds_number(&self, _index: usize, _bits: u128) -> bool {
@@ -102,8 +99,9 @@ impl Code for Encoded<'_> {
         self.bytes.as_chunks().0.get(index).map(|bytes| Word(u128::from_le_bytes(*bytes)))
     }
 
-    fn target_field(&self, opcode: Opcode) -> Option<&Field> {
-        self.table.target_field(opcode)
+    fn split_targets(&self, indices: &[usize], splits: &mut Vec<(Word, i64)>) {
+        let words = indices.iter().map(|&index| self.word(index).unwrap_or_default());
+        splits.extend(words.map(|word| self.table.split_target(word)));
     }
 
     /// Fills the bits in two ways that differ in each of them, and compares what comes out.
@@ -171,8 +169,8 @@ impl<C: Code + ?Sized> Code for &C {
         (**self).word(index)
     }
 
-    fn target_field(&self, opcode: Opcode) -> Option<&Field> {
-        (**self).target_field(opcode)
+    fn split_targets(&self, indices: &[usize], splits: &mut Vec<(Word, i64)>) {
+        (**self).split_targets(indices, splits);
     }
 
     fn holds_number(&self, index: usize, bits: u128) -> bool {
@@ -300,10 +298,15 @@ impl<'a> Function<'a> {
     }
 
     /// The index of the instruction that starts at `offset`, if one does.
-    pub(crate) fn index_at(&self, offset: i64) -> Option<usize> {
-        let index = usize::try_from(offset / i64::from(ByteOffset::STEP)).ok()?;
-        (offset % i64::from(ByteOffset::STEP) == 0 && index < self.code.count()).then_some(index)
+    pub fn index_at(&self, offset: i64) -> Option<usize> {
+        index_at(offset, self.code.count())
     }
+}
+
+/// As [`Function::index_at`], for code of `count` instructions.
+pub(crate) fn index_at(offset: i64, count: usize) -> Option<usize> {
+    let offset = ByteOffset(offset.try_into().ok()?);
+    Some(offset.index()).filter(|&index| offset.0.is_multiple_of(ByteOffset::STEP) && index < count)
 }
 
 impl fmt::Debug for Function<'_> {

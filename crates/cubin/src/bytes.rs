@@ -48,6 +48,8 @@ pub(crate) fn put(bytes: &mut [u8], offset: usize, width: usize, value: u64) {
 /// A table of names that end in a zero byte.
 pub(crate) struct Names<'data> {
     table: &'data [u8],
+    /// The table, if all of it is UTF-8. One check of it is quicker than one of each name.
+    text: Option<&'data str>,
     /// How many more bytes of names may be read. Names may share their tails, so without a limit their
     /// total length could be quadratic in the table's.
     allowance: Cell<usize>,
@@ -57,7 +59,8 @@ impl<'data> Names<'data> {
     const MOST_SHARING: usize = 32;
 
     pub fn new(table: &'data [u8]) -> Self {
-        Self { table, allowance: Cell::new(table.len() * Self::MOST_SHARING + (1 << 24)) }
+        let allowance = Cell::new(table.len() * Self::MOST_SHARING + (1 << 24));
+        Self { table, text: str::from_utf8(table).ok(), allowance }
     }
 
     pub fn get(&self, offset: u32) -> Result<&'data str, &'static str> {
@@ -68,6 +71,7 @@ impl<'data> Names<'data> {
         let len = memchr::memchr(0, rest).ok_or("its name has no end")?;
         let left = self.allowance.get().checked_sub(len);
         self.allowance.set(left.ok_or("the names are far longer than the table that holds them")?);
-        str::from_utf8(&rest[..len]).map_err(|_| "its name is not UTF-8")
+        let checked = self.text.and_then(|text| text.get(offset as usize..)?.get(..len));
+        checked.or_else(|| str::from_utf8(&rest[..len]).ok()).ok_or("its name is not UTF-8")
     }
 }

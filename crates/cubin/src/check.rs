@@ -30,11 +30,12 @@ impl Cubin<'_> {
     /// Refuses sections that share bytes, and code that no section accounts for.
     fn check_layout(&self) -> Result<()> {
         let range = |(start, size): (u64, u64)| start as usize..(start + size) as usize;
-        let mut parts: Vec<(Range<usize>, &dyn fmt::Display)> = vec![
-            (0..size_of::<FileHeader>(), &"the header"),
-            (range(self.tables.section_table()), &"the section table"),
-            (range(self.tables.segment_table()), &"the segment table"),
-        ];
+        let mut parts = Vec::<(_, &dyn fmt::Display)>::with_capacity(3 + self.sections.len());
+        parts.extend([
+            (0..size_of::<FileHeader>(), &"the header" as _),
+            (range(self.tables.section_table()), &"the section table" as _),
+            (range(self.tables.segment_table()), &"the segment table" as _),
+        ]);
         // The data sections of the second copy share their bytes with those of the first.
         let own = self.sections.iter().filter(|section| !self.is_second_copy(section));
         parts.extend(own.map(|section| (section.file_range(), section as _)));
@@ -45,7 +46,7 @@ impl Cubin<'_> {
             if second.start < first.end {
                 return Err(Error::damaged(second_name, format!("it overlaps {first_name}")));
             }
-            gaps.push(first.end..second.start);
+            gaps.extend(Some(first.end..second.start).filter(|gap| !gap.is_empty()));
         }
         gaps.extend(parts.last().map(|(last, _)| last.end..self.bytes.len()));
         self.check_segments(&gaps)

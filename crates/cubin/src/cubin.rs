@@ -7,8 +7,8 @@ use sass_common::{ByteOffset, Sm, Variant};
 
 use crate::{
     Error, Function, Header, Relocation, Section, SectionIndex, Symbol, SymbolIndex,
-    attribute::Attributes, calls::Calls, function::Slot, header::Tables, lines::Lines,
-    section::SHT_CUDA_INFO,
+    attribute::Attributes, calls::Calls, function::Slot, header::Tables, kernel::Resources,
+    lines::Lines, section::SHT_CUDA_INFO,
 };
 
 /// The record of `.nv.compat` that is set for an `a` target.
@@ -29,6 +29,7 @@ pub struct Cubin<'data> {
     pub(crate) shared_banks: Vec<(u8, SectionIndex)>,
     pub(crate) slots: Vec<Slot<'data>>,
     pub(crate) lines: OnceLock<Lines>,
+    pub(crate) resources: OnceLock<Vec<Resources>>,
     /// The index of each function, by name and then in order.
     by_name: OnceLock<Vec<usize>>,
     calls: OnceLock<Calls>,
@@ -48,7 +49,7 @@ impl<'data> Cubin<'data> {
             (None, None) => Vec::new(),
         };
         let slots = Slot::find_all(&sections, &symbols)?;
-        let mut cubin = Self {
+        let cubin = Self {
             bytes,
             sm: target(tables.header.sm, &sections),
             attachments: attachments(&sections),
@@ -58,12 +59,12 @@ impl<'data> Cubin<'data> {
             symbols,
             slots,
             lines: OnceLock::new(),
+            resources: OnceLock::new(),
             by_name: OnceLock::new(),
             calls: OnceLock::new(),
             first_targets: OnceLock::new(),
         };
         cubin.check()?;
-        cubin.read_resources();
         Ok(cubin)
     }
 

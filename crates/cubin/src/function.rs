@@ -6,7 +6,7 @@ use sass_common::{ByteOffset, printable};
 
 use crate::{
     Attribute, AttributeKind, Cubin, Relocation, Section, SectionIndex, Symbol, SymbolIndex,
-    attribute::Attributes, error::Result, kernel::Resources, section::SHT_CUDA_INFO,
+    attribute::Attributes, error::Result, section::SHT_CUDA_INFO,
 };
 
 /// Who calls a function.
@@ -60,7 +60,6 @@ pub(crate) struct Slot<'data> {
     kind: FunctionKind,
     /// The function symbols in the section, by offset. Its own comes first.
     symbols: Vec<SymbolIndex>,
-    pub resources: Resources,
 }
 
 impl<'data> Slot<'data> {
@@ -105,7 +104,6 @@ impl<'data> Slot<'data> {
             name,
             kind: if is_kernel { FunctionKind::Kernel } else { FunctionKind::of_callee(name) },
             symbols: symbols.iter().map(|symbol| symbol.index).collect(),
-            resources: Resources::default(),
         })
     }
 }

@@ -64,8 +64,9 @@ impl Cubin<'_> {
         if self.sm().number >= 90 { 0x400 } else { 0 }
     }
 
-    /// Stores each function's register count and stack sizes, so that no lookup searches all of `.nv.info`.
-    pub(crate) fn read_resources(&mut self) {
+    /// Each function's register count and stack sizes, so that no lookup searches all of `.nv.info`.
+    fn read_resources(&self) -> Vec<Resources> {
+        let mut resources = vec![Resources::default(); self.slots.len()];
         let sections = self.sections.iter().filter(|it| it.kind() == SHT_CUDA_INFO);
         for attribute in sections.flat_map(|section| Attributes { rest: section.data }) {
             let field: fn(&mut Resources) -> &mut Option<u32> = match attribute.kind {
@@ -76,9 +77,10 @@ impl Cubin<'_> {
             };
             let mut words = attribute.words();
             if let Some(function) = words.next().and_then(|it| self.started_by(SymbolIndex(it))) {
-                *field(&mut self.slots[function].resources) = words.next();
+                *field(&mut resources[function]) = words.next();
             }
         }
+        resources
     }
 
     /// The index of the function whose start `symbol` names.
@@ -93,7 +95,7 @@ impl Function<'_> {
     pub fn register_count(self) -> Option<u32> {
         // Before sm_90 the count also stands above the symbol in the section's header.
         let in_header = Some(self.section().info() >> 24).filter(|&count| count != 0);
-        self.slot().resources.registers.or(in_header)
+        self.resources().registers.or(in_header)
     }
 
     /// The other kernels that may call it.
@@ -121,6 +123,10 @@ impl Function<'_> {
         limits.fold(self.register_limit(), u32::min)
     }
 
+    fn resources(self) -> Resources {
+        self.cubin.resources.get_or_init(|| self.cubin.read_resources())[self.index]
+    }
+
     fn own_register_limit(self) -> u32 {
         let count = self.register_count().unwrap_or(0);
         // With `setmaxnreg`, each warp's share of the count is compiled in, so the count cannot change.
@@ -145,12 +151,12 @@ impl Function<'_> {
 
     /// How many bytes of stack it takes itself.
     pub fn frame_size(self) -> Option<u32> {
-        self.slot().resources.frame_size
+        self.resources().frame_size
     }
 
     /// How many bytes of stack a kernel takes with all that it calls, where that is known.
     pub fn stack_size(self) -> Option<u32> {
-        self.slot().resources.stack_size.filter(|&size| size != u32::MAX)
+        self.resources().stack_size.filter(|&size| size != u32::MAX)
     }
 
     /// How many bytes of static shared memory it has, with any that the system reserves.

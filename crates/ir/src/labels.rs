@@ -121,7 +121,7 @@ impl Finder<'_> {
                 _ => continue,
             };
             let is_branch = matches!(instruction.mnemonic(), "BRA") && instruction.terms.len() <= 2;
-            match index_at(self.function, target) {
+            match self.function.index_at(target) {
                 _ if self.function.link(offset).is_some() => {}
                 // The start of the section never moves, and branches have successors.
                 Some(0) if !prints_distance(instruction) => {}
@@ -227,7 +227,7 @@ impl Finder<'_> {
                 if let Some(load) = function.code.instruction(index, &mut scratch)
                     && let Some(value) = loaded_constant(load)
                     && let (Some(place), Some(register)) =
-                        (index_at(function, value), load.defs().next())
+                        (function.index_at(value), load.defs().next())
                     && function.link(ByteOffset::of_index(index)).is_none()
                 {
                     loads.entry(place).or_default().push((index, register));
@@ -236,12 +236,6 @@ impl Finder<'_> {
             loads
         })
     }
-}
-
-/// The index of the instruction that starts at `offset`, if one does.
-pub fn index_at(function: &Function, offset: i64) -> Option<usize> {
-    let offset = u32::try_from(offset).ok().filter(|it| it.is_multiple_of(ByteOffset::STEP))?;
-    Some(ByteOffset(offset).index()).filter(|&index| index < function.code.count())
 }
 
 fn loaded_constant(instruction: &Instruction) -> Option<i64> {

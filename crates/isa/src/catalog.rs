@@ -4,7 +4,10 @@ use std::sync::{LazyLock, OnceLock};
 
 use sass_common::Sm;
 
-use crate::{Table, table::Header};
+use crate::{
+    Table,
+    table::{Header, lines},
+};
 
 /// The tables of `opcode-tables/`. The build indexes them, so that a short run need not page them in.
 struct BuiltIn {
@@ -17,7 +20,9 @@ struct File {
     name: &'static str,
     text: &'static str,
     /// Where each `row` line starts.
-    rows: &'static [usize],
+    starts: &'static [usize],
+    /// A copy of those lines.
+    rows: &'static str,
 }
 
 static BUILT_IN: BuiltIn = include!(concat!(env!("OUT_DIR"), "/tables.rs"));
@@ -83,7 +88,7 @@ impl Catalog {
         }
         let found = LAZY_TABLES.iter().find(|lazy| serves(&lazy.targets));
         let LazyTable { file, table, .. } = found.ok_or(CatalogError::Unsupported(sm))?;
-        let index = || Table::index(file.name, file.text.into(), file.rows);
+        let index = || Table::index(file.name, file.text.into(), file.starts, lines(file.rows));
         Ok(table.get_or_init(|| index().expect("the tests parse every built-in table")))
     }
 

@@ -187,6 +187,9 @@ fn split_float(text: &str, negative: bool) -> Option<(Float, &str)> {
     }
     let digits = |from: usize| span(&text[from..], |c| c.is_ascii_digit());
     let whole = digits(0);
+    if whole == 0 && !text.starts_with('.') {
+        return None;
+    }
     let mut end = whole;
     for lead in [".", "e+", "e-", "e", "E+", "E-", "E"] {
         if text[end..].starts_with(lead) && digits(end + lead.len()) > 0 && (end > 0 || lead == ".")

@@ -33,11 +33,7 @@ pub(super) fn linkages(program: &Program<'_>) -> Vec<Linkage> {
 }
 
 /// Whether `steps` call no other section through a pointer, and give no obstacle on any path.
-pub(super) fn is_self_contained(
-    function: &Function<'_>,
-    linkage: Linkage,
-    steps: impl Iterator<Item = Step>,
-) -> bool {
+pub(super) fn is_self_contained(function: &Function<'_>, linkage: Linkage, steps: &[Step]) -> bool {
     let mut last_entry = function.subroutines.iter().map(|it| it.start.index()).max().unwrap_or(0);
     // `padding` is the index after the last instruction that cannot fall through. Control that reaches
     // it would run past the end of the section.
@@ -49,7 +45,7 @@ pub(super) fn is_self_contained(
         match step.ending {
             Ending::Lost => return false,
             Ending::Call(Callee::Pointer) if linkage != Linkage::Alone => return false,
-            Ending::Call(Callee::Linked) if calls_data(&step) => return false,
+            Ending::Call(Callee::Linked) if calls_data(step) => return false,
             Ending::Return if !may_return => return false,
             Ending::Jump(target) => last_target = last_target.max(target),
             Ending::IndirectJump => {

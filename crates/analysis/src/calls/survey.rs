@@ -14,8 +14,6 @@ use crate::{
     cfg::{Outlines, STEERING, Step},
 };
 
-static TRANSFERS: LazyLock<Mnemonics> =
-    LazyLock::new(|| Mnemonics::all_where(|it| it.transfers_control()));
 static WITH_FORMS: LazyLock<Mnemonics> = LazyLock::new(|| Mnemonics::all_where(|it| it.has_forms));
 /// The mnemonics whose instructions a survey must decode: their targets or their forms matter.
 static NOTABLE: LazyLock<Mnemonics> = LazyLock::new(|| STEERING.union(&WITH_FORMS));
@@ -39,6 +37,13 @@ impl Profile {
     }
 }
 
+/// What one survey leaves for the next, in the same program.
+#[derive(Default)]
+pub(super) struct Scratch {
+    outlines: Outlines,
+    steps: Vec<Step>,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Survey {
     pub mnemonics: Vec<Option<MnemonicId>>,
@@ -52,59 +57,46 @@ impl Survey {
     pub fn new(
         function: &Function<'_>,
         linkage: Linkage,
-        outlines: &mut Outlines,
+        Scratch { outlines, steps }: &mut Scratch,
         is_of_interest: impl Fn(&Profile, &Census<'_>) -> bool,
     ) -> Self {
         let (code, mnemonics) = (&*function.code, function.code.mnemonics());
-        let (present, notable) = NOTABLE.find_in(&mnemonics);
-        let profile =
-            profile(code, present, notable.iter().map(|&it| (it, mnemonics[it])), outlines);
-        let unknown = notable.iter().find(|&&index| mnemonics[index].is_none());
+        let count = mnemonics.len();
+        let (present, mut notable) = NOTABLE.find_in(&mnemonics);
+        let with_forms = &*WITH_FORMS;
+        let plain = present.iter().filter(|&it| !with_forms.contains(it));
+        let mut kinds = plain.map(|it| it.any_form().kinds).fold(Set::default(), Set::union);
+        let unknown = notable.iter().copied().find(|&index| mnemonics[index].is_none());
+        if unknown.is_some() {
+            notable.retain(|&index| mnemonics[index].is_some());
+        }
+        steps.clear();
+        outlines.for_each(
+            code,
+            &notable,
+            #[inline(always)]
+            |index, outline| {
+                kinds = kinds.union(outline.kinds);
+                if outline.ends_block || outline.kinds.contains(Kind::CodeAddress) {
+                    steps.push(Step::of(function, count, index, outline));
+                }
+            },
+        );
+        let profile = Profile { mnemonics: present, kinds };
         let disputed = || function.jump_tables.iter().find(|table| table.is_disputed);
         let obstacle = unknown
-            .map(|&index| (ByteOffset::of_index(index), why_unknown(code, index)))
+            .map(|index| (ByteOffset::of_index(index), why_unknown(code, index)))
             .or_else(|| Some((rewritten(function)?, Obstacle::Relocated)))
             .or_else(|| Some((disputed()?.branch, Obstacle::DisputedBranch)));
-        let among = |set: &'static Mnemonics| {
-            let mnemonics = &mnemonics;
-            let is_among =
-                move |&index: &usize| mnemonics[index].is_some_and(|it| set.contains(it));
-            notable.iter().copied().filter(is_among)
-        };
-        if obstacle.is_none() && linkage != Linkage::Linked {
-            let transfers = Step::each(function, among(&TRANSFERS), outlines);
-            let may_skip = if is_of_interest(&profile, &Census::default()) {
-                let steps: Vec<_> = transfers.collect();
-                is_self_contained(function, linkage, steps.iter().copied())
-                    && !is_of_interest(&profile, &Census::new(&mnemonics, &steps))
-            } else {
-                is_self_contained(function, linkage, transfers)
-            };
-            if may_skip {
-                return Self::default();
-            }
+        if obstacle.is_none()
+            && linkage != Linkage::Linked
+            && is_self_contained(function, linkage, steps)
+            && !is_of_interest(&profile, &Census::new(&mnemonics, steps))
+        {
+            return Self::default();
         }
-        let steps: Vec<_> = Step::each(function, among(&STEERING), outlines).collect();
-        Self { cfg: Cfg::from_steps(function, &steps), mnemonics, profile, obstacle }
+        Self { cfg: Cfg::from_steps(function, steps), mnemonics, profile, obstacle }
     }
-}
-
-/// The profile of code with the `present` mnemonics. Where kinds depend on the form, they are read
-/// from the `notable` instructions.
-fn profile(
-    code: &dyn Code,
-    present: Mnemonics,
-    notable: impl Iterator<Item = (usize, Option<MnemonicId>)>,
-    outlines: &mut Outlines,
-) -> Profile {
-    let with_forms = &*WITH_FORMS;
-    let plain = present.iter().filter(|&it| !with_forms.contains(it)).map(|it| it.any_form().kinds);
-    let of_form = |(index, mnemonic): (usize, Option<MnemonicId>)| {
-        let any_form = mnemonic.filter(|&it| with_forms.contains(it))?.any_form();
-        Some(outlines.get(code, index).map_or(any_form.kinds, |it| it.kinds))
-    };
-    let kinds = plain.chain(notable.filter_map(of_form)).fold(Set::default(), Set::union);
-    Profile { mnemonics: present, kinds }
 }
 
 fn why_unknown(code: &dyn Code, index: usize) -> Obstacle {

@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use rustc_hash::FxBuildHasher;
 use sass_common::ByteOffset;
 use sass_isa::{
-    Control, Guard, Instruction, OperandKind, RegisterFile, Value, Word,
+    Control, Guard, Instruction, OperandKind, RegisterFile, Word,
     semantics::{Kind, Semantics, Set},
 };
 
@@ -26,8 +26,9 @@ pub(crate) struct Outline {
     pub is_absolute: bool,
     /// `.NOINC`: as a call, it leaves the depth of calls as it is.
     pub keeps_depth: bool,
-    /// How far from itself the place lies that it names.
-    distance: Option<i64>,
+    names_place: bool,
+    /// How far from itself that place lies.
+    distance: i64,
 }
 
 impl Outline {
@@ -47,7 +48,7 @@ impl Outline {
         }
         // Divergence tests take a mask of threads in a register, which is no address.
         let tests_divergence = instruction.tests_divergence();
-        let ends_block = semantics.transfers_control();
+        let (ends_block, target) = (semantics.transfers_control(), instruction.target());
         Some(Self {
             kinds: semantics.kinds,
             ends_block,
@@ -56,13 +57,14 @@ impl Outline {
             is_indirect: is_indirect && !tests_divergence && ends_block,
             is_absolute: instruction.has_modifier("ABS"),
             keeps_depth: instruction.has_modifier("NOINC"),
-            distance: instruction.target().map(|target| target.wrapping_sub(offset(index))),
+            names_place: target.is_some(),
+            distance: target.unwrap_or(0).wrapping_sub(offset(index)),
         })
     }
 
     /// The place that it names, where it stands at `index`.
     pub fn target(&self, index: usize) -> Option<i64> {
-        self.distance.map(|distance| distance.wrapping_add(offset(index)))
+        self.names_place.then(|| self.distance.wrapping_add(offset(index)))
     }
 }
 
@@ -81,49 +83,63 @@ fn offset(index: usize) -> i64 {
 pub(crate) struct Outlines {
     /// For each slot, an index into `known`.
     slots: Box<[u16; SLOTS]>,
-    /// Each word is without its detail and its target.
+    /// Each word is without its detail, and has its target's field cleared.
     known: Vec<(Word, Outline)>,
+    splits: Vec<(Word, i64)>,
     scratch: Instruction,
 }
 
 impl Default for Outlines {
     fn default() -> Self {
-        Self { slots: Box::new([u16::MAX; _]), known: Vec::new(), scratch: Instruction::default() }
+        let (known, splits, scratch) = Default::default();
+        Self { slots: Box::new([u16::MAX; _]), known, splits, scratch }
     }
 }
 
 impl Outlines {
-    /// The outline of the instruction at `index`, whose mnemonic must be understood.
-    #[inline]
-    pub fn get(&mut self, code: &dyn Code, index: usize) -> Option<Outline> {
-        let Some(word) = code.word(index) else { return self.decode(code, index) };
-        let field = code.target_field(word.opcode());
-        let key = Word(without_detail(word).0 & !field.map_or(0, |it| it.bits.mask()));
-        let slot = FxBuildHasher.hash_one(key) as usize % SLOTS;
-        let mut outline = match self.known.get(usize::from(self.slots[slot])) {
-            Some(&(known, outline)) if known == key => outline,
-            _ => self.fill(slot, key, code, index)?,
-        };
-        if let Some(Value::Target(distance)) = field.map(|it| it.read(word, ByteOffset(0))) {
-            outline.distance = Some(distance);
-        }
-        Some(outline)
-    }
-
-    #[cold]
-    fn fill(&mut self, slot: usize, key: Word, code: &dyn Code, index: usize) -> Option<Outline> {
-        let outline = self.decode(code, index)?;
-        match self.known.get_mut(usize::from(self.slots[slot])) {
-            Some(evicted) => *evicted = (key, outline),
-            None => {
-                self.slots[slot] = self.known.len() as u16;
-                self.known.push((key, outline));
+    /// Calls `visit` with each of `indices` and its outline. Their mnemonics must be understood.
+    #[inline(always)]
+    pub fn for_each(
+        &mut self,
+        code: &dyn Code,
+        indices: &[usize],
+        mut visit: impl FnMut(usize, &Outline),
+    ) {
+        let Self { slots, known, splits, scratch } = self;
+        splits.clear();
+        code.split_targets(indices, splits);
+        for (&index, &(word, step)) in indices.iter().zip(&*splits) {
+            let key = without_detail(word);
+            let folded = key.0 as u64 ^ ((key.0 >> 64) as u64) << 23;
+            let slot = &mut slots[FxBuildHasher.hash_one(folded) as usize % SLOTS];
+            if known.get(usize::from(*slot)).is_none_or(|it| it.0 != key) {
+                let Some(outline) = decode(code, index, scratch) else { continue };
+                let distance = outline.distance.wrapping_sub(step);
+                insert(known, slot, (key, Outline { distance, ..outline }));
             }
+            let (_, outline) = &known[usize::from(*slot)];
+            visit(index, &Outline { distance: outline.distance.wrapping_add(step), ..*outline });
         }
-        Some(outline)
+        // Code that is not held as words has no splits.
+        for &index in &indices[splits.len()..] {
+            decode(code, index, scratch).inspect(|outline| visit(index, outline));
+        }
     }
+}
 
-    fn decode(&mut self, code: &dyn Code, index: usize) -> Option<Outline> {
-        Outline::of(code.instruction(index, &mut self.scratch)?, index)
+#[cold]
+#[inline(never)]
+fn decode(code: &dyn Code, index: usize, scratch: &mut Instruction) -> Option<Outline> {
+    Outline::of(code.instruction(index, scratch)?, index)
+}
+
+#[cold]
+fn insert<T>(known: &mut Vec<T>, slot: &mut u16, entry: T) {
+    match known.get_mut(usize::from(*slot)) {
+        Some(evicted) => *evicted = entry,
+        None => {
+            *slot = known.len() as u16;
+            known.push(entry);
+        }
     }
 }

@@ -10,7 +10,7 @@ use sass_isa::{
 use sass_meaning::{Meaning, Node, Term};
 
 use super::outline::{Outline, Outlines};
-use crate::{Callee, Ending, Function};
+use crate::{Callee, Ending, Function, program::index_at};
 
 /// How far before a call the compiler loads its return address, at most.
 const RETURN_ADDRESS_REACH: usize = 64;
@@ -33,27 +33,23 @@ pub(crate) static STEERING: LazyLock<Mnemonics> =
 
 impl Step {
     pub fn all(function: &Function<'_>) -> Vec<Self> {
-        let (code, mut outlines) = (&*function.code, Outlines::default());
-        let mnemonics = code.mnemonics().into_iter().enumerate();
-        let steering = mnemonics.filter(|(_, it)| it.is_some_and(|it| STEERING.contains(it)));
-        Self::each(function, steering.map(|(index, _)| index), &mut outlines).collect()
+        let (mnemonics, mut steps) = (function.code.mnemonics(), Vec::new());
+        let count = mnemonics.len();
+        let steers = |&index: &usize| mnemonics[index].is_some_and(|it| STEERING.contains(it));
+        let indices: Vec<_> = (0..count).filter(steers).collect();
+        Outlines::default().for_each(&*function.code, &indices, |index, outline| {
+            steps.push(Self::of(function, count, index, outline));
+        });
+        steps
     }
 
-    /// The steps of the instructions at `indices`.
-    pub fn each(
-        function: &Function<'_>,
-        indices: impl Iterator<Item = usize>,
-        outlines: &mut Outlines,
-    ) -> impl Iterator<Item = Self> {
-        indices.filter_map(|at| Some(Self::of(function, at, &outlines.get(&*function.code, at)?)))
-    }
-
+    /// The step at `index` of `function`, which has `count` instructions.
     #[inline(always)]
-    fn of(function: &Function<'_>, index: usize, outline: &Outline) -> Self {
+    pub fn of(function: &Function<'_>, count: usize, index: usize, outline: &Outline) -> Self {
         let Outline { kinds, is_indirect, ends_block, .. } = *outline;
         let is_linked = function.link(ByteOffset::of_index(index)).is_some();
         let names = outline.target(index).filter(|_| !is_indirect && !is_linked);
-        let names = names.and_then(|target| function.index_at(target));
+        let names = names.and_then(|target| index_at(target, count));
         let ending = if outline.is_never {
             Ending::FallThrough
         } else if kinds.contains(Kind::Branch) {

@@ -19,10 +19,7 @@ use super::{
     line::{self, Fields},
     places::{self, Filled, Reference, START},
 };
-use crate::{
-    labels::{Labels, index_at},
-    skeleton::Kind,
-};
+use crate::{labels::Labels, skeleton::Kind};
 
 /// Stands for a name while an instruction is printed. No instruction's text contains it.
 const MARK: &str = "\0";
@@ -61,7 +58,7 @@ impl Printer {
                 && Kind::Row(instruction.row)
                     .semantics()
                     .is_some_and(|it| it.is(semantics::Kind::Branch))
-                && let (Some(place), None) = (index_at(&view, target), view.link(offset))
+                && let (Some(place), None) = (view.index_at(target), view.link(offset))
             {
                 branches.insert(offset, ByteOffset::of_index(place));
             }

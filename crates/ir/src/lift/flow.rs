@@ -133,8 +133,7 @@ fn direct_target(
     let is_branch = Kind::Row(last.row).semantics()?.is(semantics::Kind::Branch);
     let term = last.terms.last().filter(|it| is_branch && it.joint == sass_isa::Joint::Comma)?;
     let sass_isa::Value::Target(target) = term.value else { return None };
-    let index = crate::labels::index_at(function, target)
-        .filter(|_| function.link(block.last()).is_none())?;
+    let index = function.index_at(target).filter(|_| function.link(block.last()).is_none())?;
     let target = cfg.block_of(sass_common::ByteOffset::of_index(index))?;
     (cfg.blocks()[target].instructions.start == index).then_some(target)
 }

@@ -88,9 +88,8 @@ impl Translator<'_> {
         let new = ops.push_mut(sass_codegen::Op::new(kind, index as u32));
         (new.reference, new.control, new.origin) = (reference, op.control, op.origin);
         new.claim = op.claim;
-        for (values, role, origin) in groups(body, op) {
-            self.add_operands(new, values, role, origin);
-        }
+        groups(body, op)
+            .for_each(|(values, role, origin)| self.add_operands(new, values, role, origin));
         Ok(())
     }
 

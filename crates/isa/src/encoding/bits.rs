@@ -16,7 +16,7 @@ pub struct Bits {
 
 /// Neighbouring bits in one half of a word.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-struct Run {
+pub(super) struct Run {
     /// Its bits in the number.
     mask: u64,
     is_in_upper_half: bool,
@@ -26,7 +26,7 @@ struct Run {
 
 impl Run {
     #[inline]
-    fn gather(self, word: Word) -> u64 {
+    pub fn gather(self, word: Word) -> u64 {
         let half = if self.is_in_upper_half { (word.0 >> 64) as u64 } else { word.0 as u64 };
         half.rotate_right(self.turn.into()) & self.mask
     }
@@ -104,6 +104,13 @@ impl Bits {
         let start = self.scatter(1).checked_ilog2()?;
         let is_whole = self.mask() == u128::from(self.largest) << start;
         (is_whole && self.higher.is_empty()).then_some(start as u8)
+    }
+
+    /// Its runs and then empty ones, unless it has more than `N`.
+    pub(super) fn runs<const N: usize>(&self) -> Option<[Run; N]> {
+        let mut runs = [self.lowest].into_iter().chain(self.higher.iter().copied());
+        Some(std::array::from_fn(|_| runs.next().unwrap_or_default()))
+            .filter(|_| runs.next().is_none())
     }
 
     /// The number that `word` holds in these bits.

@@ -5,6 +5,9 @@
 mod bits;
 mod field;
 mod selector;
+mod target;
+
+pub(crate) use self::target::TargetField;
 
 pub use bits::Bits;
 pub use field::{Field, FieldKind};

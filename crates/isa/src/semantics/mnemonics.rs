@@ -77,25 +77,24 @@ impl Mnemonics {
     ///
     /// It does not branch on whether one is a member, since that could not be predicted.
     pub fn find_in(&self, code: &[Option<MnemonicId>]) -> (Self, Vec<usize>) {
-        const WANTED: u8 = 1;
-        const SEEN: u8 = 2;
-        // `flags[0]` is for `None`, and `flags[index + 1]` for the mnemonic with that index.
-        let mut flags = [0; 2 * Self::CAPACITY];
-        self.iter().for_each(|member| flags[member.index() + 1] = WANTED);
-        flags[0] = WANTED;
-        let (mut present, mut found) = (Self::default(), Vec::with_capacity(code.len() / 4));
+        // Slot 0 is for `None`, and slot `index + 1` for the mnemonic with that index.
+        const SLOTS: usize = 2 * Mnemonics::CAPACITY;
+        let (mut is_wanted, mut is_seen) = ([false; SLOTS], [false; SLOTS]);
+        self.iter().for_each(|member| is_wanted[member.index() + 1] = true);
+        is_wanted[0] = true;
+        let mut found = Vec::with_capacity(code.len() / 4);
         for (nth, chunk) in code.chunks(64).enumerate() {
             let mut wanted = 0;
             for mnemonic in chunk.iter().rev() {
-                let own = &mut flags
-                    [mnemonic.map_or(0, |it| usize::from(it.0.get())) % (2 * Self::CAPACITY)];
-                wanted = wanted << 1 | u64::from(*own & WANTED);
-                if *own < SEEN {
-                    *own |= SEEN;
-                    mnemonic.inspect(|&it| present.insert(it));
-                }
+                let slot = mnemonic.map_or(0, |it| usize::from(it.0.get())) % SLOTS;
+                wanted = 2 * wanted + u64::from(is_wanted[slot]);
+                is_seen[slot] = true;
             }
             ones(wanted).for_each(|place| found.push(64 * nth + place));
+        }
+        let mut present = Self::default();
+        for (bits, seen) in present.0.iter_mut().zip(is_seen[1..=TABLE.entries.len()].chunks(64)) {
+            *bits = seen.iter().rev().fold(0, |bits, &is_seen| 2 * bits + u64::from(is_seen));
         }
         (present, found)
     }

@@ -1,18 +1,15 @@
 //! From a word to an instruction.
 
-use std::sync::OnceLock;
-
 use sass_common::ByteOffset;
 
 use super::{
-    Row, Table,
+    Row, Sieves, Table,
     form::{Form, Source, TermForm},
-    sieve::Sieve,
 };
 use crate::{
-    Access, Control, Effect, Guard, Instruction, Opcode, Origin, Register, RegisterFile, Term,
-    Unprinted, Value, Word,
-    encoding::{Bits, Field},
+    Access, Control, Effect, Guard, Instruction, Origin, Register, RegisterFile, Term, Unprinted,
+    Value, Word,
+    encoding::{Bits, TargetField},
     semantics::MnemonicId,
 };
 
@@ -30,29 +27,23 @@ impl Table {
 
     /// How many words of `code` are [opaque](Self::is_opaque).
     pub fn count_opaque(&self, code: impl Iterator<Item = Word>) -> usize {
-        code.filter(|&word| self.mnemonic(word).is_none() && self.is_opaque(word)).count()
+        code.filter(|&word| self.mnemonic(&self.sieves[0], word).is_none() && self.is_opaque(word))
+            .count()
     }
 
     /// The mnemonic of each word of `code`, where it is known, understood and has no reserved value.
     /// It is the quickest way to look at every word.
     pub fn mnemonics(&self, code: &[u8]) -> Vec<Option<MnemonicId>> {
-        Word::all(code).map(|word| self.mnemonic(word)).collect()
+        let sieves = &*self.sieves[0];
+        Word::all(code).map(|word| self.mnemonic(sieves, word)).collect()
     }
 
     #[inline(always)]
-    fn mnemonic(&self, word: Word) -> Option<MnemonicId> {
-        match self.sieves(word).and_then(|sieves| sieves[0].get()) {
+    fn mnemonic(&self, first: &Sieves, word: Word) -> Option<MnemonicId> {
+        match first[word.opcode().index()].get() {
             Some(sieve) if sieve.passes(word) => sieve.mnemonic,
             _ => self.rare_mnemonic(word),
         }
-    }
-
-    /// The sieves of the first row with the opcode of `word`. An opcode with no row gets those of
-    /// row 0, which reject `word` by its opcode.
-    #[inline(always)]
-    fn sieves(&self, word: Word) -> Option<&[OnceLock<Sieve>; 2]> {
-        let [first, _] = self.by_opcode[word.opcode().index()];
-        self.rows.get(usize::from(first)).map(|row| &row.sieves)
     }
 
     /// The slow path, for a word that fails the first sieve. It also makes a sieve around `word`,
@@ -60,8 +51,8 @@ impl Table {
     #[cold]
     #[inline(never)]
     fn rare_mnemonic(&self, word: Word) -> Option<MnemonicId> {
-        let sieves = self.sieves(word)?;
-        if let Some(sieve) = sieves[1].get().filter(|sieve| sieve.passes(word)) {
+        let [first, second] = self.sieves.each_ref().map(|it| &it[word.opcode().index()]);
+        if let Some(sieve) = second.get().filter(|sieve| sieve.passes(word)) {
             return sieve.mnemonic;
         }
         let (row, form) = self.find(word)?;
@@ -71,8 +62,8 @@ impl Table {
         }
         // A later row gets no sieve, since an earlier row may also admit its words, and would win.
         if row.index == self.by_opcode[word.opcode().index()][0] {
-            let sieve = || recognizer.sieve(word, row.mnemonic);
-            sieves[usize::from(sieves[0].get().is_some())].get_or_init(sieve);
+            let free = if first.get().is_none() { first } else { second };
+            free.get_or_init(|| recognizer.sieve(word, row.mnemonic).into());
         }
         row.mnemonic
     }
@@ -108,21 +99,24 @@ impl Table {
         self.find(word).map(|(row, form)| Word(self.forms(row)[form].spare_mask))
     }
 
-    /// The field that holds the target in all words with `opcode`, if its bits decide neither the
-    /// form nor any other text.
-    #[inline]
-    pub fn target_field(&self, opcode: Opcode) -> Option<&Field> {
-        let [row] = self.rows_of(opcode) else { return None };
-        let common = || {
-            let forms = self.forms(row);
-            let field = forms.first()?.target()?;
-            let is_free = |form: &Form| form.deciding_mask() & field.bits.mask() == 0;
-            forms
-                .iter()
-                .all(|it| it.target() == Some(field) && is_free(it))
-                .then(|| field.clone().into())
+    /// `word` with its target's field cleared, and how much further on its target lies than that
+    /// word's.
+    ///
+    /// The word stays whole unless all words with its opcode hold a target in one field, whose bits
+    /// decide neither the form nor any other text.
+    #[inline(always)]
+    pub fn split_target(&self, word: Word) -> (Word, i64) {
+        let [row] = self.rows_of(word.opcode()) else { return (word, 0) };
+        row.target.get_or_init(|| self.common_target(row).unwrap_or_default().into()).split(word)
+    }
+
+    fn common_target(&self, row: &Row) -> Option<TargetField> {
+        let forms = self.forms(row);
+        let field = forms.first()?.target()?;
+        let is_free = |form: &Form| {
+            form.target() == Some(field) && form.deciding_mask() & field.bits.mask() == 0
         };
-        row.target.get_or_init(common).as_deref()
+        TargetField::new(field).filter(|_| forms.iter().all(is_free))
     }
 
     /// The row of `word`, and the index of its form.

@@ -23,9 +23,11 @@ use std::{
 };
 
 use memchr::memmem;
+use once_cell::race::OnceBox;
 use rustc_hash::FxHashMap;
 use sass_common::{ByteOffset, Sm, printable};
 
+pub(crate) use self::parse::lines;
 pub use self::{encode::EncodeError, print::Texts};
 use self::{
     form::Form,
@@ -35,7 +37,7 @@ use self::{
 };
 use crate::{
     CatalogError, Opcode, RegisterFile, Symbol, Word,
-    encoding::{FORMAT_VERSION, Field},
+    encoding::{FORMAT_VERSION, TargetField},
     semantics::MnemonicId,
 };
 
@@ -73,13 +75,9 @@ pub struct Row {
     /// Where its forms stand in the table's text.
     span: Range<usize>,
     mnemonic: Option<MnemonicId>,
-    /// Quick tests for this row, made from the first words met. Only an opcode's first row has any.
-    /// There are two, since a sieve that avoids a reserved value, such as a width, also leaves out
-    /// common neighbours of that value.
-    sieves: [OnceLock<Sieve>; 2],
     recognizer: OnceLock<Recognizer>,
     forms: OnceLock<Vec<Form>>,
-    target: OnceLock<Option<Box<Field>>>,
+    target: OnceBox<TargetField>,
 }
 
 /// A word, and what NVIDIA's disassembler printed for it at [`Vector::OFFSET`].
@@ -107,11 +105,16 @@ pub struct Table {
     lists: Lists,
     parsed_lines: Mutex<ParsedLines>,
     rows: Vec<Row>,
+    /// Quick tests for each opcode's first row, made from the first words met. There are two, since a
+    /// sieve that avoids a reserved value may also leave out common neighbours of that value.
+    sieves: [Box<Sieves>; 2],
     /// For each opcode, the indices of its first row and of the one after its last.
     by_opcode: Box<[[u16; 2]; Opcode::COUNT]>,
     /// The indices of the rows of each mnemonic, once text has been assembled.
     by_mnemonic: OnceLock<FxHashMap<Symbol, Vec<u16>>>,
 }
+
+type Sieves = [OnceBox<Sieve>; Opcode::COUNT];
 
 /// What a table says before its lists and rows.
 #[derive(Debug)]
@@ -149,7 +152,9 @@ impl Table {
     pub fn parse(name: &str, text: String) -> Result<Self, CatalogError> {
         let starts: Vec<_> =
             memmem::find_iter(text.as_bytes(), "\nrow ").map(|at| at + 1).collect();
-        let table = Self::index(name, text.into(), &starts)?;
+        let line = |&start: &usize| text[start..].lines().next().unwrap_or_default().to_owned();
+        let lines: Vec<_> = starts.iter().map(line).collect();
+        let table = Self::index(name, text.into(), &starts, lines.iter().map(String::as_str))?;
         for row in &table.rows {
             let forms = table.parse_row(row)?;
             row.forms.get_or_init(|| forms);
@@ -157,41 +162,43 @@ impl Table {
         Ok(table)
     }
 
-    /// Lists the rows, whose `row` lines are at the offsets `starts`, without parsing their forms.
-    pub(crate) fn index(
+    /// Lists the rows without parsing their forms. Their `row` lines are at the offsets `starts`, and
+    /// `lines` are copies of them.
+    pub(crate) fn index<'a>(
         name: &str,
         text: Cow<'static, str>,
         starts: &[usize],
+        lines: impl Iterator<Item = &'a str>,
     ) -> Result<Self, CatalogError> {
         let header = Header::parse(name, &text)?;
         let lists = Lists::find(&text[..starts.first().copied().unwrap_or(text.len())]);
         let mut rows: Vec<Row> = Vec::with_capacity(starts.len());
-        for (index, &start) in starts.iter().enumerate() {
+        for (index, (&start, line)) in starts.iter().zip(lines).enumerate() {
             let end = starts.get(index + 1).copied().unwrap_or(text.len());
-            let line = text[start..end].lines().next().unwrap_or_default();
             let in_order = |id: &RowId| rows.last().is_none_or(|last| last.id.opcode <= id.opcode);
             let id = line["row ".len()..].parse().ok().filter(in_order);
             let id = id.filter(|_| index < u16::MAX.into());
-            let id = id.ok_or_else(|| bad_line(name, &text, BadLine(line)))?;
+            let id =
+                id.ok_or_else(|| bad_line(name, &text, BadLine(&text[start..][..line.len()])))?;
             let (span, mnemonic) = (start + line.len()..end, MnemonicId::of(id.mnemonic));
             rows.push(Row {
                 id,
                 index: index as u16,
                 span,
                 mnemonic,
-                sieves: Default::default(),
                 recognizer: OnceLock::new(),
                 forms: OnceLock::new(),
-                target: OnceLock::new(),
+                target: OnceBox::new(),
             });
         }
-        let mut by_opcode = Box::new([[0; 2]; _]);
+        let mut by_opcode = for_each_opcode::<[u16; 2]>();
         for same in rows.chunk_by(|row, next| row.id.opcode == next.id.opcode) {
             by_opcode[same[0].id.opcode.index()] = [same[0].index, same[same.len() - 1].index + 1];
         }
         let name = printable(name).into_owned();
         let (parsed_lines, by_mnemonic) = Default::default();
-        Ok(Self { name, text, header, lists, parsed_lines, rows, by_opcode, by_mnemonic })
+        let sieves = [for_each_opcode(), for_each_opcode()];
+        Ok(Self { name, text, header, lists, parsed_lines, rows, sieves, by_opcode, by_mnemonic })
     }
 
     /// The architectures that it serves, without the letters of their variants.
@@ -252,6 +259,12 @@ impl Table {
         parse_forms(&self.text[row.span.clone()], row.id.opcode, &list)
             .map_err(|line| bad_line(&self.name, &self.text, line))
     }
+}
+
+/// A default for each opcode. `Box::new` would first build them on the stack, a page fault at a time.
+fn for_each_opcode<T: Default>() -> Box<[T; Opcode::COUNT]> {
+    let all: Box<[T]> = Opcode::all().map(|_| T::default()).collect();
+    all.try_into().ok().expect("there are so many opcodes")
 }
 
 fn bad_line(name: &str, text: &str, BadLine(line): BadLine<'_>) -> CatalogError {

@@ -73,7 +73,7 @@ pub(super) fn parse_forms<'a>(
 }
 
 /// As [`str::lines`], but faster: that one would take a tenth of a short scan.
-pub(super) fn lines(text: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn lines(text: &str) -> impl Iterator<Item = &str> {
     let mut start = 0;
     memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]).map(move |end| {
         let line = &text[std::mem::replace(&mut start, end + 1)..end];

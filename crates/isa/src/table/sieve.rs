@@ -16,10 +16,17 @@ const MOST_FILTERS: usize = 48;
 const MOST_GAPS: usize = 8;
 const MOST_JOINS: usize = 128;
 
+/// The first of the five bits that hold the width of an access, among other modifiers.
+const WIDTH_AT: u32 = 72;
+const WIDTH_MASK: u128 = 0x1f << WIDTH_AT;
+
 /// A test with no loop that passes some of the words of a row, and no others.
 #[derive(Debug, Default)]
 pub(super) struct Sieve {
     words: Pattern,
+    /// One bit for each setting of [`WIDTH_MASK`]. One width is reserved, and a pattern that left it
+    /// out would also leave out half of the common ones.
+    widths: u32,
     schedules: Schedules,
     pub mnemonic: Option<MnemonicId>,
 }
@@ -28,42 +35,52 @@ impl Sieve {
     /// A sieve that passes only what one of the [`joined`](join) filters admits, and as many words
     /// like `word` as it can.
     pub fn around(word: Word, joined: &[Filter], mnemonic: Option<MnemonicId>) -> Self {
-        let sieves = joined.iter().filter_map(|filter| {
-            let avoid = |words: Pattern, gap: &Pattern| words.avoiding(*gap, word);
-            let words = filter.excluded.iter().try_fold(filter.fixed, avoid)?;
-            filter.fixed.matches(word).then_some(Self {
-                words,
-                schedules: filter.schedules,
-                mnemonic,
-            })
+        let sieves = joined.iter().filter(|it| it.fixed.matches(word)).filter_map(|filter| {
+            let (words, schedules) = (filter.fixed, filter.schedules);
+            let all = Self { words, widths: u32::MAX, schedules, mnemonic };
+            filter.excluded.iter().try_fold(all, |sieve, &gap| sieve.avoiding(gap, word))
         });
         sieves.min_by_key(|sieve| sieve.words.mask.count_ones()).unwrap_or_default()
     }
 
     /// This sieve, narrowed around `word` so that it passes no reserved value of any of the `forms`.
     pub fn without_reserved<'a>(
-        self,
+        mut self,
         word: Word,
         forms: impl Iterator<Item = (&'a Filter, &'a Reserved)>,
     ) -> Option<Self> {
-        let mut words = self.words;
         for (filter, reserved) in forms {
-            if words.conflicts(filter.fixed) != 0 {
-                continue;
-            }
             for &gap in reserved.0.iter().flat_map(|fields| &fields.patterns) {
-                if words.conflicts(gap) | words.conflicts(filter.fixed) == 0 {
-                    words = words.avoiding(gap, word).or(words.avoiding(filter.fixed, word))?;
+                if self.words.conflicts(gap) | self.words.conflicts(filter.fixed) == 0 {
+                    self =
+                        self.avoiding(if gap.matches(word) { filter.fixed } else { gap }, word)?;
                 }
             }
         }
-        Some(Self { words, ..self })
+        Some(self)
+    }
+
+    /// This sieve, narrowed so that it passes no word of `gap`. It is `None` if `word` is one.
+    fn avoiding(self, gap: Pattern, word: Word) -> Option<Self> {
+        if (word.0 ^ gap.bits) & gap.mask & WIDTH_MASK == 0 {
+            return Some(Self { words: self.words.avoiding(gap, word)?, ..self });
+        }
+        let [mask, bits] = [gap.mask, gap.bits].map(|it| width_of(Word(it)));
+        let in_gap = (0..32).filter(|width| width & mask == bits).fold(0, |set, it| set | 1 << it);
+        Some(Self { widths: self.widths & !in_gap, ..self })
     }
 
     #[inline(always)]
     pub fn passes(&self, word: Word) -> bool {
-        self.words.matches(word) && allows(&self.schedules, word)
+        self.words.matches(word)
+            && self.widths >> width_of(word) & 1 == 1
+            && allows(&self.schedules, word)
     }
+}
+
+#[inline(always)]
+fn width_of(word: Word) -> u32 {
+    ((word.0 & WIDTH_MASK) >> WIDTH_AT) as u32
 }
 
 /// Fewer and wider filters, which admit nothing that `filters` do not.
@@ -130,8 +147,8 @@ mod tests {
     use super::*;
     use crate::Opcode;
 
-    /// Filters here test only these bits, of which the first is one of the stall.
-    const BITS: [u8; 6] = [105, 20, 21, 22, 72, 73];
+    /// Filters here test only these bits. The first is one of the stall, and the last two are reuse flags.
+    const BITS: [u8; 8] = [105, 20, 21, 22, 72, 73, 122, 123];
 
     fn spread(number: u8) -> u128 {
         (0..).zip(BITS).map(|(nth, bit)| u128::from(number >> nth & 1) << bit).sum()
@@ -146,7 +163,7 @@ mod tests {
     }
 
     fn words() -> impl Iterator<Item = Word> + Clone {
-        (0..1 << BITS.len()).map(|number| Word(spread(number)))
+        (0..=u8::MAX).map(|number| Word(spread(number)))
     }
 
     #[test]
@@ -160,14 +177,21 @@ mod tests {
     }
 
     #[test]
+    fn a_reserved_width_costs_no_other_width() {
+        let reserved = pattern(0b11_0000, 0b11_0000);
+        let sieve = Sieve::around(Word(0), &[filter(Pattern::default(), &[reserved])], None);
+        assert!(words().all(|word| sieve.passes(word) != reserved.matches(word)));
+    }
+
+    #[test]
     fn a_sieve_passes_no_word_that_the_filters_refuse() {
         let (mut rng, mut widened) = (fastrand::Rng::with_seed(0), 0);
         for _ in 0..3000 {
             let random_filter = |rng: &mut fastrand::Rng| {
-                let mut some = || pattern(rng.u8(..) & rng.u8(..), rng.u8(..));
+                let mut some = || pattern(rng.u8(..64) & rng.u8(..), rng.u8(..));
                 let (fixed, gaps) = (some(), [some(), some()]);
                 let mut filter = filter(fixed, &gaps[..rng.usize(..=2)]);
-                filter.schedules[0] = [0b11, 0b11, 0b01, 0b10][rng.usize(..4)];
+                filter.schedules[..4].fill_with(|| [0b11, 0b11, 0b01, 0b10, 0][rng.usize(..5)]);
                 filter
             };
             let filters: Vec<_> = (0..rng.usize(1..7)).map(|_| random_filter(&mut rng)).collect();

@@ -52,6 +52,30 @@ fn encoding_undoes_decoding() {
 }
 
 #[test]
+fn a_copy_that_another_word_prints_like_keeps_its_bits() {
+    let word = Word(0x0007e3e0efc848ff_00000001ab629fae);
+    assert!(round_trips("sm_80".parse().unwrap(), crate::table(80), word, ByteOffset(0)));
+}
+
+#[test]
+fn a_target_is_split_off_as_it_is_decoded() {
+    let (mut rng, mut split) = (fastrand::Rng::with_seed(2), 0);
+    for (sm, table) in all_tables() {
+        for Vector { word, .. } in table.rows().iter().flat_map(|row| table.vectors(row)) {
+            let (rest, _) = table.split_target(Word(word.0 | !Opcode::MASK));
+            let word = Word(word.0 ^ rng.u128(..) & !rest.0 & !Opcode::MASK);
+            let (rest, step) = table.split_target(word);
+            if rest != word {
+                let target = |word| table.decode(word, ByteOffset(0)).unwrap().target().unwrap();
+                assert_eq!(target(rest).wrapping_add(step), target(word), "{sm} {word}");
+                split += 1;
+            }
+        }
+    }
+    assert!(split > 100, "only {split} words had a target");
+}
+
+#[test]
 fn words_print_together_as_they_do_alone() {
     let start = ByteOffset::of_index(5);
     for (sm, table) in all_tables() {
