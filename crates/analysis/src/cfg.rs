@@ -9,7 +9,7 @@ use std::{collections::BTreeSet, ops::Range};
 pub(crate) use outline::Outlines;
 use sass_common::ByteOffset;
 use starts::Starts;
-pub(crate) use step::{STEERING, Step};
+pub(crate) use step::Step;
 
 use crate::{Function, Graph, Loops};
 
@@ -101,7 +101,8 @@ impl Cfg {
     /// Splits `function` into blocks. Only the instructions that steer control are decoded, and an
     /// unknown word is taken to fall through.
     pub fn new(function: &Function<'_>) -> Self {
-        Self::from_steps(function, &Step::all(function))
+        let steps = Step::all(function, &function.code.mnemonics(), &mut Outlines::default());
+        Self::from_steps(function, &steps)
     }
 
     pub(crate) fn from_steps(function: &Function<'_>, steps: &[Step]) -> Self {

@@ -9,7 +9,7 @@ use std::{collections::HashMap, sync::LazyLock};
 
 pub use kinds::{Kind, Scope, Set, Space};
 pub use mnemonics::{MnemonicId, Mnemonics};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Deserialize;
 
 use crate::{Instruction, Symbol, Value};
@@ -155,7 +155,8 @@ struct Table {
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
     let text = include_str!("../../../opcode-tables/semantics.toml");
     let file: File = toml::from_str(text).expect("the built-in semantics parse");
-    let (mut entries, mut ids) = (Vec::new(), FxHashMap::default());
+    let mut entries = Vec::with_capacity(Mnemonics::CAPACITY);
+    let mut ids = FxHashMap::with_capacity_and_hasher(Mnemonics::CAPACITY / 2, FxBuildHasher);
     for Group { mnemonics, kinds, reads, writes, scope, strong, variable_latency } in file.group {
         for name in symbols(&mnemonics) {
             let (has_forms, id) = (false, MnemonicId::at(entries.len()));

@@ -173,7 +173,7 @@ pub fn function_globs(patterns: &[String]) -> Result<NameGlobs> {
 fn map(file: &File) -> Option<Bytes> {
     // SAFETY: the mapping is only read. That nobody changes a file while a tool reads it is the
     // usual condition of mapping one, and only a file that the user named alone is mapped.
-    unsafe { memmap2::MmapOptions::new().populate().map(file) }.ok().map(Bytes::new)
+    unsafe { memmap2::Mmap::map(file) }.ok().map(Bytes::new)
 }
 
 /// What a message calls all of `paths`.

@@ -11,12 +11,13 @@ use super::{
 };
 use crate::{
     Cfg, Code, Function, Link, Obstacle,
-    cfg::{Outlines, STEERING, Step},
+    cfg::{Outlines, Step},
 };
 
 static WITH_FORMS: LazyLock<Mnemonics> = LazyLock::new(|| Mnemonics::all_where(|it| it.has_forms));
-/// The mnemonics whose instructions a survey must decode: their targets or their forms matter.
-static NOTABLE: LazyLock<Mnemonics> = LazyLock::new(|| STEERING.union(&WITH_FORMS));
+/// The mnemonics whose instructions every survey must decode: their targets or their forms matter.
+static NOTABLE: LazyLock<Mnemonics> =
+    LazyLock::new(|| Mnemonics::all_where(|it| it.transfers_control() || it.has_forms));
 
 /// What some code contains, whether or not it can run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -41,7 +42,7 @@ impl Profile {
 #[derive(Default)]
 pub(super) struct Scratch {
     outlines: Outlines,
-    steps: Vec<Step>,
+    transfers: Vec<Step>,
 }
 
 #[derive(Debug, Default)]
@@ -57,7 +58,7 @@ impl Survey {
     pub fn new(
         function: &Function<'_>,
         linkage: Linkage,
-        Scratch { outlines, steps }: &mut Scratch,
+        Scratch { outlines, transfers }: &mut Scratch,
         is_of_interest: impl Fn(&Profile, &Census<'_>) -> bool,
     ) -> Self {
         let (code, mnemonics) = (&*function.code, function.code.mnemonics());
@@ -70,15 +71,15 @@ impl Survey {
         if unknown.is_some() {
             notable.retain(|&index| mnemonics[index].is_some());
         }
-        steps.clear();
+        transfers.clear();
         outlines.for_each(
             code,
             &notable,
             #[inline(always)]
             |index, outline| {
                 kinds = kinds.union(outline.kinds);
-                if outline.ends_block || outline.kinds.contains(Kind::CodeAddress) {
-                    steps.push(Step::of(function, count, index, outline));
+                if outline.ends_block {
+                    transfers.push(Step::of(function, count, index, outline));
                 }
             },
         );
@@ -90,12 +91,13 @@ impl Survey {
             .or_else(|| Some((disputed()?.branch, Obstacle::DisputedBranch)));
         if obstacle.is_none()
             && linkage != Linkage::Linked
-            && is_self_contained(function, linkage, steps)
-            && !is_of_interest(&profile, &Census::new(&mnemonics, steps))
+            && is_self_contained(function, linkage, transfers)
+            && !is_of_interest(&profile, &Census::new(&mnemonics, transfers))
         {
             return Self::default();
         }
-        Self { cfg: Cfg::from_steps(function, steps), mnemonics, profile, obstacle }
+        let steps = Step::all(function, &mnemonics, outlines);
+        Self { cfg: Cfg::from_steps(function, &steps), mnemonics, profile, obstacle }
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use sass_common::ByteOffset;
 use sass_isa::{
     Instruction, Value,
-    semantics::{Kind, Mnemonics},
+    semantics::{Kind, MnemonicId, Mnemonics},
 };
 use sass_meaning::{Meaning, Node, Term};
 
@@ -28,17 +28,21 @@ pub(crate) struct Step {
 }
 
 /// The mnemonics of the instructions that can be a [`Step`].
-pub(crate) static STEERING: LazyLock<Mnemonics> =
+static STEERING: LazyLock<Mnemonics> =
     LazyLock::new(|| Mnemonics::all_where(|it| it.transfers_control() || it.is(Kind::CodeAddress)));
 
 impl Step {
-    pub fn all(function: &Function<'_>) -> Vec<Self> {
-        let (mnemonics, mut steps) = (function.code.mnemonics(), Vec::new());
-        let count = mnemonics.len();
-        let steers = |&index: &usize| mnemonics[index].is_some_and(|it| STEERING.contains(it));
-        let indices: Vec<_> = (0..count).filter(steers).collect();
-        Outlines::default().for_each(&*function.code, &indices, |index, outline| {
-            steps.push(Self::of(function, count, index, outline));
+    /// The steps of `function`, which has these `mnemonics`.
+    pub fn all(
+        function: &Function<'_>,
+        mnemonics: &[Option<MnemonicId>],
+        outlines: &mut Outlines,
+    ) -> Vec<Self> {
+        let (_, mut indices) = STEERING.find_in(mnemonics);
+        indices.retain(|&index| mnemonics[index].is_some());
+        let mut steps = Vec::with_capacity(indices.len());
+        outlines.for_each(&*function.code, &indices, |index, outline| {
+            steps.push(Self::of(function, mnemonics.len(), index, outline));
         });
         steps
     }

@@ -43,7 +43,7 @@ impl MnemonicId {
 pub struct Mnemonics([u64; Self::CAPACITY / 64]);
 
 impl Mnemonics {
-    const CAPACITY: usize = 512;
+    pub(super) const CAPACITY: usize = 512;
 
     /// The set that contains any mnemonic.
     pub const ALL: Self = Self([u64::MAX; _]);
