@@ -15,9 +15,9 @@ use sass_common::ByteOffset;
 use sass_isa::semantics::MnemonicId;
 pub use summary::{Summaries, Summary};
 pub use survey::Profile;
-use survey::{Scratch, Survey};
+use survey::Survey;
 
-use crate::{Callee, Cfg, Ending, Graph, Linked, Obstacle, Place, Program};
+use crate::{Callee, Cfg, Ending, Graph, Linked, Obstacle, Place, Program, cfg::Outlines};
 
 /// Functions of the driver that end the grid.
 const NEVER_RETURN: [&str; 1] = ["__assertfail"];
@@ -64,11 +64,11 @@ impl<'a> Calls<'a> {
         is_of_interest: impl Fn(&Profile, &Census<'_>) -> bool + Sync,
     ) -> Self {
         let linkages = isolation::linkages(program);
-        // Each piece of work fills its own caches, so a lone thread takes all as one piece.
+        // Each piece of work fills its own cache, so a lone thread takes all as one piece.
         let piece = if rayon::current_num_threads() == 1 { usize::MAX } else { 1 };
         let functions = program.functions.par_iter().enumerate().with_min_len(piece);
-        let surveyed = functions.map_init(Scratch::default, |scratch, (index, function)| {
-            let mut survey = Survey::new(function, linkages[index], scratch, &is_of_interest);
+        let surveyed = functions.map_init(Outlines::default, |outlines, (index, function)| {
+            let mut survey = Survey::new(function, linkages[index], outlines, &is_of_interest);
             let routines = routine::routines(index, &survey.cfg).unwrap_or_else(|| {
                 survey.obstacle.get_or_insert((ByteOffset(0), Obstacle::Tangle));
                 Vec::new()

@@ -40,7 +40,7 @@ impl Cubin<'_> {
         let own = self.sections.iter().filter(|section| !self.is_second_copy(section));
         parts.extend(own.map(|section| (section.file_range(), section as _)));
         parts.retain(|(range, _)| !range.is_empty());
-        parts.sort_unstable_by_key(|(range, _)| range.start);
+        parts.sort_by_key(|(range, _)| range.start);
         let mut gaps = Vec::new();
         for [(first, first_name), (second, second_name)] in parts.array_windows() {
             if second.start < first.end {

@@ -32,37 +32,64 @@ pub(super) fn linkages(program: &Program<'_>) -> Vec<Linkage> {
     is_linked.into_iter().map(|it| if it { Linkage::Linked } else { otherwise }).collect()
 }
 
-/// Whether `steps` call no other section through a pointer, and give no obstacle on any path.
-pub(super) fn is_self_contained(function: &Function<'_>, linkage: Linkage, steps: &[Step]) -> bool {
-    let mut last_entry = function.subroutines.iter().map(|it| it.start.index()).max().unwrap_or(0);
-    // `padding` is the index after the last instruction that cannot fall through. Control that reaches
-    // it would run past the end of the section.
-    let (mut last_target, mut padding, mut may_return) = (0, 0, !function.is_kernel);
-    let calls_data = |step: &Step| {
-        matches!(function.link(ByteOffset::of_index(step.index)), Some(Linked::Data(_)))
-    };
-    for step in steps {
-        match step.ending {
-            Ending::Lost => return false,
-            Ending::Call(Callee::Pointer) if linkage != Linkage::Alone => return false,
-            Ending::Call(Callee::Linked) if calls_data(step) => return false,
-            Ending::Return if !may_return => return false,
-            Ending::Jump(target) => last_target = last_target.max(target),
-            Ending::IndirectJump => {
-                let targets = function.jump_table(ByteOffset::of_index(step.index));
-                let targets = targets.unwrap_or_default().iter().map(|it| it.index());
-                last_target = targets.fold(last_target, usize::max);
-            }
-            Ending::Call(Callee::Block(entry)) => last_entry = last_entry.max(entry),
-            Ending::Call(Callee::Linked | Callee::LocalPointer | Callee::Pointer) => {}
-            Ending::FallThrough | Ending::Return | Ending::Exit | Ending::Trap => {}
-        }
-        if !step.is_conditional && !step.ending.goes_on() {
-            padding = step.index + 1;
-            // If no jump leads past this point, a kernel's own code ends here, and what follows are
-            // subroutines, which may return.
-            may_return |= last_target < padding;
+/// Follows the transfers of one function in order, to tell whether it is isolated: connected with no
+/// other section, and with no obstacle on any path.
+pub(super) struct Isolation<'a> {
+    function: &'a Function<'a>,
+    linkage: Linkage,
+    is_possible: bool,
+    last_entry: usize,
+    last_target: usize,
+    /// The index after the last instruction that cannot fall through. Control that reaches it would run
+    /// past the end of the section.
+    padding: usize,
+    may_return: bool,
+}
+
+impl<'a> Isolation<'a> {
+    pub fn new(function: &'a Function<'a>, linkage: Linkage) -> Self {
+        Self {
+            function,
+            linkage,
+            is_possible: linkage != Linkage::Linked,
+            last_entry: function.subroutines.iter().map(|it| it.start.index()).max().unwrap_or(0),
+            last_target: 0,
+            padding: 0,
+            may_return: !function.is_kernel,
         }
     }
-    last_target.max(last_entry) < padding
+
+    #[inline(always)]
+    pub fn add(&mut self, step: Step) {
+        let offset = ByteOffset::of_index(step.index);
+        match step.ending {
+            Ending::Lost => self.is_possible = false,
+            Ending::Call(Callee::Pointer) => self.is_possible &= self.linkage == Linkage::Alone,
+            Ending::Call(Callee::Linked) => {
+                self.is_possible &= !matches!(self.function.link(offset), Some(Linked::Data(_)));
+            }
+            Ending::Return => self.is_possible &= self.may_return,
+            Ending::Jump(target) => self.last_target = self.last_target.max(target),
+            Ending::IndirectJump => {
+                let targets = self.function.jump_table(offset).unwrap_or_default().iter();
+                self.last_target = targets.map(|it| it.index()).fold(self.last_target, usize::max);
+            }
+            Ending::Call(Callee::Block(entry)) => self.last_entry = self.last_entry.max(entry),
+            Ending::Call(Callee::LocalPointer)
+            | Ending::FallThrough
+            | Ending::Exit
+            | Ending::Trap => {}
+        }
+        if !step.is_conditional && !step.ending.goes_on() {
+            self.padding = step.index + 1;
+            // If no jump leads past this point, a kernel's own code ends here, and what follows are
+            // subroutines, which may return.
+            self.may_return |= self.last_target < self.padding;
+        }
+    }
+
+    /// The answer, once all transfers are added.
+    pub fn holds(&self) -> bool {
+        self.is_possible && self.last_target.max(self.last_entry) < self.padding
+    }
 }

@@ -7,7 +7,7 @@ use sass_isa::semantics::{Kind, MnemonicId, Mnemonics, Set};
 
 use super::{
     Census,
-    isolation::{Linkage, is_self_contained},
+    isolation::{Isolation, Linkage},
 };
 use crate::{
     Cfg, Code, Function, Link, Obstacle,
@@ -38,13 +38,6 @@ impl Profile {
     }
 }
 
-/// What one survey leaves for the next, in the same program.
-#[derive(Default)]
-pub(super) struct Scratch {
-    outlines: Outlines,
-    transfers: Vec<Step>,
-}
-
 #[derive(Debug, Default)]
 pub(super) struct Survey {
     pub mnemonics: Vec<Option<MnemonicId>>,
@@ -54,11 +47,11 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    /// The survey is empty for a function that is self-contained and not of interest.
+    /// The survey is empty for a function that is isolated and not of interest.
     pub fn new(
         function: &Function<'_>,
         linkage: Linkage,
-        Scratch { outlines, transfers }: &mut Scratch,
+        outlines: &mut Outlines,
         is_of_interest: impl Fn(&Profile, &Census<'_>) -> bool,
     ) -> Self {
         let (code, mnemonics) = (&*function.code, function.code.mnemonics());
@@ -71,7 +64,7 @@ impl Survey {
         if unknown.is_some() {
             notable.retain(|&index| mnemonics[index].is_some());
         }
-        transfers.clear();
+        let mut isolation = Isolation::new(function, linkage);
         outlines.for_each(
             code,
             &notable,
@@ -79,7 +72,7 @@ impl Survey {
             |index, outline| {
                 kinds = kinds.union(outline.kinds);
                 if outline.ends_block {
-                    transfers.push(Step::of(function, count, index, outline));
+                    isolation.add(Step::of(function, count, index, outline));
                 }
             },
         );
@@ -89,14 +82,14 @@ impl Survey {
             .map(|index| (ByteOffset::of_index(index), why_unknown(code, index)))
             .or_else(|| Some((rewritten(function)?, Obstacle::Relocated)))
             .or_else(|| Some((disputed()?.branch, Obstacle::DisputedBranch)));
-        if obstacle.is_none()
-            && linkage != Linkage::Linked
-            && is_self_contained(function, linkage, transfers)
-            && !is_of_interest(&profile, &Census::new(&mnemonics, transfers))
-        {
+        let is_isolated = obstacle.is_none() && isolation.holds();
+        if is_isolated && !is_of_interest(&profile, &Census::default()) {
             return Self::default();
         }
         let steps = Step::all(function, &mnemonics, outlines);
+        if is_isolated && !is_of_interest(&profile, &Census::new(&mnemonics, &steps)) {
+            return Self::default();
+        }
         Self { cfg: Cfg::from_steps(function, &steps), mnemonics, profile, obstacle }
     }
 }
