@@ -28,7 +28,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut build = cc::Build::new();
     build.cpp(true);
     // Loading the shared one takes a twentieth of a short scan. Some systems package the static one apart.
-    if has_library(&build, "libstdc++.a")? {
+    if has_static_cpp_library(&build)? {
         build.cpp_link_stdlib("static:-bundle=stdc++");
     }
     build
@@ -44,16 +44,12 @@ fn main() -> Result<(), Box<dyn Error>> {
         .includes([Path::new("."), out, &include])
         .file(unit)
         .compile("sass_dialect");
-    // The same goes for the unwinder, though it costs less.
-    if has_library(&build, "libgcc_eh.a")? {
-        println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
-    }
     Ok(())
 }
 
-fn has_library(build: &cc::Build, name: &str) -> Result<bool, Box<dyn Error>> {
+fn has_static_cpp_library(build: &cc::Build) -> Result<bool, Box<dyn Error>> {
     let mut compiler = build.try_get_compiler()?.to_command();
-    let answer = compiler.arg(format!("-print-file-name={name}")).output()?.stdout;
+    let answer = compiler.arg("-print-file-name=libstdc++.a").output()?.stdout;
     // For a file that it does not find, the compiler repeats the name.
     Ok(Path::new(str::from_utf8(&answer)?).is_absolute())
 }

@@ -54,7 +54,7 @@ def linked_packages() -> list[Package]:
 def notices(packages: list[Package]) -> bytes:
     parts = [
         "MLIR and LLVM: Apache-2.0 WITH LLVM-exception\n",
-        "libstdc++, where it is linked statically: GPL-3.0-or-later WITH GCC-exception-3.1\n",
+        "libstdc++ and libgcc, where linked statically: GPL-3.0-or-later WITH GCC-exception-3.1\n",
     ]
     for package in packages:
         if not package.is_ours:

@@ -17,7 +17,7 @@ use sass_analysis::RegisterSet;
 use sass_isa::{Register, RegisterFile};
 use smallvec::SmallVec;
 
-pub use self::budget::{Budget, RESERVED_REGISTERS, reservable_pair};
+pub use self::budget::{Budget, reservable_pair};
 use self::{
     pressure::{Pressure, Region},
     spill::Spiller,

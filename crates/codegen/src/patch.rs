@@ -2,10 +2,9 @@
 
 use sass_common::ByteOffset;
 use sass_cubin::{Destination, Editor, Refusal, Relayout};
-use sass_isa::{Control, Origin, RegisterFile, Word, semantics};
+use sass_isa::{Control, Origin, RegisterFile, Word, abi::RESERVED_REGISTERS, semantics};
 
 use crate::{
-    allocate::RESERVED_REGISTERS,
     emit::{self, Code},
     error::{Cause, Result},
     function::{BlockKind, Function},

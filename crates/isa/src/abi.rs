@@ -25,6 +25,9 @@ pub struct Abi {
 /// How much of a block's shared memory belongs to the system.
 pub const RESERVED_SHARED_BYTES: u32 = 0x400;
 
+/// The hardware keeps the top two of a thread's registers for itself.
+pub const RESERVED_REGISTERS: u32 = 2;
+
 /// One end of a range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]

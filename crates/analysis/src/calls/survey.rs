@@ -86,6 +86,7 @@ impl Survey {
         if is_isolated && !is_of_interest(&profile, &Census::default()) {
             return Self::default();
         }
+        // A census may still rule it out, and needs the steps.
         let steps = Step::all(function, &mnemonics, outlines);
         if is_isolated && !is_of_interest(&profile, &Census::new(&mnemonics, &steps)) {
             return Self::default();

@@ -26,6 +26,7 @@ pub(crate) struct Outline {
     pub is_absolute: bool,
     /// `.NOINC`: as a call, it leaves the depth of calls as it is.
     pub keeps_depth: bool,
+    /// Whether an operand is a place in the code.
     names_place: bool,
     /// How far from itself that place lies.
     distance: i64,
@@ -85,6 +86,7 @@ pub(crate) struct Outlines {
     slots: Box<[u16; SLOTS]>,
     /// Each word is without its detail, and has its target's field cleared.
     known: Vec<(Word, Outline)>,
+    /// What [`Code::split_targets`] last gave.
     splits: Vec<(Word, i64)>,
     scratch: Instruction,
 }
@@ -110,6 +112,7 @@ impl Outlines {
         code.split_targets(indices, splits);
         for (&index, &(word, step)) in indices.iter().zip(&*splits) {
             let key = without_detail(word);
+            // Without its control, the upper half fits above the opcode and the guard.
             let folded = key.0 as u64 ^ ((key.0 >> 64) as u64) << 23;
             let slot = &mut slots[FxBuildHasher.hash_one(folded) as usize % SLOTS];
             if known.get(usize::from(*slot)).is_none_or(|it| it.0 != key) {

@@ -2,7 +2,7 @@
 
 use sass_analysis::RegisterSet;
 use sass_cubin::FunctionKind;
-use sass_isa::{Register, RegisterFile, Table};
+use sass_isa::{Register, RegisterFile, Table, abi::RESERVED_REGISTERS};
 
 use crate::{
     error::{Cause, Result},
@@ -10,8 +10,6 @@ use crate::{
     registers::{STACK_POINTER, union},
 };
 
-/// The hardware keeps the top two of a thread's registers for itself.
-pub const RESERVED_REGISTERS: u32 = 2;
 /// A thread's registers are allotted in multiples of this.
 const REGISTER_STEP: u32 = 8;
 /// The calling convention gives every function at least this many.

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use sass_analysis::{Liveness, RegisterSet, Transfer};
-use sass_isa::{Register, Value, semantics};
+use sass_isa::{Register, Value, abi::RESERVED_REGISTERS, semantics};
 use sass_latency::{HORIZON, Trait};
 
-use super::budget::{Budget, RESERVED_REGISTERS};
+use super::budget::Budget;
 use crate::{
     calls::CallGraph,
     error::{Cause, Result},

@@ -6,14 +6,12 @@ use sass_analysis::{Callee, Cfg, Ending, Linked, Liveness, RegisterSet};
 use sass_common::ByteOffset;
 use sass_isa::{
     Instruction, RegisterFile,
+    abi::RESERVED_REGISTERS,
     semantics::{Kind, Semantics},
 };
 
 use super::operation::{Action, Context, Operations, Source, Step};
 use crate::{Cause, Digest, Version};
-
-/// The hardware keeps the top two of a thread's registers for itself.
-const RESERVED_REGISTERS: u32 = 2;
 
 pub struct Code {
     pub blocks: Vec<Block>,

@@ -7,11 +7,10 @@ mod field;
 mod selector;
 mod target;
 
-pub(crate) use self::target::TargetField;
-
 pub use bits::Bits;
 pub use field::{Field, FieldKind};
 pub use selector::{Classifier, Selector};
+pub(crate) use target::TargetField;
 
 /// The version of the table format that this release reads and writes.
 pub const FORMAT_VERSION: u32 = 1;
