@@ -1,11 +1,12 @@
-//! Embeds every table in `opcode-tables/`, so that a new architecture needs no change of code.
+//! Embeds every table in `opcode-tables/`, so that a new architecture needs no change of code. It also
+//! turns `semantics.toml` into JSON, which each run reads in a fraction of the time.
 
-use std::{env, fs, io, path::Path};
+use std::{env, error::Error, fs, io, path::Path};
 
-fn main() -> io::Result<()> {
+fn main() -> Result<(), Box<dyn Error>> {
     let folder = Path::new("../../opcode-tables").canonicalize()?;
     println!("cargo::rerun-if-changed={}", folder.display());
-    let paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path()));
+    let paths = fs::read_dir(&folder)?.map(|entry| Ok(entry?.path()));
     let mut paths = paths.collect::<io::Result<Vec<_>>>()?;
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "table"));
     paths.sort();
@@ -21,7 +22,10 @@ fn main() -> io::Result<()> {
             "File {{ name: {name:?}, text: include_str!({path:?}), starts: &{starts:?}, rows: {rows:?} }},"
         );
     }
-    let out = env::var_os("OUT_DIR").ok_or(io::ErrorKind::NotFound)?;
+    let out = env::var("OUT_DIR")?;
     let source = format!("BuiltIn {{ headers: {headers:?}, files: &[{files}] }}");
-    fs::write(Path::new(&out).join("tables.rs"), source)
+    fs::write(Path::new(&out).join("tables.rs"), source)?;
+
+    let semantics: toml::Table = fs::read_to_string(folder.join("semantics.toml"))?.parse()?;
+    Ok(fs::write(Path::new(&out).join("semantics.json"), serde_json::to_string(&semantics)?)?)
 }

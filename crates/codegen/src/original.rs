@@ -193,7 +193,7 @@ impl<'a> Original<'a> {
             let Some(Reference::Block(block)) = op.reference else { return true };
             let first = function.blocks[block].ops.iter().find_map(|it| it.replaces);
             let targets = self.of(op).and_then(|old| old.target).zip(first);
-            targets.is_none_or(|(old, new)| old == ByteOffset::of_index(new as usize).0.into())
+            targets.is_none_or(|(old, new)| old == i64::from(ByteOffset::of_index(new as usize).0))
         };
         let is_settled = |op: &Op| op.control.is_some() && op.claim != Claim::Inherited;
         let is_as_before =

@@ -201,8 +201,8 @@ fn attachments(sections: &[Section]) -> Vec<(SectionIndex, SectionIndex)> {
                 || section.kind() == SHT_CUDA_INFO
                 || section.name.starts_with(".nv.") && !section.claims_second_copy())
     };
-    let pairs = sections.iter().filter(attaches).map(|it| (SectionIndex(it.info()), it.index));
-    let mut pairs: Vec<_> = pairs.collect();
+    let mut pairs = Vec::with_capacity(sections.len());
+    pairs.extend(sections.iter().filter(attaches).map(|it| (SectionIndex(it.info()), it.index)));
     pairs.sort_unstable();
     pairs
 }

@@ -69,7 +69,7 @@ impl<'data> Slot<'data> {
             symbols.iter().filter(|it| it.is_function() && it.section.is_some()).collect();
         defined.sort_by_key(|symbol| (symbol.section, symbol.value));
         let mut groups = defined.chunk_by(|a, b| a.section == b.section).peekable();
-        let mut slots = Vec::new();
+        let mut slots = Vec::with_capacity(defined.len());
         for section in sections {
             let inside = groups.next_if(|group| group[0].section == Some(section.index));
             if inside.is_some() || section.claims_code() {

@@ -233,7 +233,7 @@ impl Ptx {
     /// since compilers take one by zero never to happen.
     pub fn intrinsic_for(self, values: &Values, inputs: &[Value]) -> Option<&'static Intrinsic> {
         let is_safe =
-            || values.as_number(inputs[1]).is_some_and(|it| it != 0 && it != u32::MAX.into());
+            || values.as_number(inputs[1]).is_some_and(|it| it != 0 && it != u64::from(u32::MAX));
         self.intrinsic().filter(|it| !it.divides || is_safe())
     }
 

@@ -153,8 +153,8 @@ struct Table {
 }
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
-    let text = include_str!("../../../opcode-tables/semantics.toml");
-    let file: File = toml::from_str(text).expect("the built-in semantics parse");
+    let text = include_str!(concat!(env!("OUT_DIR"), "/semantics.json"));
+    let file: File = serde_json::from_str(text).expect("the built-in semantics parse");
     let mut entries = Vec::with_capacity(Mnemonics::CAPACITY);
     let mut ids = FxHashMap::with_capacity_and_hasher(Mnemonics::CAPACITY / 2, FxBuildHasher);
     for Group { mnemonics, kinds, reads, writes, scope, strong, variable_latency } in file.group {

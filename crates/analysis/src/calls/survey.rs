@@ -14,7 +14,6 @@ use crate::{
     cfg::{Outlines, Step},
 };
 
-static WITH_FORMS: LazyLock<Mnemonics> = LazyLock::new(|| Mnemonics::all_where(|it| it.has_forms));
 /// The mnemonics whose instructions every survey must decode: their targets or their forms matter.
 static NOTABLE: LazyLock<Mnemonics> =
     LazyLock::new(|| Mnemonics::all_where(|it| it.transfers_control() || it.has_forms));
@@ -57,9 +56,7 @@ impl Survey {
         let (code, mnemonics) = (&*function.code, function.code.mnemonics());
         let count = mnemonics.len();
         let (present, mut notable) = NOTABLE.find_in(&mnemonics);
-        let with_forms = &*WITH_FORMS;
-        let plain = present.iter().filter(|&it| !with_forms.contains(it));
-        let mut kinds = plain.map(|it| it.any_form().kinds).fold(Set::default(), Set::union);
+        let mut kinds = present.plain_kinds();
         let unknown = notable.iter().copied().find(|&index| mnemonics[index].is_none());
         if unknown.is_some() {
             notable.retain(|&index| mnemonics[index].is_some());

@@ -84,7 +84,7 @@ fn offset(index: usize) -> i64 {
 pub(crate) struct Outlines {
     /// For each slot, an index into `known`.
     slots: Box<[u16; SLOTS]>,
-    /// Each word is without its detail, and has its target's field cleared.
+    /// Each word is without its detail, its target and its data registers.
     known: Vec<(Word, Outline)>,
     /// What [`Code::split_targets`] last gave.
     splits: Vec<(Word, i64)>,

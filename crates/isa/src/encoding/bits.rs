@@ -16,7 +16,7 @@ pub struct Bits {
 
 /// Neighbouring bits in one half of a word.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct Run {
+pub(crate) struct Run {
     /// Its bits in the number.
     mask: u64,
     is_in_upper_half: bool,
@@ -107,7 +107,7 @@ impl Bits {
     }
 
     /// Its runs and then empty ones, unless it has more than `N`.
-    pub(super) fn runs<const N: usize>(&self) -> Option<[Run; N]> {
+    pub(crate) fn runs<const N: usize>(&self) -> Option<[Run; N]> {
         let mut runs = [self.lowest].into_iter().chain(self.higher.iter().copied());
         Some(std::array::from_fn(|_| runs.next().unwrap_or_default()))
             .filter(|_| runs.next().is_none())

@@ -5,12 +5,11 @@
 mod bits;
 mod field;
 mod selector;
-mod target;
 
 pub use bits::Bits;
+pub(crate) use bits::Run;
 pub use field::{Field, FieldKind};
 pub use selector::{Classifier, Selector};
-pub(crate) use target::TargetField;
 
 /// The version of the table format that this release reads and writes.
 pub const FORMAT_VERSION: u32 = 1;

@@ -1,8 +1,8 @@
 //! Mnemonics as small numbers, and sets of them.
 
-use std::{iter::successors, num::NonZeroU16};
+use std::num::NonZeroU16;
 
-use super::{Semantics, TABLE};
+use super::{Kind, Semantics, Set, TABLE};
 use crate::Symbol;
 
 /// A mnemonic that is understood. It is small enough to keep for every instruction.
@@ -73,6 +73,16 @@ impl Mnemonics {
         indices.take_while(move |&index| index < known).map(MnemonicId::at)
     }
 
+    /// The kinds that some member has in all its forms.
+    pub fn plain_kinds(&self) -> Set<Kind> {
+        let (entries, mut kinds) = (&TABLE.entries, Set::default());
+        for (bits, entries) in self.0.into_iter().zip(entries.chunks(64)) {
+            let members = ones(bits).filter_map(|place| entries.get(place));
+            kinds = members.fold(kinds, |kinds, it| kinds.union(it.plain.kinds));
+        }
+        kinds
+    }
+
     /// All mnemonics of `code`, and the indices of those that are members or are not understood.
     ///
     /// It does not branch on whether one is a member, since that could not be predicted.
@@ -90,7 +100,7 @@ impl Mnemonics {
                 wanted = 2 * wanted + u64::from(is_wanted[slot]);
                 is_seen[slot] = true;
             }
-            ones(wanted).for_each(|place| found.push(64 * nth + place));
+            found.extend(ones(wanted).map(|place| 64 * nth + place));
         }
         let mut present = Self::default();
         for (bits, seen) in present.0.iter_mut().zip(is_seen[1..=TABLE.entries.len()].chunks(64)) {
@@ -117,8 +127,12 @@ impl Mnemonics {
 
 /// The positions of the bits that are set, from the lowest.
 fn ones(bits: u64) -> impl Iterator<Item = usize> {
-    let rests = successors(Some(bits), |bits| Some(bits & bits.wrapping_sub(1)));
-    rests.take_while(|&it| it != 0).map(|it| it.trailing_zeros() as usize)
+    let mut rest = bits;
+    (0..bits.count_ones()).map(move |_| {
+        let place = rest.trailing_zeros();
+        rest &= rest - 1;
+        place as usize
+    })
 }
 
 impl FromIterator<MnemonicId> for Mnemonics {

@@ -3,14 +3,13 @@
 use sass_common::ByteOffset;
 
 use super::{
-    Row, Sieves, Table,
+    Row, Table,
     form::{Form, Source, TermForm},
+    splitter::Splitter,
 };
 use crate::{
     Access, Control, Effect, Guard, Instruction, Origin, Register, RegisterFile, Term, Unprinted,
-    Value, Word,
-    encoding::{Bits, TargetField},
-    semantics::MnemonicId,
+    Value, Word, encoding::Bits, semantics::MnemonicId,
 };
 
 impl Table {
@@ -27,20 +26,18 @@ impl Table {
 
     /// How many words of `code` are [opaque](Self::is_opaque).
     pub fn count_opaque(&self, code: impl Iterator<Item = Word>) -> usize {
-        code.filter(|&word| self.mnemonic(&self.sieves[0], word).is_none() && self.is_opaque(word))
-            .count()
+        code.filter(|&word| self.mnemonic(word).is_none() && self.is_opaque(word)).count()
     }
 
     /// The mnemonic of each word of `code`, where it is known, understood and has no reserved value.
     /// It is the quickest way to look at every word.
     pub fn mnemonics(&self, code: &[u8]) -> Vec<Option<MnemonicId>> {
-        let sieves = &*self.sieves[0];
-        Word::all(code).map(|word| self.mnemonic(sieves, word)).collect()
+        Word::all(code).map(|word| self.mnemonic(word)).collect()
     }
 
     #[inline(always)]
-    fn mnemonic(&self, first: &Sieves, word: Word) -> Option<MnemonicId> {
-        match first[word.opcode().index()].get() {
+    fn mnemonic(&self, word: Word) -> Option<MnemonicId> {
+        match self.sieves[word.opcode().index()][0].get() {
             Some(sieve) if sieve.passes(word) => sieve.mnemonic,
             _ => self.rare_mnemonic(word),
         }
@@ -51,7 +48,7 @@ impl Table {
     #[cold]
     #[inline(never)]
     fn rare_mnemonic(&self, word: Word) -> Option<MnemonicId> {
-        let [first, second] = self.sieves.each_ref().map(|it| &it[word.opcode().index()]);
+        let [first, second] = &self.sieves[word.opcode().index()];
         if let Some(sieve) = second.get().filter(|sieve| sieve.passes(word)) {
             return sieve.mnemonic;
         }
@@ -99,24 +96,15 @@ impl Table {
         self.find(word).map(|(row, form)| Word(self.forms(row)[form].spare_mask))
     }
 
-    /// `word` with its target's field cleared, and how much further on its target lies than that
-    /// word's.
+    /// `word` with the fields of its target and of its data registers cleared, and how much further
+    /// on its target lies than that word's.
     ///
-    /// The word stays whole unless all words with its opcode hold a target in one field, whose bits
-    /// decide neither the form nor any other text.
+    /// A field stays unless all words with the opcode have it, and its bits decide neither the form
+    /// nor any other text.
     #[inline(always)]
     pub fn split_target(&self, word: Word) -> (Word, i64) {
         let [row] = self.rows_of(word.opcode()) else { return (word, 0) };
-        row.target.get_or_init(|| self.common_target(row).unwrap_or_default().into()).split(word)
-    }
-
-    fn common_target(&self, row: &Row) -> Option<TargetField> {
-        let forms = self.forms(row);
-        let field = forms.first()?.target()?;
-        let is_free = |form: &Form| {
-            form.target() == Some(field) && form.deciding_mask() & field.bits.mask() == 0
-        };
-        TargetField::new(field).filter(|_| forms.iter().all(is_free))
+        row.splitter.get_or_init(|| Splitter::new(self.forms(row)).into()).split(word)
     }
 
     /// The row of `word`, and the index of its form.

@@ -11,6 +11,7 @@ mod recognizer;
 mod reserved;
 mod sieve;
 mod solver;
+mod splitter;
 mod stencil;
 mod vocabulary;
 
@@ -34,10 +35,10 @@ use self::{
     parse::{BadLine, Lists, parse_forms},
     recognizer::{ParsedLines, Recognizer},
     sieve::Sieve,
+    splitter::Splitter,
 };
 use crate::{
-    CatalogError, Opcode, RegisterFile, Symbol, Word,
-    encoding::{FORMAT_VERSION, TargetField},
+    CatalogError, Opcode, RegisterFile, Symbol, Word, encoding::FORMAT_VERSION,
     semantics::MnemonicId,
 };
 
@@ -77,7 +78,7 @@ pub struct Row {
     mnemonic: Option<MnemonicId>,
     recognizer: OnceLock<Recognizer>,
     forms: OnceLock<Vec<Form>>,
-    target: OnceBox<TargetField>,
+    splitter: OnceBox<Splitter>,
 }
 
 /// A word, and what NVIDIA's disassembler printed for it at [`Vector::OFFSET`].
@@ -107,14 +108,12 @@ pub struct Table {
     rows: Vec<Row>,
     /// Quick tests for each opcode's first row, made from the first words met. There are two, since a
     /// sieve that avoids a reserved value may also leave out common neighbours of that value.
-    sieves: [Box<Sieves>; 2],
+    sieves: Box<[[OnceBox<Sieve>; 2]; Opcode::COUNT]>,
     /// For each opcode, the indices of its first row and of the one after its last.
     by_opcode: Box<[[u16; 2]; Opcode::COUNT]>,
     /// The indices of the rows of each mnemonic, once text has been assembled.
     by_mnemonic: OnceLock<FxHashMap<Symbol, Vec<u16>>>,
 }
-
-type Sieves = [OnceBox<Sieve>; Opcode::COUNT];
 
 /// What a table says before its lists and rows.
 #[derive(Debug)]
@@ -188,7 +187,7 @@ impl Table {
                 mnemonic,
                 recognizer: OnceLock::new(),
                 forms: OnceLock::new(),
-                target: OnceBox::new(),
+                splitter: OnceBox::new(),
             });
         }
         let mut by_opcode = for_each_opcode::<[u16; 2]>();
@@ -197,7 +196,7 @@ impl Table {
         }
         let name = printable(name).into_owned();
         let (parsed_lines, by_mnemonic) = Default::default();
-        let sieves = [for_each_opcode(), for_each_opcode()];
+        let sieves = for_each_opcode();
         Ok(Self { name, text, header, lists, parsed_lines, rows, sieves, by_opcode, by_mnemonic })
     }
 

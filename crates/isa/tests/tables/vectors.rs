@@ -65,10 +65,12 @@ fn a_target_is_split_off_as_it_is_decoded() {
             let (rest, _) = table.split_target(Word(word.0 | !Opcode::MASK));
             let word = Word(word.0 ^ rng.u128(..) & !rest.0 & !Opcode::MASK);
             let (rest, step) = table.split_target(word);
-            if rest != word {
-                let target = |word| table.decode(word, ByteOffset(0)).unwrap().target().unwrap();
-                assert_eq!(target(rest).wrapping_add(step), target(word), "{sm} {word}");
+            let target = |word| table.decode(word, ByteOffset(0)).unwrap().target();
+            if step != 0 {
+                assert_eq!(target(rest).map(|it| it + step), target(word), "{sm} {word}");
                 split += 1;
+            } else {
+                assert_eq!(target(rest), target(word), "{sm} {word}");
             }
         }
     }

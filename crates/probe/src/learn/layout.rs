@@ -255,7 +255,7 @@ impl Flips {
         let stored = i128::from(bits.gather(self.base.word) ^ flip) << shift;
         let bias = (self.numbering(term)(&self.base)? - stored) as i64;
         // A register field that cannot name the whole file has no number for the constant one.
-        let is_whole = |file| bits.largest() == self.constant(file).into() && bias == 0;
+        let is_whole = |file| bits.largest() == u64::from(self.constant(file)) && bias == 0;
         let usable = !matches!(kind, FieldKind::Register(file) if shift == 0 && !is_whole(file));
         usable.then_some(Field { kind, bits, flip, shift, bias })
     }
