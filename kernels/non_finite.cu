@@ -28,12 +28,22 @@ __device__ float tensor_product(float a, float b) {
   return __low2float(sum);
 }
 
+// Where b is not positive, the result is whatever its register held.
+__device__ float load_if(const float *in, float b) {
+  float loaded;
+  asm volatile("{ .reg .pred p; setp.gt.f32 p, %2, 0f00000000; @p ld.global.f32 %0, [%1]; }"
+               : "=f"(loaded)
+               : "l"(__cvta_generic_to_global(in)), "f"(b));
+  return loaded;
+}
+
 KERNEL(product, float, a * b)
 KERNEL(difference, float, a - b)
 KERNEL(chain, float, (a * b + 1) * 0.f)
 KERNEL(many_sums, float, sums(a, b))
 KERNEL(masked, float, (threadIdx.x & 1 ? -INFINITY : a) * b)
 KERNEL(discarded, float, b > 0 ? a * a : b)
+KERNEL(unloaded, float, (load_if(in, b) + 2) * a)
 KERNEL(quotient, float, a / b)
 KERNEL(third, float, a / 3)
 KERNEL(reciprocal, float, 1 / a)

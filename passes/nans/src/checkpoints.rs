@@ -24,7 +24,7 @@ pub const WAITING_SLOTS: usize = 64;
 
 /// The most predicates that the sites of one checkpoint may depend on. Its code needs two more as
 /// scratch, and cannot borrow any that it reads.
-const MOST_PREDICATES: usize = 3;
+pub const MOST_PREDICATES: usize = 3;
 const STACK_POINTER: Register = Register::general(1);
 
 pub struct Checkpoint {

@@ -11,6 +11,7 @@ mod listing;
 mod record;
 mod sites;
 mod slow_paths;
+mod unloaded;
 
 use std::collections::BTreeSet;
 
@@ -34,6 +35,7 @@ impl Pass for Nans {
         let slow_paths = slow_paths::find(&listing);
         report_unchecked(&listing, slow_paths.unmatched);
         let mut sites = sites::find(&listing, &slow_paths);
+        unloaded::exclude(&listing, &mut sites);
         let joins = joins::find(&listing, &mut sites);
         let count = sites.len();
         let checkpoints = checkpoints::place(&listing, sites, joins);
