@@ -66,12 +66,8 @@ fn a_target_is_split_off_as_it_is_decoded() {
             let word = Word(word.0 ^ rng.u128(..) & !rest.0 & !Opcode::MASK);
             let (rest, step) = table.split_target(word);
             let target = |word| table.decode(word, ByteOffset(0)).unwrap().target();
-            if step != 0 {
-                assert_eq!(target(rest).map(|it| it + step), target(word), "{sm} {word}");
-                split += 1;
-            } else {
-                assert_eq!(target(rest), target(word), "{sm} {word}");
-            }
+            assert_eq!(target(rest).map(|it| it + step), target(word), "{sm} {word}");
+            split += usize::from(step != 0);
         }
     }
     assert!(split > 100, "only {split} words had a target");
